@@ -1,0 +1,103 @@
+"""What a request asks for, as a frozen value."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from .errors import ConstraintError
+from .settings import ENGINE_NAMES, Settings
+
+Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+_BACKENDS = ("auto", *ENGINE_NAMES, *(f"{name}:no-fallback" for name in ("auto", *ENGINE_NAMES)))
+_OPTIONS = {
+    "guided_decoding_backend": _BACKENDS,
+    "guided_extra_keys": ("allow", "forbid"),
+    "guided_finish": ("cut", "close"),
+}
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`source` is the constraint's text; schemas, tags and choice lists are JSON."""
+
+    kind: Kind
+    source: str
+    backend: str = "auto"
+    fallback: bool = True
+    whitespace: str | None = None
+    extra_keys: bool = False
+    close: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        kind: Kind,
+        value: Any,
+        options: Mapping[str, Any] | None = None,
+        settings: Settings | None = None,
+        *,
+        whitespace_pattern: str | None = None,
+        disable_any_whitespace: bool = False,
+        disable_additional_properties: bool = False,
+    ) -> "Constraint":
+        """Combine a value (a pydantic class will do for a schema), a request's options and the server's settings."""
+        settings, options = settings or Settings(), options or {}
+        check_options(options)
+        if "guided_decoding_backend" in options:
+            backend, _, no_fallback = options["guided_decoding_backend"].partition(":")
+            fallback = not (no_fallback or settings.disable_fallback)
+        else:
+            backend, fallback = settings.backend, False
+        if not isinstance(whitespace_pattern, str | None):
+            raise ConstraintError("malformed", "expected a string", "whitespace_pattern")
+        closed = disable_additional_properties or settings.disable_additional_properties
+        compact = disable_any_whitespace or (settings.disable_any_whitespace and whitespace_pattern is None)
+        source = _source(kind, value, settings)
+        if len(source) + len(whitespace_pattern or "") > settings.max_size:
+            raise settings.exceeded("max_size", f"the constraint has {len(source)} characters")
+        return cls(
+            kind,
+            source,
+            backend,
+            fallback or backend == "auto",
+            "" if compact else whitespace_pattern,
+            options.get("guided_extra_keys") == "allow" and not closed,
+            options.get("guided_finish", settings.finish) == "close",
+        )
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """A misspelt option must not pass for one that was honoured."""
+    for name, value in options.items():
+        if not str(name).startswith("guided_"):
+            continue
+        if name not in _OPTIONS:
+            raise ConstraintError("option", f"unknown option; the options are {', '.join(_OPTIONS)}", name)
+        if value not in _OPTIONS[name]:
+            raise ConstraintError("option", f"expected one of {', '.join(_OPTIONS[name])}, not {value!r}", name)
+
+
+def _source(kind: Kind, value: Any, settings: Settings) -> str:
+    if kind not in KINDS:
+        raise ConstraintError("malformed", f"unknown kind {kind!r}; the kinds are {', '.join(KINDS)}")
+    if kind == "json_object":
+        if value is not True:
+            raise ConstraintError("malformed", "must be true if it is set", kind)
+        return ""
+    if kind == "choice" and not (isinstance(value, list | tuple) and all(isinstance(v, str) for v in value)):
+        raise ConstraintError("malformed", "expected a list of strings", kind)
+    if isinstance(value, str):
+        return value
+    if kind in ("regex", "grammar"):
+        raise ConstraintError("malformed", "expected a string", kind)
+    if hasattr(value, "model_json_schema"):
+        value = value.model_json_schema()
+    try:
+        return json.dumps(value)
+    except RecursionError:
+        raise settings.exceeded("max_nesting", "the JSON is nested too deeply") from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError("malformed", str(error), kind) from None

@@ -1,0 +1,117 @@
+"""Finds the tokens that a grammar allows but that would repeat a key or a unique item, at once or unavoidably.
+
+Trying every token would take a second. A token is only tried if it goes on spelling an earlier member, starts to
+spell one, or commits the output to another member where they may have run out.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import numpy.typing as npt
+
+from ..language.automata import shortest
+from ..language.nodes import Node
+from ..vocabulary import Vocabulary
+from .memory import REPEATED, Seen, first_atom, open_atom
+from .search import can_finish
+from .threads import Cursor, Head, Threads
+
+# Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
+_TWO_KEYS = rb'".*:.*,.*".'
+_WHOLE_MEMBER = rb'".*".*,|\[.*,'
+# Within a string: tokens that leave it for the next member, and those that also begin that member.
+_LEAVES_FOR_NEXT = rb'".*,'
+_BEGINS_NEXT = rb'".*,\s*\S'
+# Outside strings: tokens that may finish a member without adding anything that tells it from the others.
+_PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
+_COMMA = rb","
+_FEW = 2000
+
+
+class Guard:
+    """`can_run_out` says whether the grammar has unique items, or an object with only a few possible keys."""
+
+    def __init__(self, cursor: Cursor, vocabulary: Vocabulary, can_run_out: bool) -> None:
+        self.cursor, self.vocabulary = cursor, vocabulary
+        self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
+
+    @staticmethod
+    def warm(vocabulary: Vocabulary) -> None:
+        """Build the indexes now, so that no decoding step has to."""
+        for pattern in (_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _BEGINS_NEXT, _PUNCTUATION, _COMMA):
+            vocabulary.matching(pattern)
+        vocabulary.starting_with(b'"')
+        _string_starts(vocabulary)
+
+    @staticmethod
+    def tries_every_token(mask: bytes) -> bool:
+        """After a repeat the engine still follows the reading that made it, so any of its tokens may be wrong."""
+        return len(_allowed(mask)) <= _FEW
+
+    def forbidden(self, threads: Threads, mask: bytes) -> list[int]:
+        patterns = set(self.always)
+        suspects: set[int] = set()
+        for head, _, memory in threads:
+            if memory is REPEATED:
+                suspects.update(_allowed(mask).tolist() if self.tries_every_token(mask) else ())
+                continue
+            for scope, seen, text, _, _ in memory.scopes() if memory else ():
+                is_tight = len(seen.values) + 2 >= scope.room
+                if not scope.keyed or is_tight:
+                    if not _is_in_string(head):
+                        patterns |= {_PUNCTUATION, _COMMA} if is_tight else {_PUNCTUATION}
+                    else:
+                        patterns.add(_LEAVES_FOR_NEXT if is_tight else _BEGINS_NEXT)
+                if seen.values:
+                    suspects.update(self._openers(seen))
+                    if text is not None:
+                        suspects.update(self._followers(seen, open_atom(text)))
+        for pattern in patterns:
+            suspects.update(_allowed_among(self.vocabulary.matching(pattern), mask).tolist())
+        tokens, cursor = self.vocabulary.tokens, self.cursor
+        return [
+            token
+            for token in suspects
+            if mask[token >> 3] >> (token & 7) & 1
+            and tokens[token]
+            and not can_finish(cursor, cursor.after(threads, tokens[token]))
+        ]
+
+    def _followers(self, seen: Seen, atom: bytes) -> set[int]:
+        found: set[int] = set()
+        for earlier in seen.starting_with(atom):
+            if rest := earlier[len(atom) :]:
+                found.update(self.vocabulary.prefixes_of(rest), self.vocabulary.starting_with(rest))
+        return found
+
+    def _openers(self, seen: Seen) -> list[int]:
+        """The tokens in which a quote begins the spelling of an earlier string."""
+        if seen.openers is None:
+            starts = _string_starts(self.vocabulary)
+            initials = {atom[:2] for atom in seen.atoms}
+            seen.openers = [id for two in initials for start, id in starts.get(two, ()) if seen.has_prefix(start)]
+        return seen.openers
+
+
+@lru_cache(maxsize=8)
+def _string_starts(vocabulary: Vocabulary) -> dict[bytes, list[tuple[bytes, int]]]:
+    starts: dict[bytes, list[tuple[bytes, int]]] = {}
+    for id in vocabulary.matching(b'".').tolist():
+        token = vocabulary.tokens[id]
+        for index in (index for index, byte in enumerate(token[:-1]) if byte == ord('"')):
+            starts.setdefault(token[index : index + 2], []).append((first_atom(token[index:]), id))
+    return starts
+
+
+def _allowed(mask: bytes) -> npt.NDArray[np.int64]:
+    return np.flatnonzero(np.unpackbits(np.frombuffer(mask, np.uint8), bitorder="little"))
+
+
+def _allowed_among(ids: npt.NDArray[np.int64], mask: bytes) -> npt.NDArray[np.int64]:
+    return ids[np.frombuffer(mask, np.uint8)[ids >> 3] >> (ids & 7) & 1 == 1]
+
+
+def _is_in_string(head: Head) -> bool:
+    """Right after a backslash this may say no, which only makes for more suspects."""
+    rest = (shortest(head) if isinstance(head, Node) else head) or b""
+    return rest.endswith(b'"') and (len(rest) == 1 or not rest.startswith(b'"'))

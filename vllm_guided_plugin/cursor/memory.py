@@ -1,0 +1,96 @@
+"""What a guard remembers: the keys and unique items so far, in each object and array that is still open."""
+
+import json
+import re
+from bisect import bisect_left
+from typing import Any, NamedTuple
+
+from ..language.nodes import Scope
+
+# A JSON string, number or word, of which the last one in a text may be unfinished.
+_ATOMS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[-+.\w]++', re.S)
+_WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.S)
+
+
+class Seen:
+    """The members of one scope: their values, and all the atoms that they were written with, in order."""
+
+    __slots__ = ("atoms", "openers", "values")
+
+    def __init__(self, values: frozenset[object], atoms: list[bytes]) -> None:
+        self.values, self.atoms = values, atoms
+        self.openers: list[int] | None = None
+
+    def plus(self, text: bytes, keyed: bool) -> "Seen | None":
+        """None if the member is a repeat. Keys have one spelling each, so their bytes are their value."""
+        value = text if keyed else _comparable(json.loads(text))
+        if value in self.values:
+            return None
+        atoms = [text] if keyed else _ATOMS.findall(text)
+        numbers = [atom.removesuffix(b".0") for atom in atoms if atom[-1:].isdigit()]
+        return Seen(self.values | {value}, sorted({*self.atoms, *atoms, *numbers, *(n + b".0" for n in numbers)}))
+
+    def starting_with(self, prefix: bytes) -> list[bytes]:
+        return self.atoms[bisect_left(self.atoms, prefix) : bisect_left(self.atoms, prefix + b"\xff")]
+
+    def has_prefix(self, prefix: bytes) -> bool:
+        index = bisect_left(self.atoms, prefix)
+        return index < len(self.atoms) and self.atoms[index].startswith(prefix)
+
+
+NOTHING_SEEN = Seen(frozenset(), [])
+
+
+class Memory(NamedTuple):
+    """`text` is the member being written, if any. `writing` tells whether this or an outer scope has one."""
+
+    scope: Scope
+    seen: Seen
+    text: bytes | None
+    outer: "Memory | None"
+    writing: bool
+
+    def written(self, data: bytes) -> "Memory":
+        scope, seen, text, outer, _ = self
+        if outer is not None and outer.writing:
+            outer = outer.written(data)
+        return Memory(scope, seen, None if text is None else text + data, outer, True)
+
+    def scopes(self) -> list["Memory"]:
+        found = [self]
+        while (outer := found[-1].outer) is not None:
+            found.append(outer)
+        return found
+
+    def at_risk(self) -> list["Memory"]:
+        """The scopes whose unfinished member could still turn out to be a repeat."""
+        return [
+            memory
+            for memory in (self.scopes() if self.writing else ())
+            if memory.text is not None
+            and memory.seen.values
+            and all(map(memory.seen.has_prefix, _ATOMS.findall(memory.text)))
+        ]
+
+
+# The memory of a reading that has repeated a member. The engine cannot know, and goes on following it.
+REPEATED = Memory(Scope.__new__(Scope), NOTHING_SEEN, None, None, False)
+
+
+def first_atom(text: bytes) -> bytes:
+    return _ATOMS.findall(text)[0]
+
+
+def open_atom(text: bytes) -> bytes:
+    """The string, number or word in which `text` ends unfinished, or nothing."""
+    atoms = _ATOMS.findall(text)
+    return atoms[-1] if atoms and text.endswith(atoms[-1]) and not _WHOLE_STRING.fullmatch(atoms[-1]) else b""
+
+
+def _comparable(value: Any) -> object:
+    """JSON's equality: 1 and 1.0 are the same, 1 and true are not, and the order of keys is nothing."""
+    if isinstance(value, dict):
+        return frozenset((key, _comparable(item)) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
+    return repr(value).encode() if isinstance(value, bool) else value

@@ -1,0 +1,169 @@
+"""llguidance: compiles in a millisecond and has intersection, but its lexer never backtracks."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any, cast
+
+from ..errors import EngineError
+from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text, walk
+from .base import Engine, Matcher, Rows, bracketed, quantifier
+
+# Forcing would allow only the tokenizer's own spelling of fixed text, and make a mask depend on the tokens so far.
+_OPTIONS = '\n%llguidance {"no_forcing": true}\n'
+# Groups of tokens that a terminal often takes whole, so that they need not be tried one by one.
+_PLAIN = r'[^"\\\x00-\x1F\x7F\x{100000}-\x{10FFFF}]'
+_SLICES = [r"[\x20\x0A\x0D\x09]+", f"{_PLAIN}{{1,10}}", f"{_PLAIN}{{1,30}}", f"{_PLAIN}+"]
+_PARALLEL_FROM = 16
+_UNPRINTABLE = re.compile(r"[\x7f]")
+
+
+class Guidance(Engine):
+    name = "guidance"
+    features = frozenset(["terminals", "intersection", "recursion", "llguidance's dialect"])
+
+    def print(self, root: Node) -> str:
+        lines: list[str] = []
+        inline: dict[Node, str] = {}
+        terminals: dict[Node, str] = {}
+        rules: list[Rule] = []
+
+        def terminal(node: Node) -> str:
+            """In a rule, a name makes an expression one lexeme."""
+            if node not in terminals:
+                terminals[node] = f"T{len(terminals)}"
+                lines.append(f"{terminals[node]}: {inline[node]}")
+            return terminals[node]
+
+        def use(node: Node, in_rule: bool) -> str:
+            if type(node) is Rule:
+                if node not in inline:
+                    inline[node] = f"r{len(rules)}"
+                    rules.append(node)
+            elif node.regular and node.parts and (in_rule or len(inline[node]) > 40 or type(node) is not Seq):
+                return terminal(node)
+            return inline[node]
+
+        for node in walk(root):
+            if type(node) is Rule:
+                continue
+            parts = [use(part, not node.regular) for part in node.parts]
+            if type(node) is Text:
+                printed = _UNPRINTABLE.sub(r"\\u007f", json.dumps(node.data.decode(), ensure_ascii=False))
+            elif type(node) is Chars:
+                printed = f"/{bracketed(node.members)}/"
+            elif type(node) is Seq:
+                printed = " ".join(parts)
+            elif type(node) is Repeat:
+                printed = f"({parts[0]}){quantifier(node.low, node.high)}"
+            elif type(node) is Both:
+                printed = " & ".join(f"{'~' * (index >= node.split)}({part})" for index, part in enumerate(parts))
+            elif type(node) is Alt:
+                printed = f"({' | '.join(parts)})"
+            else:
+                printed = parts[0]
+            if not node.regular and type(node) is not Lexeme and len(printed) > 200:
+                lines.append(f"p{len(lines)}: {printed}")
+                printed = f"p{len(lines) - 1}"
+            inline[node] = printed
+            if type(node) is Chars and len(printed) > 40:
+                inline[node] = terminal(node)
+        start = f"start: {use(root, True)}"
+        for rule in rules:
+            body = use(rule.body, True)
+            lines.append(f"{inline[rule]}: {body}")
+        return "\n".join([start, *lines])
+
+    def try_compile(self, printed: str) -> None:
+        _matcher(self._tokenizer if self.vocabulary.seen_as == "native" else _byte_tokenizer(), printed)
+
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+        first = _matcher(self._tokenizer, str(prepared))
+        return lambda: _Matcher(first.deep_copy()), 400_000 + 150 * len(prepared)
+
+    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+        inner = [cast(_Matcher, matcher).inner for matcher in matchers]
+        address, width = rows.__array_interface__["data"][0], 4 * self.row_words
+        if len(inner) >= _PARALLEL_FROM:
+            jobs = [(matcher, index) for index, matcher in enumerate(inner)]
+            self._executor.unsafe_compute_mask_ptr(jobs, address, width, len(inner))
+        else:
+            for index, matcher in enumerate(inner):
+                matcher.unsafe_compute_mask_ptr(address + index * width, width)
+        return [_first_line(matcher.get_error()) if matcher.is_error() else None for matcher in inner]
+
+    @cached_property
+    def _executor(self) -> Any:
+        from llguidance import LLExecutor
+
+        return LLExecutor()
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        from llguidance import LLTokenizer, TokenizerWrapper
+
+        # A leading 0xFF is llguidance's mark for a token that is not text.
+        tokens = [token or b"\xff<[%d]>" % id for id, token in enumerate([*self.vocabulary.tokens, b""])]
+        return LLTokenizer(TokenizerWrapper(_Tokens(tokens, self.end, self.vocabulary.fewest_tokens)), slices=_SLICES)
+
+
+class _Tokens:
+    bos_token_id = None
+
+    def __init__(self, tokens: list[bytes], end: int, encode: Callable[[bytes], list[int] | None]) -> None:
+        self.tokens, self.eos_token_id, self.encode = tokens, end, encode
+
+    def __call__(self, data: bytes) -> list[int]:
+        return self.encode(data) or []
+
+
+class _Matcher(Matcher):
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+
+    def consume(self, tokens: list[int]) -> None:
+        if not self.inner.consume_tokens(tokens):
+            raise EngineError(_first_line(self.inner.get_error()))
+
+    def rollback(self, count: int) -> None:
+        if not self.inner.rollback(count):
+            raise EngineError(_first_line(self.inner.get_error()))
+        # llguidance remembers its last mask by row number, and would serve it again on another branch.
+        self.inner.compute_bitmask()
+
+
+def _matcher(tokenizer: Any, printed: str) -> Any:
+    from llguidance import LLMatcher
+
+    matcher = LLMatcher(tokenizer, printed + _OPTIONS, log_level=0, limits=_limits())
+    matcher.compute_bitmask()
+    if matcher.is_error():
+        raise EngineError(_first_line(matcher.get_error()))
+    return matcher
+
+
+@cache
+def _limits() -> Any:
+    from llguidance import LLParserLimits
+
+    return LLParserLimits(
+        max_items_in_row=40_000,
+        step_max_items=2_000_000,
+        initial_lexer_fuel=20_000_000,
+        step_lexer_fuel=4_000_000,
+        max_grammar_size=2_000_000,
+        precompute_large_lexemes=False,
+        verbose_errors=False,
+    )
+
+
+@cache
+def _byte_tokenizer() -> Any:
+    from llguidance import LLTokenizer
+
+    return LLTokenizer("byte", slices=[])
+
+
+def _first_line(message: str) -> str:
+    return message.strip().partition("\n")[0][:300]

@@ -1,0 +1,115 @@
+"""outlines-core: a regular language as a table of tokens, which is slow to build and must be small."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, cast
+
+from ..errors import EngineError
+from ..language import charset
+from ..language.automata import Automaton, TooComplexError
+from ..language.nodes import Alt, Both, Chars, Node, Repeat, Text
+from ..language.rules import fused
+from .base import Engine, Matcher, Rows, bracketed, escaped, quantifier
+
+# Building visits every token in every state, and takes ten times as long in a state that allows most of them.
+_MOST_TOKEN_VISITS = 200_000_000
+_WIDE_STATE_COST = 12
+_MOST_CHARACTERS = 1_000_000
+
+
+class Outlines(Engine):
+    name = "outlines"
+    features = frozenset(["terminals", "intersection", "overlapping terminals"])
+    prepares = True
+
+    def print(self, root: Node) -> str:
+        regular = fused(root)
+        assert regular is not None
+        most = min(_MOST_TOKEN_VISITS // len(self.vocabulary.tokens), 5000)
+        try:
+            automaton = Automaton.of(regular, most)
+            if sum(map(_cost, automaton.edges.values())) > most:
+                raise TooComplexError
+            # Without the anchor, a match of an earlier alternative would hide every longer one.
+            return f"(?:{_regex(regular, {})})$"
+        except TooComplexError:
+            raise EngineError("its table of tokens would take too long to build") from None
+
+    def try_compile(self, printed: str) -> None:
+        from outlines_core import Vocabulary
+
+        _index(printed, Vocabulary(256, {bytes([byte]): [byte] for byte in range(256)}))
+
+    def prepare(self, printed: str) -> bytes:
+        """Building holds the GIL for seconds, so it happens in a helper process."""
+        return pickle.dumps(_index(printed, self._vocabulary))
+
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+        from outlines_core import Guide
+
+        index = pickle.loads(cast(bytes, prepared))
+        return lambda: _Matcher(Guide(index)), 100_000 + 3 * len(prepared)
+
+    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+        for matcher, row in zip(matchers, rows, strict=False):
+            cast(_Matcher, matcher).guide.write_mask_into(row.ctypes.data, row.size, 4)
+        return [None] * len(matchers)
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        from outlines_core import Vocabulary
+
+        return Vocabulary(self.end, self.vocabulary.ids)
+
+
+class _Matcher(Matcher):
+    def __init__(self, guide: Any) -> None:
+        self.guide = guide
+
+    def consume(self, tokens: list[int]) -> None:
+        try:
+            for token in tokens:
+                self.guide.advance(token, False)
+        except ValueError as error:
+            raise EngineError(str(error)) from None
+
+    def rollback(self, count: int) -> None:
+        try:
+            self.guide.rollback_state(count)
+        except ValueError as error:
+            raise EngineError(str(error)) from None
+
+
+def _index(printed: str, vocabulary: Any) -> Any:
+    from outlines_core import Index
+
+    try:
+        return Index(printed, vocabulary)
+    except ValueError as error:
+        raise EngineError(str(error)[:200]) from None
+
+
+def _cost(row: dict[int, charset.CharSet]) -> int:
+    members = charset.union(*row.values())
+    # A class past ASCII adds a state for each way to be in the middle of one of its characters.
+    partial = 2 * len(charset.subtract(members, charset.ASCII))
+    return (_WIDE_STATE_COST if charset.size(members) >= 20 else 1) + partial
+
+
+def _regex(node: Node, printed: dict[Node, str]) -> str:
+    if node not in printed:
+        if type(node) is Text:
+            printed[node] = "".join(escaped(ord(c)) for c in node.data.decode())
+        elif type(node) is Chars:
+            printed[node] = bracketed(node.members)
+        elif type(node) is Both:
+            printed[node] = _regex(Automaton.of(node, 5000).expression(), printed)
+        elif type(node) is Repeat:
+            printed[node] = f"(?:{_regex(node.parts[0], printed)}){quantifier(node.low, node.high)}"
+        else:
+            parts = [_regex(part, printed) for part in node.parts]
+            printed[node] = f"(?:{'|'.join(parts)})" if type(node) is Alt else "".join(parts)
+        if len(printed[node]) > _MOST_CHARACTERS:
+            raise TooComplexError
+    return printed[node]

@@ -1,0 +1,79 @@
+"""xgrammar: any context-free grammar, with no lexer."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, cast
+
+from ..errors import EngineError
+from ..language.nodes import Node
+from .base import Engine, Matcher, Rows
+from .ebnf import print_ebnf
+
+
+class Xgrammar(Engine):
+    name = "xgrammar"
+    features = frozenset(
+        ["terminals", "intersection", "recursion", "overlapping terminals", "xgrammar's dialect", "xgrammar's tags"]
+    )
+
+    def print(self, root: Node) -> str:
+        return print_ebnf(root)
+
+    def try_compile(self, printed: str) -> None:
+        self._compiled(printed)
+
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+        from xgrammar import GrammarMatcher
+
+        compiled = self._compiled(str(prepared))
+        # Masks are worked out on first use and then kept: up to one for each place in the grammar.
+        weight = compiled.memory_size_bytes + len(prepared) * self.row_words // 16
+        return lambda: _Matcher(GrammarMatcher(compiled)), weight
+
+    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+        try:
+            self._batch.batch_fill_next_token_bitmask([cast(_Matcher, m).inner for m in matchers], rows)
+        except RuntimeError as error:
+            return [_message(error)] * len(matchers)
+        return [None] * len(matchers)
+
+    def _compiled(self, printed: str) -> Any:
+        try:
+            if printed.startswith("{"):
+                return self._compiler.compile_structural_tag(printed)
+            return self._compiler.compile_grammar(printed)
+        except (RuntimeError, ValueError, TypeError) as error:
+            raise EngineError(_message(error)) from None
+
+    @cached_property
+    def _compiler(self) -> Any:
+        from xgrammar import GrammarCompiler, TokenizerInfo
+
+        # In a dialect of its own, xgrammar matches a special token by its name.
+        tokens = [token.removeprefix(b"\xff") if len(token) > 1 else token for token in self.vocabulary.tokens]
+        info = TokenizerInfo([*tokens, b""], stop_token_ids=[self.end])
+        return GrammarCompiler(info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True)
+
+    @cached_property
+    def _batch(self) -> Any:
+        from xgrammar import BatchGrammarMatcher
+
+        return BatchGrammarMatcher()
+
+
+class _Matcher(Matcher):
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+
+    def consume(self, tokens: list[int]) -> None:
+        if not all(map(self.inner.accept_token, tokens)):
+            raise EngineError("xgrammar rejected a token of the output")
+
+    def rollback(self, count: int) -> None:
+        self.inner.rollback(count)
+
+
+def _message(error: Exception) -> str:
+    """Without the time and the source file that xgrammar puts first."""
+    line = str(error).strip().partition("\n")[0]
+    return (line.partition(".cc:")[2].partition(": ")[2] or line)[:300]

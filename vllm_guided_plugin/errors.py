@@ -1,0 +1,49 @@
+"""The ways a constraint is turned down."""
+
+from typing import Any, Literal
+
+Cause = Literal["malformed", "unsatisfiable", "unsupported", "limit", "option"]
+
+
+class ConstraintError(ValueError):
+    """The constraint is refused. `place` is a JSON pointer, a line and column, or an option's name."""
+
+    def __init__(self, cause: Cause, reason: str, place: str = "") -> None:
+        self.cause, self.reason, self.place = cause, printable(reason), printable(place)
+        super().__init__(f"at {self.place}: {self.reason}" if place else self.reason)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ConstraintError, (self.cause, self.reason, self.place)
+
+    def within(self, place: str) -> "ConstraintError":
+        """The same refusal, for a constraint that sits at `place` in a larger one."""
+        return ConstraintError(self.cause, self.reason, f"{place}, {self.place}" if self.place else place)
+
+
+class OverloadedError(RuntimeError):
+    """Too many constraints are waiting to be planned. The same request may succeed later."""
+
+
+class EngineError(RuntimeError):
+    """An engine cannot compile a constraint, or cannot go on with an output."""
+
+
+def printable(text: str) -> str:
+    """Messages quote users' text, which must not forge a log line or fail to encode.
+
+    Only our own indented continuation lines survive as line breaks.
+    """
+    lines = text[:4000].split("\n    ")
+    return "\n    ".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+
+
+def line_and_column(text: str, offset: int) -> str:
+    line_start = text.rfind("\n", 0, offset) + 1
+    return f"line {text.count(chr(10), 0, offset) + 1}, column {offset - line_start + 1}"
+
+
+def with_caret(reason: str, text: str, offset: int) -> str:
+    """The reason, then the line around `offset` with a caret under it."""
+    before = printable(text[max(0, offset - 40) : offset].rpartition("\n")[2])
+    after = printable(text[offset : offset + 40].partition("\n")[0])
+    return f"{reason}\n    {before}{after}\n    {' ' * len(before)}^"

@@ -1,0 +1,229 @@
+"""Questions about regular expressions that take a search, and finite automata to and from them."""
+
+import heapq
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from . import charset
+from .charset import CharSet
+from .derivatives import edges, moves
+from .nodes import EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
+
+State = TypeVar("State", bound=Hashable)
+_SEARCH_STATES = 30_000
+
+
+class TooComplexError(Exception):
+    """An automaton has more states than we are willing to visit."""
+
+
+def intersect(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
+    """Like `both`, but `EMPTY` whenever no text is left."""
+    node = both(wanted, unwanted)
+    return EMPTY if is_empty(node) else node
+
+
+def is_empty(node: Node) -> bool:
+    return node is EMPTY or (node.boolean and shortest(node) is None)
+
+
+def shortest(node: Node) -> bytes | None:
+    """A shortest text of the expression."""
+    if shortest in node.memo:
+        return node.memo[shortest]
+    found: bytes | None
+    if node.nullable:
+        found = b""
+    elif type(node) is Text:
+        found = node.data
+    elif type(node) is Both or type(node) is Chars:
+        found = _search(node)
+    else:
+        found = shortest_from(node, [shortest(part) for part in node.parts])
+    node.memo[shortest] = found
+    return found
+
+
+def shortest_from(node: Node, parts: list[bytes | None]) -> bytes | None:
+    """The shortest text of a sequence, alternation or repeat, given those of its parts."""
+    known = [part for part in parts if part is not None]
+    if type(node) is Alt:
+        return min(known, key=len, default=None)
+    count = node.low if type(node) is Repeat else 1
+    return b"".join(known) * count if len(known) == len(parts) or not count else None
+
+
+def _search(start: Node) -> bytes | None:
+    queue, seen = [(0, 0, b"", start)], {start}
+    while queue:
+        _, _, path, node = heapq.heappop(queue)
+        if node.nullable:
+            return path
+        for data, rest in moves(node):
+            if rest not in seen:
+                seen.add(rest)
+                heapq.heappush(queue, (len(path) + len(data) + rest.least, -len(seen), path + data, rest))
+        if len(seen) > _SEARCH_STATES:
+            raise TooComplexError
+    return None
+
+
+def longest(node: Node, in_bytes: bool = False) -> float:
+    """An upper bound on the length, in characters or bytes."""
+    key = longest, in_bytes
+    if key not in node.memo:
+        lengths = [longest(part, in_bytes) for part in node.parts]
+        if type(node) is Text:
+            node.memo[key] = len(node.data if in_bytes else node.data.decode())
+        elif type(node) is Chars:
+            node.memo[key] = len(chr(node.members[-1][1]).encode()) if in_bytes else 1
+        elif type(node) is Repeat:
+            node.memo[key] = float("inf") if node.high is None else lengths[0] * node.high
+        elif type(node) is Both:
+            node.memo[key] = min(lengths[: node.split])
+        else:
+            node.memo[key] = sum(lengths) if type(node) is Seq else max(lengths, default=0)
+    return node.memo[key]
+
+
+def count(node: Node, cap: int) -> int:
+    """How many texts there are, or `cap` if there are more. A huge automaton may be undercounted."""
+    total, level = 0, {node: 1}
+    for _ in range(max(cap, 256)):
+        total += sum(ways for state, ways in level.items() if state.nullable)
+        following: dict[Node, int] = {}
+        for state, ways in level.items():
+            for members, rest in edges(state):
+                following[rest] = following.get(rest, 0) + ways * charset.size(members)
+        level = {state: ways for state, ways in following.items() if not is_empty(state)}
+        if total + sum(level.values()) >= cap or not level:
+            break
+    return min(cap, total + sum(level.values()))
+
+
+def texts(node: Node, cap: int) -> list[str] | None:
+    """Every text, if there are at most `cap`."""
+    if count(node, cap + 1) > cap:
+        return None
+    found, level = [], [("", node)]
+    while level:
+        found += [prefix for prefix, state in level if state.nullable]
+        level = [
+            (prefix + chr(point), rest)
+            for prefix, state in level
+            for members, rest in edges(state)
+            if not is_empty(rest)
+            for low, high in members
+            for point in range(low, high + 1)
+        ]
+    return found
+
+
+@dataclass
+class Automaton:
+    """Deterministic, with state 0 first and no state that cannot reach a final one."""
+
+    edges: dict[int, dict[int, CharSet]]
+    finals: set[int]
+
+    @classmethod
+    def of(cls, node: Node, limit: int) -> "Automaton":
+        return cls.explore(node, edges, lambda state: state.nullable, limit)
+
+    @classmethod
+    def explore(
+        cls,
+        start: State,
+        steps: Callable[[State], Iterable[tuple[CharSet, State]]],
+        is_final: Callable[[State], bool],
+        limit: int,
+    ) -> "Automaton":
+        numbers, states = {start: 0}, [start]
+        table: dict[int, dict[int, CharSet]] = {}
+        sources: dict[int, list[int]] = {}
+        for number, state in enumerate(states):
+            row = table[number] = {}
+            for members, following in steps(state):
+                target = numbers.setdefault(following, len(states))
+                if target == len(states):
+                    states.append(following)
+                row[target] = charset.union(row[target], members) if target in row else members
+                sources.setdefault(target, []).append(number)
+            if len(states) > limit:
+                raise TooComplexError
+        finals = {number for number, state in enumerate(states) if is_final(state)}
+        live, pending = set(finals), list(finals)
+        while pending:
+            fresh = set(sources.get(pending.pop(), ())) - live
+            live |= fresh
+            pending += fresh
+        return cls({s: {t: m for t, m in row.items() if t in live} for s, row in table.items() if s in live}, finals)
+
+    def minimal(self) -> "Automaton":
+        block = {state: int(state in self.finals) for state in self.edges}
+        while True:
+            rows: dict[int, dict[int, CharSet]] = {}
+            names: dict[object, int] = {}
+            refined = {}
+            for state, row in self.edges.items():
+                merged: dict[int, CharSet] = {}
+                for target, members in row.items():
+                    known = merged.get(block[target])
+                    merged[block[target]] = charset.union(known, members) if known else members
+                refined[state] = names.setdefault((block[state], frozenset(merged.items())), len(names))
+                rows[refined[state]] = merged
+            if refined == block:
+                return Automaton(rows, {block[state] for state in self.finals})
+            block = refined
+
+    def expression(self) -> Node:
+        smallest = self.minimal()
+        labelled = {s: {t: chars(members) for t, members in row.items()} for s, row in smallest.edges.items()}
+        return paths(labelled, smallest.finals) if labelled else EMPTY
+
+
+def paths(labelled: dict[int, dict[int, Node]], finals: Iterable[int]) -> Node:
+    """The texts along the paths from state 0 to a final state, by eliminating the least connected state first."""
+    start, end = -1, -2
+    out = {start: {0: EPSILON}, end: {}} | {state: dict(row) for state, row in labelled.items()}
+    for state in finals:
+        out[state][end] = EPSILON
+    into: dict[int, set[int]] = {state: set() for state in out}
+    for source, row in out.items():
+        for target in row:
+            into[target].add(source)
+    left, work = set(labelled), 0
+    while left:
+        state = min(left, key=lambda s: (len(into[s] - {s}) * (len(out[s]) - (s in out[s])), -s))
+        left.remove(state)
+        loop = repeat(out[state].pop(state, EMPTY))
+        sources = sorted(into[state] - {state})
+        work += len(sources) * len(out[state])
+        if work > _SEARCH_STATES:
+            raise TooComplexError
+        for source in sources:
+            entry = out[source].pop(state)
+            for target, label in out[state].items():
+                out[source][target] = alt(out[source].get(target, EMPTY), seq(entry, loop, label))
+                into[target].add(source)
+        for target in out[state]:
+            into[target].discard(state)
+    return out[start].get(end, EMPTY)
+
+
+def first_chars(node: Node) -> CharSet:
+    return charset.union(*(members for members, rest in edges(node) if not is_empty(rest)))
+
+
+def non_empty(node: Node) -> Node:
+    """The same expression without the empty text."""
+    if not node.nullable:
+        return node
+    if type(node) is Repeat:
+        return seq(non_empty(node.parts[0]), node.after_one())
+    if type(node) is Seq:
+        return alt(*(seq(non_empty(part), *node.parts[i + 1 :]) for i, part in enumerate(node.parts)))
+    if type(node) is Both:
+        return intersect([node], [EPSILON])
+    return alt(*map(non_empty, node.parts))

@@ -1,0 +1,101 @@
+"""What is left of a regular expression after a byte (Brzozowski derivatives over UTF-8)."""
+
+from collections.abc import Iterator
+
+from . import charset
+from .charset import CharSet
+from .nodes import EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, chars, seq, text
+
+# For each count of continuation bytes: the first lead byte, and the code points that take that many.
+_UTF8 = {1: (0xC0, (0x80, 0x7FF)), 2: (0xE0, (0x800, 0xFFFF)), 3: (0xF0, (0x10000, 0x10FFFF))}
+
+
+def derive(node: Node, byte: int) -> Node:
+    result = node.next.get(byte)
+    if result is not None:
+        return result
+    if type(node) is Text:
+        return text(node.data[1:]) if node.data and node.data[0] == byte else EMPTY
+    if type(node) is Seq:
+        result = EMPTY
+        for index, part in enumerate(node.parts):
+            if (rest := derive(part, byte)) is not EMPTY:
+                rest = seq(rest, *node.parts[index + 1 :])
+                result = rest if result is EMPTY else alt(result, rest)
+            if not part.nullable:
+                break
+    elif type(node) is Chars:
+        result = _derive_chars(node, byte)
+    elif type(node) is Repeat:
+        rest = derive(node.parts[0], byte)
+        result = rest if rest is EMPTY else seq(rest, node.after_one())
+    else:
+        result = node.rebuilt([derive(part, byte) for part in node.parts])
+    node.next[byte] = result
+    return result
+
+
+def _derive_chars(node: Chars, byte: int) -> Node:
+    if node.pending:
+        pending, digit, members = node.pending - 1, byte - 0x80, node.members
+        if not 0 <= digit < 64:
+            return EMPTY
+    elif byte < 0x80:
+        return EPSILON if charset.contains(node.members, byte) else EMPTY
+    elif byte < 0xC0:
+        return EMPTY
+    else:
+        pending = 1 + (byte >= 0xE0) + (byte >= 0xF0)
+        lead, span = _UTF8[pending]
+        digit, members = byte - lead, charset.intersect(node.members, (span,))
+    members = charset.window(members, digit * 64**pending, 64**pending)
+    return chars(members, pending) if pending or not members else EPSILON
+
+
+def after(node: Node, data: bytes) -> Node:
+    for byte in data:
+        node = node.next.get(byte) or derive(node, byte)
+        if node is EMPTY:
+            break
+    return node
+
+
+def matches(node: Node, string: str) -> bool:
+    return after(node, string.encode(errors="surrogatepass")).nullable
+
+
+def heads(node: Node) -> frozenset[CharSet]:
+    """The character sets that the first step can tell apart. In mid-character this holds the empty set."""
+    found: frozenset[CharSet] | None = node.memo.get(heads)
+    if found is not None:
+        return found
+    if type(node) is Text:
+        first = node.data[:4].decode(errors="ignore")[:1]
+        mid_character = b"\x80" <= node.data[:1] < b"\xc0"
+        found = frozenset([()] if mid_character else [((ord(first), ord(first)),)] if first else [])
+    elif type(node) is Chars:
+        found = frozenset([() if node.pending else node.members])
+    else:
+        found = frozenset().union(*map(heads, leading_parts(node)))
+    node.memo[heads] = found
+    return found
+
+
+def leading_parts(node: Node) -> Iterator[Node]:
+    for part in node.parts:
+        yield part
+        if type(node) not in (Alt, Both) and not part.nullable:
+            return
+
+
+def edges(node: Node) -> list[tuple[CharSet, Node]]:
+    """The derivatives by whole characters, one for each class of them."""
+    steps = [(members, after(node, chr(members[0][0]).encode())) for members in charset.partition(heads(node))]
+    return [step for step in steps if step[1] is not EMPTY]
+
+
+def moves(node: Node) -> list[tuple[bytes, Node]]:
+    """One way to take each of the `edges`, or each byte that goes on with a character."""
+    if () in heads(node):
+        return [(bytes([byte]), rest) for byte in range(0x80, 0xC0) if (rest := derive(node, byte)) is not EMPTY]
+    return [(chr(charset.example(members)).encode(), rest) for members, rest in edges(node)]

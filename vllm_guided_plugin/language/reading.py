@@ -1,0 +1,68 @@
+"""What reading a constraint needs, and what it reports besides the language."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..errors import ConstraintError, line_and_column
+from ..plan import Note
+from ..settings import Settings
+from ..vocabulary import View
+from .nodes import Node
+
+_JSON_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.S)
+
+
+@dataclass(frozen=True)
+class Native:
+    """Text in one engine's own dialect, which goes to that engine as it is."""
+
+    feature: str
+    source: str
+
+
+class Language(NamedTuple):
+    """`view` says how the engine must see special tokens."""
+
+    root: Node | Native
+    view: View = "text"
+    left_recursive: bool = False
+
+
+@dataclass
+class Reading:
+    settings: Settings = field(default_factory=Settings)
+    best_effort: bool = False
+    narrowed: dict[Note, None] = field(default_factory=dict)
+    dropped: dict[Note, None] = field(default_factory=dict)
+
+    def narrow(self, place: str, reason: str) -> None:
+        self.narrowed[Note(place, reason)] = None
+
+    def cannot_enforce(self, error: ConstraintError) -> None:
+        """Refuse or, with `best_effort`, record what is left out."""
+        if not self.best_effort:
+            raise error
+        self.dropped[Note(error.place, error.reason)] = None
+
+    def absorb(self, inner: "Reading", place: str) -> None:
+        for ours, theirs in ((self.narrowed, inner.narrowed), (self.dropped, inner.dropped)):
+            ours.update({Note(f"{place}, {note.place}" if note.place else place, note.reason): None for note in theirs})
+
+    def load_json(self, source: str) -> Any:
+        source = source.removeprefix("\ufeff")
+        if source.count("[") + source.count("{") > self.settings.max_nesting:
+            depth = 0
+            for bracket in _JSON_BRACKETS.finditer(source):
+                depth += (0, 1, -1)[bracket.lastindex or 0]
+                if depth > self.settings.max_nesting:
+                    place = line_and_column(source, bracket.start())
+                    raise self.settings.exceeded("max_nesting", "the JSON is nested too deeply", place)
+        try:
+            return json.loads(source)
+        except json.JSONDecodeError as error:
+            place = line_and_column(source, error.pos)
+            raise ConstraintError("malformed", f"invalid JSON: {error.msg}", place) from None
+        except ValueError as error:
+            raise ConstraintError("malformed", f"invalid JSON: {error}") from None

@@ -1,0 +1,152 @@
+"""Passes over the grammar above the terminals."""
+
+from collections.abc import Callable
+from itertools import groupby
+
+from .automata import shortest, shortest_from
+from .nodes import EMPTY, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, repeat, seq, walk
+
+
+def satisfying(root: Node, terminal_holds: Callable[[Node], bool]) -> set[Node]:
+    """The nodes that derive some sequence of terminals which all pass the test."""
+    users: dict[Node, list[Node]] = {}
+    missing: dict[Node, int] = {}
+    ready = []
+    for node in walk(root, into_regular=False):
+        if terminal_holds(node) if node.regular else type(node) is Repeat and node.low == 0:
+            ready.append(node)
+        elif not node.regular:
+            below = set(children(node))
+            missing[node] = 1 if type(node) is Alt else len(below)
+            for child in below:
+                users.setdefault(child, []).append(node)
+    for node in ready:
+        for user in users.get(node, ()):
+            missing[user] -= 1
+            if missing[user] == 0:
+                ready.append(user)
+    return set(ready)
+
+
+def pruned(root: Node) -> Node:
+    """Without the rules that can never finish, into which a mask would otherwise lead. Changes rules in place."""
+    productive = satisfying(root, lambda terminal: terminal is not EMPTY)
+    rebuilt: dict[Node, Node] = {}
+
+    def clean(node: Node) -> Node:
+        if node not in productive:
+            return EMPTY
+        if node.regular or type(node) is Rule:
+            return node
+        if node not in rebuilt:
+            rebuilt[node] = node.rebuilt([clean(part) for part in node.parts])
+        return rebuilt[node]
+
+    for node in list(walk(root, into_regular=False)):
+        if type(node) is Rule:
+            node.body = clean(node.body)
+    return clean(root)
+
+
+def inlined(root: Node) -> Node:
+    """With every rule that is not recursive replaced by its body, which is regular if no recursion is left."""
+    done: dict[Node, Node] = {}
+    order = list(walk(root, into_regular=False))
+    for node in order:
+        if node.regular:
+            done[node] = node
+        elif type(node) is Rule:
+            body = done.get(node.body)
+            done[node] = body if body is not None and body.regular else node
+        else:
+            done[node] = joining_terminals(node.rebuilt([done.get(part, part) for part in node.parts]))
+    for node in order:
+        if type(node) is Rule:
+            node.body = done[node.body]
+    return done[root]
+
+
+def leading(node: Node, nullable: set[Node]) -> list[Node]:
+    """The children with which a node can start."""
+    if type(node) is not Seq:
+        return list(children(node))
+    end = next((index for index, part in enumerate(node.parts) if part not in nullable), len(node.parts))
+    return list(node.parts[: end + 1])
+
+
+def is_left_recursive(root: Node) -> bool:
+    nullable = satisfying(root, lambda terminal: terminal.nullable)
+    left = {node: set(leading(node, nullable)) for node in walk(root, into_regular=False) if not node.regular}
+    while True:
+        before = len(left)
+        for node in list(left):
+            if left.keys().isdisjoint(left[node]):
+                del left[node]
+        if len(left) == before:
+            return bool(left)
+
+
+def shortest_texts(root: Node) -> dict[Node, bytes | None]:
+    """A shortest text for every node of the grammar, whatever its guards say."""
+    order = list(walk(root, into_regular=False))
+    found = {node: shortest(node) if node.regular else None for node in order}
+    changed = True
+    while changed:
+        changed = False
+        for node in order:
+            if not node.regular:
+                text, known = shortest_from(node, [found[child] for child in children(node)]), found[node]
+                if text is not None and (known is None or len(text) < len(known)):
+                    found[node], changed = text, True
+    return found
+
+
+def as_loop(rule: Node, alternatives: list[list[Node]]) -> Node:
+    """A rule's body, with its direct left and right recursion written as repetition."""
+    before, after, base = [], [], []
+    for parts in alternatives:
+        if parts == [rule]:
+            continue
+        if parts.count(rule) == 1 and parts[0] is rule:
+            after.append(seq(*parts[1:]))
+        elif parts.count(rule) == 1 and parts[-1] is rule:
+            before.append(seq(*parts[:-1]))
+        else:
+            base.append(seq(*parts))
+    return seq(repeat(alt(*before)), alt(*base), repeat(alt(*after)))
+
+
+def fused(root: Node) -> Node | None:
+    """The grammar as one regular expression, if it has no recursion. Guards are left out."""
+    done: dict[Node, Node] = {}
+    for node in walk(root, into_regular=False):
+        if node.regular:
+            done[node] = node
+            continue
+        if not all(child in done for child in children(node)):
+            return None
+        parts = [done[child] for child in children(node)]
+        done[node] = node.rebuilt(parts) if isinstance(node, Seq | Alt | Repeat) else parts[0]
+    return done[root]
+
+
+def joining_terminals(node: Node) -> Node:
+    """A sequence with each run of regular parts as one terminal, which a greedy lexer cannot split wrongly."""
+    if type(node) is not Seq or node.regular:
+        return node
+    runs = groupby(node.parts, lambda part: part.regular)
+    return seq(*(lexeme(seq(*run)) for _, run in runs))
+
+
+def with_terminals(root: Node, replace: Callable[[Node], Node]) -> Node:
+    """The grammar with each terminal replaced. Changes rules in place."""
+
+    def replaced(node: Node) -> Node:
+        if node.regular:
+            return replace(node)
+        return node if type(node) is Rule else node.rebuilt([replaced(part) for part in node.parts])
+
+    for node in list(walk(root, into_regular=False)):
+        if type(node) is Rule:
+            node.body = replaced(node.body)
+    return pruned(replaced(root))

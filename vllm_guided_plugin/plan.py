@@ -1,0 +1,80 @@
+"""What the planner decided. Plain data, so it can be copied, pickled and sent to another process."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from .errors import printable
+
+
+class Note(NamedTuple):
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return printable(f"at {self.place}: {self.reason}" if self.place else self.reason)
+
+
+class Traits(NamedTuple):
+    """What the matcher and the request checks need to know about the language."""
+
+    view: Literal["text", "markers", "native"] = "text"
+    has_cursor: bool = False
+    has_guards: bool = False
+    can_run_out: bool = False
+    fewest_tokens: int | None = None
+    most_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`narrowed` lists valid outputs that are ruled out, and `dropped` what `best_effort` does not enforce."""
+
+    kind: str
+    engine: str
+    narrowed: tuple[Note, ...]
+    dropped: tuple[Note, ...]
+    passed_over: dict[str, str]
+    # The rest is for the matcher, and may change between releases.
+    printed: str = field(repr=False)
+    language: str = field(repr=False)
+    spare_engines: tuple[str, ...] = field(repr=False)
+    traits: Traits = field(repr=False)
+
+    @property
+    def fidelity(self) -> Literal["exact", "narrowed", "best_effort"]:
+        return "best_effort" if self.dropped else "narrowed" if self.narrowed else "exact"
+
+    def report(self) -> dict[str, object]:
+        """The decision, as JSON-ready data."""
+        return {
+            "kind": self.kind,
+            "engine": self.engine,
+            "fidelity": self.fidelity,
+            "narrowed": [note._asdict() for note in self.narrowed],
+            "dropped": [note._asdict() for note in self.dropped],
+            "passed_over": dict(self.passed_over),
+        }
+
+    @cached_property
+    def _packed(self) -> str:
+        head = [self.report(), self.spare_engines, self.traits]
+        return f"guided:{json.dumps(head)}\n{self.language}\n{self.printed}"
+
+
+def pack(plan: Plan) -> str:
+    """One string, because that is what vLLM carries from the front end to the engine core."""
+    return plan._packed
+
+
+def is_packed(text: str | None) -> bool:
+    return text is not None and text.startswith("guided:")
+
+
+def unpack(text: str) -> Plan:
+    head, language, printed = text.removeprefix("guided:").split("\n", 2)
+    report, spare_engines, traits = json.loads(head)
+    narrowed, dropped = (tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped"))
+    decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
+    return Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits))

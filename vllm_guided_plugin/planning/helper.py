@@ -1,0 +1,57 @@
+"""The main loop of a helper process."""
+
+import fcntl
+import gc
+import os
+import pickle
+import resource
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+from ..constraint import Constraint
+from ..errors import ConstraintError, EngineError
+from ..language import nodes
+from .routing import make_plan
+
+_MOST_NODES = 150_000
+_WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
+
+
+def main(channel_fd: int, lifeline_fd: int) -> None:
+    # When the parent's end of the lifeline closes, SIGIO ends this process, even deep in native code.
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    fcntl.fcntl(lifeline_fd, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(lifeline_fd, fcntl.F_SETFL, os.O_ASYNC)
+    channel = Connection(channel_fd)
+    vocabulary, settings = channel.recv()
+    _limit(resource.RLIMIT_DATA, settings.helper_memory_mb << 20)
+    # Half the usual stack, so that a grammar which compiles here cannot overflow the engine core's.
+    _limit(resource.RLIMIT_STACK, 4 << 20)
+    _limit(resource.RLIMIT_CORE, 0)
+    sys.setrecursionlimit(6000)
+    make_plan(vocabulary, settings, Constraint("json", _WARM_UP))
+    gc.freeze()
+    gc.disable()
+    channel.send(None)
+    while True:
+        job, arguments = channel.recv()
+        try:
+            reply = job(vocabulary, settings, *arguments)
+        except (ConstraintError, EngineError) as error:
+            reply = error.with_traceback(None)
+        except RecursionError:
+            reply = settings.exceeded("max_nesting", "references or rules are nested too deeply")
+        except MemoryError:
+            reply = settings.exceeded("helper_memory_mb", "planning needs too much memory")
+        channel.send_bytes(pickle.dumps(reply))
+        del reply
+        if nodes.interned_count() > _MOST_NODES:
+            nodes.forget()
+        if gc.get_count()[0] > 500_000:
+            gc.collect()
+
+
+def _limit(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    resource.setrlimit(kind, (value if hard == resource.RLIM_INFINITY else min(value, hard), hard))

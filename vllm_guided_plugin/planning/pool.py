@@ -1,0 +1,179 @@
+"""Helper processes: the only bound on an engine's time and memory that holds is a process that can be killed."""
+
+import logging
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from multiprocessing import Pipe
+from typing import Any
+
+from ..errors import ConstraintError, OverloadedError
+from ..settings import Settings
+from ..vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
+
+# A job that takes longer is a slow one. Slow jobs never hold every helper.
+_QUICK_SECONDS = 1.0
+_POLL_SECONDS = 0.05
+_START_SECONDS = 60.0
+_BOOT = (
+    "import sys; sys.path[:] = sys.argv[3:];"
+    "from vllm_guided_plugin.planning.helper import main; main(int(sys.argv[1]), int(sys.argv[2]))"
+)
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class _Helper:
+    def __init__(self, greeting: bytes) -> None:
+        self.channel, theirs = Pipe()
+        lifeline, self._lifeline = Pipe(duplex=False)
+        shared = [theirs.fileno(), lifeline.fileno()]
+        # Not `multiprocessing`: it would fork the server, or run the user's main module again.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, *map(str, shared), *sys.path],
+            pass_fds=shared,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | _ONE_THREAD | {"CUDA_VISIBLE_DEVICES": ""},
+            process_group=0,
+        )
+        theirs.close()
+        lifeline.close()
+        self.ready = threading.Event()
+        threading.Thread(target=self._greet, args=(greeting,), daemon=True).start()
+
+    def _greet(self, greeting: bytes) -> None:
+        try:
+            self.channel.send_bytes(greeting)
+            self.channel.recv()
+        except (EOFError, OSError, TypeError):
+            self.process.kill()
+        self.ready.set()
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Pool:
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        self.settings = settings
+        self.restarts = 0
+        self._greeting = pickle.dumps((vocabulary, settings))
+        self._lock = threading.Lock()
+        self._idle: list[_Helper] = []
+        self._all: set[_Helper] = set()
+        self._slots = threading.Semaphore(settings.helpers)
+        self._slow_slots = threading.Semaphore(max(1, settings.helpers - 1))
+        self.close = weakref.finalize(self, _kill_all, self._all, os.getpid())
+
+    def start(self) -> None:
+        """Have a helper ready before it is needed."""
+        with self._lock:
+            if not self._idle and len(self._all) < self.settings.helpers:
+                self._idle.append(self._spawn())
+
+    def process_ids(self) -> list[int]:
+        with self._lock:
+            return [helper.process.pid for helper in self._all]
+
+    def run(self, job: Callable[..., Any], *arguments: Any, cancelled: threading.Event | None = None) -> Any:
+        """`job(vocabulary, settings, *arguments)` in a helper. What the job raises is raised here."""
+        message, cancelled = pickle.dumps((job, arguments)), cancelled or threading.Event()
+        reply = self._attempt(message, cancelled, is_slow=False)
+        if reply is None:
+            _acquire(self._slow_slots, cancelled)
+            try:
+                reply = self._attempt(message, cancelled, is_slow=True)
+            finally:
+                self._slow_slots.release()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def _attempt(self, message: bytes, cancelled: threading.Event, is_slow: bool) -> Any:
+        """None if the job turned out slow while the slow lane was full."""
+        _acquire(self._slots, cancelled)
+        helper, answered, took_slow_slot = None, False, False
+        try:
+            helper = self._take()
+            helper.channel.send_bytes(message)
+            started = time.monotonic()
+            while not helper.channel.poll(_POLL_SECONDS):
+                elapsed = time.monotonic() - started
+                if cancelled.is_set():
+                    raise CancelledError
+                if elapsed > self.settings.max_seconds:
+                    return self.settings.exceeded("max_seconds", "planning takes too long")
+                if elapsed > _QUICK_SECONDS and not (is_slow or took_slow_slot):
+                    if not (took_slow_slot := self._slow_slots.acquire(blocking=False)):
+                        return None
+            reply, answered = helper.channel.recv(), True
+            return reply
+        except (EOFError, OSError):
+            return self._crash(helper)
+        finally:
+            if helper is not None:
+                self._give_back(helper, answered)
+            self._slots.release()
+            if took_slow_slot:
+                self._slow_slots.release()
+
+    def _crash(self, helper: _Helper | None) -> Exception:
+        if helper is None:
+            return OverloadedError("a helper process could not be started")
+        status = helper.process.wait()
+        logger.warning("A planning helper ended with status %s.", status)
+        return HelperCrashError(self.settings.exceeded("helper_memory_mb", "planning crashed, as a rule on memory"))
+
+    def _take(self) -> _Helper:
+        """The most recently used helper, whose caches are warm."""
+        for _ in range(self.settings.helpers + 1):
+            with self._lock:
+                helper = self._idle.pop() if self._idle else self._spawn()
+            self.start()
+            if helper.ready.wait(_START_SECONDS) and helper.process.poll() is None:
+                return helper
+            self._give_back(helper, False)
+        raise OverloadedError("no helper process could be started")
+
+    def _spawn(self) -> _Helper:
+        self._all.add(helper := _Helper(self._greeting))
+        return helper
+
+    def _give_back(self, helper: _Helper, is_usable: bool) -> None:
+        if not is_usable:
+            helper.kill()
+        with self._lock:
+            if is_usable:
+                self._idle.append(helper)
+                return
+            self._all.discard(helper)
+            self.restarts += 1
+        self.start()
+
+
+class HelperCrashError(ConstraintError):
+    """It may have been killed from outside, so one crash is not held against the constraint."""
+
+    def __init__(self, error: ConstraintError) -> None:
+        super().__init__(error.cause, error.reason, error.place)
+
+
+def _acquire(slots: threading.Semaphore, cancelled: threading.Event) -> None:
+    while not slots.acquire(timeout=_POLL_SECONDS):
+        if cancelled.is_set():
+            raise CancelledError
+
+
+def _kill_all(helpers: set[_Helper], owner: int) -> None:
+    for helper in list(helpers) if os.getpid() == owner else ():
+        helper.kill()

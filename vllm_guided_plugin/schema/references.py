@@ -1,0 +1,56 @@
+"""How `referencing` finds identifiers and anchors in a document whose draft may be mixed or unstated."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from referencing import Anchor, Resource, Specification
+from referencing.jsonschema import DynamicAnchor
+
+from .keywords import ENFORCED
+
+_MAPS = {"$defs", "definitions", *(name for name, keyword in ENFORCED.items() if keyword.form == "map")}
+_APPLICATORS = {name for name, keyword in ENFORCED.items() if keyword.form.startswith("schema")}
+
+
+@cache
+def specification(draft: int | None) -> Specification[Any]:
+    id_keywords = ("$id", "id") if draft is None else ("id",) if draft == 4 else ("$id",)
+
+    def identifier(schema: Any) -> str:
+        if not isinstance(schema, dict) or (draft is not None and draft <= 7 and "$ref" in schema):
+            return ""
+        return next((schema[name] for name in id_keywords if isinstance(schema.get(name), str)), "")
+
+    def id_of(schema: Any) -> str | None:
+        return identifier(schema).partition("#")[0] or None
+
+    def anchors_in(spec: Specification[Any], schema: Any) -> Iterator[Any]:
+        if isinstance(schema, dict):
+            for name in (schema.get("$anchor"), identifier(schema).partition("#")[2]):
+                if name and isinstance(name, str):
+                    yield Anchor(name, spec.create_resource(schema))
+            if isinstance(name := schema.get("$dynamicAnchor"), str):
+                yield DynamicAnchor(name, spec.create_resource(schema))
+
+    return Specification("guided", id_of, _subschemas, _maybe_in_subresource, anchors_in)
+
+
+def _subschemas(schema: Any) -> Iterator[Any]:
+    for name, value in schema.items() if isinstance(schema, dict) else ():
+        if name in _MAPS and isinstance(value, dict):
+            yield from (item for item in value.values() if isinstance(item, dict))
+        elif name in _APPLICATORS:
+            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict))
+
+
+def _maybe_in_subresource(segments: Sequence[int | str], resolver: Any, subresource: Resource[Any]) -> Any:
+    """Follow an identifier on a pointer's way only where it belongs to a schema."""
+    remaining = iter(segments)
+    for segment in remaining:
+        if segment in _MAPS:
+            if next(remaining, None) is None:
+                return resolver
+        elif segment not in _APPLICATORS and not isinstance(segment, int):
+            return resolver
+    return resolver.in_subresource(subresource)

@@ -1,0 +1,58 @@
+"""Everything an operator can set. Field `x` is `--guided-decoding-x` and `LLM(guided_decoding_x=...)`."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .errors import ConstraintError
+
+ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
+
+
+def _setting(default: Any, about: str, choices: tuple[str, ...] = ()) -> Any:
+    return field(default=default, metadata={"help": about, "choices": choices})
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str = _setting(
+        "auto", "The engine. 'auto' picks one that can enforce each request; a name pins it.", ("auto", *ENGINE_NAMES)
+    )
+    disable_fallback: bool = _setting(False, "Refuse a request that names an engine which cannot enforce it.")
+    disable_any_whitespace: bool = _setting(False, "Write compact JSON.")
+    disable_additional_properties: bool = _setting(False, "Keep objects closed even if a request allows extra keys.")
+    unenforceable: str = _setting(
+        "refuse",
+        "What to do with a schema keyword that cannot be enforced. 'best_effort' drops it and reports that.",
+        ("refuse", "best_effort"),
+    )
+    finish: str = _setting(
+        "cut", "What happens near max_tokens. 'close' steers JSON to a valid end in time.", ("cut", "close")
+    )
+    max_size: int = _setting(4_000_000, "The longest constraint, in characters.")
+    max_nesting: int = _setting(200, "The deepest nesting of JSON containers or of groups in a constraint.")
+    max_seconds: float = _setting(15.0, "The time allowed for planning one constraint.")
+    max_step_seconds: float = _setting(0.5, "The time allowed for one mask, past which its request fails.")
+    helpers: int = _setting(4, "The most helper processes that plan at once.")
+    helper_memory_mb: int = _setting(2048, "The memory allowed to one helper process.")
+    max_queue: int = _setting(256, "The most constraints that wait for a helper, past which requests get a 503.")
+    cache_mb: int = _setting(256, "The memory for cached masks, cursor positions and compiled grammars.")
+    mask_table: bool = _setting(False, "Keep masks on the worker's device and send it row numbers.")
+    preload: str = _setting("", "A folder of constraints to plan and compile at start-up.")
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, choices = getattr(self, setting.name), setting.metadata["choices"]
+            expected = (int, float) if setting.type is float else setting.type
+            if not isinstance(value, expected):  # type: ignore[arg-type]
+                raise TypeError(f"{flag(setting.name)} takes {type(setting.default).__name__}, not {value!r}")
+            if choices and value not in choices:
+                raise ValueError(f"{flag(setting.name)} takes one of {', '.join(choices)}, not {value!r}")
+            if setting.type in (int, float) and not value > 0:
+                raise ValueError(f"{flag(setting.name)} must be positive, not {value!r}")
+
+    def exceeded(self, name: str, what: str, place: str = "") -> ConstraintError:
+        return ConstraintError("limit", f"{what}: the limit is {getattr(self, name)} ({flag(name)})", place)
+
+
+def flag(name: str) -> str:
+    return "--guided-decoding-" + name.replace("_", "-")

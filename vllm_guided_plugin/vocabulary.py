@@ -1,0 +1,183 @@
+"""A tokenizer as the bytes of each token. Every engine is given this, so that all agree on what a token says."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import numpy.typing as npt
+
+from .errors import ConstraintError
+
+Family = Literal["byte-level BPE", "SentencePiece", "Tekken"]
+View = Literal["text", "markers", "native"]
+
+# In the "markers" view, special tokens stand for the characters from here on: Unicode's last private-use plane.
+FIRST_MARKER = 0x100000
+_BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
+_NOT_PLAIN = re.compile(rb'["\\\x00-\x1f\xf4]')
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """`tokens` is as long as the model's logits. A special, unused or padding token has no bytes."""
+
+    tokens: list[bytes]
+    special: dict[str, int]
+    added: dict[str, int]
+    eos: int
+    family: Family
+    seen_as: View = "text"
+
+    @classmethod
+    def of(cls, tokenizer: Any, size: int | None = None) -> "Vocabulary":
+        """From a `transformers` tokenizer, or from vLLM's wrapper around Mistral's."""
+        read = _read_mistral if hasattr(tokenizer, "is_tekken") else _read_transformers
+        pieces, special, added, family = read(tokenizer)
+        size = size or max([*pieces, *special.values()]) + 1
+        special, added = ({name: id for name, id in names.items() if id < size} for names in (special, added))
+        hidden = {*special.values(), tokenizer.eos_token_id}
+        tokens = [b"" if id in hidden else pieces.get(id, b"") for id in range(size)]
+        return cls(tokens, special, added, tokenizer.eos_token_id, family)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.tokens, self.special, self.added, self.eos, self.family, self.seen_as)
+
+    def view(self, name: View) -> "Vocabulary":
+        if name == self.seen_as:
+            return self
+        if name not in self._views:
+            if name == "markers":
+                # No ordinary token may spell a marker, and all markers start with this byte.
+                tokens = [b"" if 0xF4 in token else token for token in self.tokens]
+                named = {self.special[text]: marker.encode() for text, marker in self.markers.items()}
+            else:
+                # llguidance's own convention, which grammars in its dialect rely on.
+                tokens = list(self.tokens)
+                tagged = {text: id for text, id in self.added.items() if text[:1] + text[-1:] == "<>"}
+                named = {id: b"\xff" + text.encode() for text, id in (tagged | self.special).items()}
+            for id, data in named.items():
+                tokens[id] = data
+            self._views[name] = replace(self, tokens=tokens, seen_as=name)
+        return self._views[name]
+
+    @cached_property
+    def _views(self) -> dict[View, "Vocabulary"]:
+        return {}
+
+    @cached_property
+    def markers(self) -> dict[str, str]:
+        names = sorted(filter(None, self.special), key=self.special.__getitem__)[:0xFFFE]
+        return {name: chr(FIRST_MARKER + index) for index, name in enumerate(names)}
+
+    @cached_property
+    def mask_words(self) -> int:
+        return (len(self.tokens) + 31) // 32
+
+    @cached_property
+    def longest(self) -> int:
+        return max(map(len, self.tokens))
+
+    @cached_property
+    def ids(self) -> dict[bytes, list[int]]:
+        ids: dict[bytes, list[int]] = {}
+        for id, token in enumerate(self.tokens):
+            if token:
+                ids.setdefault(token, []).append(id)
+        return ids
+
+    @cached_property
+    def plain(self) -> bytes:
+        """For each token, whether it is whole characters that a JSON string holds as they are."""
+        return bytes(
+            bool(token) and not _NOT_PLAIN.search(token) and token.decode(errors="ignore").encode() == token
+            for token in self.tokens
+        )
+
+    @cached_property
+    def _sorted(self) -> list[bytes]:
+        return sorted(self.ids)
+
+    def starting_with(self, prefix: bytes) -> list[int]:
+        span = self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix + b"\xff")]
+        return [id for token in span for id in self.ids[token]]
+
+    def prefixes_of(self, data: bytes) -> list[int]:
+        return [id for end in range(1, min(len(data), self.longest) + 1) for id in self.ids.get(data[:end], ())]
+
+    @cached_property
+    def _matches(self) -> dict[bytes, npt.NDArray[np.int64]]:
+        return {}
+
+    def matching(self, pattern: bytes) -> npt.NDArray[np.int64]:
+        if pattern not in self._matches:
+            search = re.compile(pattern, re.S).search
+            self._matches[pattern] = np.array([id for id, token in enumerate(self.tokens) if search(token)], np.int64)
+        return self._matches[pattern]
+
+    def fewest_tokens(self, data: bytes) -> list[int] | None:
+        """A shortest way to write `data`, whether or not the tokenizer would choose it."""
+        best: list[tuple[float, int]] = [(float("inf"), 0)] * len(data) + [(0, 0)]
+        for start in range(len(data) - 1, -1, -1):
+            ends = range(start + 1, min(len(data), start + 24) + 1)
+            options = [(best[end][0] + 1, -end) for end in ends if data[start:end] in self.ids]
+            best[start] = min(options, default=best[start])
+        if best[0][0] == float("inf"):
+            return None
+        tokens, start = [], 0
+        while start < len(data):
+            tokens.append(self.ids[data[start : -best[start][1]]][0])
+            start = -best[start][1]
+        return tokens
+
+
+_Pieces = tuple[dict[int, bytes], dict[str, int], dict[str, int], Family]
+
+
+def _read_transformers(tokenizer: Any) -> _Pieces:
+    names: dict[str, int] = tokenizer.get_vocab()
+    extra = getattr(tokenizer, "added_tokens_decoder", {})
+    special = {token.content: id for id, token in extra.items() if token.special}
+    special |= {name: names[name] for name in getattr(tokenizer, "all_special_tokens", ()) if name in names}
+    added = {token.content: id for id, token in extra.items() if token.content not in special}
+    decode: Callable[[str], bytes]
+    family: Family
+    if sum(name[:1] == "Ġ" for name in names) > sum(name[:1] == "▁" for name in names):
+        decode, family = _byte_level, "byte-level BPE"
+    elif "▁" in names or "<0x20>" in names:
+        decode, family = _sentence_piece, "SentencePiece"
+    else:
+        raise ConstraintError("unsupported", "the tokenizer is neither byte-level BPE, SentencePiece nor Tekken")
+    return {id: decode(name) for name, id in names.items()}, special, added, family
+
+
+def _read_mistral(tokenizer: Any) -> _Pieces:
+    inner = tokenizer.tokenizer
+    hidden = {id for id in range(inner.n_words) if inner.is_special(id) or id == inner.unk_id}
+    special = {inner.id_to_piece(id): id for id in sorted(hidden)}
+    ordinary = [id for id in range(inner.n_words) if id not in hidden]
+    if tokenizer.is_tekken:
+        return {id: inner.id_to_byte_piece(id) for id in ordinary}, special, {}, "Tekken"
+    return {id: _sentence_piece(inner.id_to_piece(id)) for id in ordinary}, special, {}, "SentencePiece"
+
+
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _VISIBLE} | {
+    chr(0x100 + index): byte for index, byte in enumerate(sorted(set(range(0x100)) - set(_VISIBLE)))
+}
+
+
+def _byte_level(piece: str) -> bytes:
+    """As the tokenizer's decoder does, leave alone an added token that is not in the byte alphabet."""
+    try:
+        return bytes([_BYTE_OF[character] for character in piece])
+    except KeyError:
+        return piece.encode()
+
+
+def _sentence_piece(piece: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else piece.replace("▁", " ").encode()
