@@ -15,6 +15,9 @@ class ConstraintError(ValueError):
     def __reduce__(self) -> tuple[Any, ...]:
         return ConstraintError, (self.cause, self.reason, self.place)
 
+    def report(self) -> dict[str, str]:
+        return {"cause": self.cause, "place": self.place, "reason": self.reason}
+
     def within(self, place: str) -> "ConstraintError":
         """The same refusal, for a constraint that sits at `place` in a larger one."""
         return ConstraintError(self.cause, self.reason, f"{place}, {self.place}" if self.place else place)

@@ -1,11 +1,14 @@
 """Everything an operator can set. Field `x` is `--guided-decoding-x` and `LLM(guided_decoding_x=...)`."""
 
+from argparse import BooleanOptionalAction
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from .errors import ConstraintError
 
 ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
+ARGUMENT_PREFIX = "guided_decoding_"
 
 
 def _setting(default: Any, about: str, choices: tuple[str, ...] = ()) -> Any:
@@ -56,3 +59,22 @@ class Settings:
 
 def flag(name: str) -> str:
     return "--guided-decoding-" + name.replace("_", "-")
+
+
+def add_flags(group: Any, names: Container[str] | None = None) -> None:
+    """Every default is None, so that a flag which was not given can be told from one that was."""
+    for setting in fields(Settings):
+        if names is None or setting.name in names:
+            form: dict[str, Any] = {"type": setting.type, "choices": setting.metadata["choices"] or None}
+            if setting.type is bool:
+                form = {"action": BooleanOptionalAction}
+            elif not form["choices"]:
+                form["metavar"] = "FOLDER" if setting.type is str else "N"
+            default = f" Unless given: {setting.default}." if setting.default else ""
+            group.add_argument(flag(setting.name), default=None, help=setting.metadata["help"] + default, **form)
+
+
+def from_flags(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among parsed flags or keyword arguments."""
+    values = {setting.name: given.get(ARGUMENT_PREFIX + setting.name) for setting in fields(Settings)}
+    return {name: value for name, value in values.items() if value is not None}

@@ -123,7 +123,7 @@ def _json_outline(value: Rule) -> Node:
         if node.regular:
             found += [members for members, rest in edges(node) if not is_empty(rest)]
         else:
-            pending += [child for child in (node.parts[:1] if type(node) is Seq else children(node))]
+            pending += node.parts[:1] if type(node) is Seq else children(node)
     starts = charset.union(*found)
     numeric = charset.intersect(starts, charset.of("-0123456789"))
     number = seq(chars(numeric), repeat(chars(charset.of("0123456789.eE+-"))))

@@ -17,7 +17,7 @@ from ..lru import Lru
 from ..plan import Plan, pack
 from ..planning import Planner
 from ..planning.routing import engine, prepare
-from ..settings import flag
+from ..settings import ENGINE_NAMES, flag
 from .closing import Closer
 from .compiled import Compiled
 from .guide import Guide, Store
@@ -53,6 +53,23 @@ class Masker:
     @property
     def cached_bytes(self) -> int:
         return self._store.bytes + _BYTES_PER_NODE * nodes.interned_count() + self._guides.weight
+
+    def take_totals(self) -> dict[str, float]:
+        """What has been counted since the last call."""
+        totals = {
+            "mask_cache_misses": self.misses,
+            "mask_cache_flushes": self.flushes,
+            "engine_switches": self.engine_switches,
+        }
+        self.misses = self.flushes = self.engine_switches = 0
+        return self.planner.take_totals() | totals
+
+    def warm(self) -> None:
+        """Build what every plan needs now, so that the first request does not wait for it."""
+        Guard.warm(self.vocabulary)
+        chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
+        chosen.compile(chosen.print(nodes.ANYTHING))
+        _ = self.vocabulary.plain
 
     def known_guide(self, packed: str, stops: frozenset[int]) -> Guide | None:
         return self._guides.get((packed, stops))

@@ -61,6 +61,13 @@ class Planner:
                     del self._jobs[constraint]
                     job.cancelled.set()
 
+    def take_totals(self) -> dict[str, float]:
+        """What has been counted since the last call."""
+        with self._lock:
+            totals = {"plans": self.planned, "planning_seconds": self.seconds, "helper_restarts": self.pool.restarts}
+            self.planned, self.seconds, self.pool.restarts = 0, 0.0, 0
+        return totals
+
     def _cached(self, constraint: Constraint) -> Plan | None:
         found = self.cache.get(constraint)
         if isinstance(found, ConstraintError):

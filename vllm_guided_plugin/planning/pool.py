@@ -114,7 +114,8 @@ class Pool:
                 if elapsed > self.settings.max_seconds:
                     return self.settings.exceeded("max_seconds", "planning takes too long")
                 if elapsed > _QUICK_SECONDS and not (is_slow or took_slow_slot):
-                    if not (took_slow_slot := self._slow_slots.acquire(blocking=False)):
+                    took_slow_slot = self._slow_slots.acquire(blocking=False)
+                    if not took_slow_slot:
                         return None
             reply, answered = helper.channel.recv(), True
             return reply

@@ -36,12 +36,19 @@ def specification(draft: int | None) -> Specification[Any]:
     return Specification("guided", id_of, _subschemas, _maybe_in_subresource, anchors_in)
 
 
-def _subschemas(schema: Any) -> Iterator[Any]:
+def subschemas(schema: Any) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """Each schema object directly inside this one, with the steps that lead to it."""
     for name, value in schema.items() if isinstance(schema, dict) else ():
         if name in _MAPS and isinstance(value, dict):
-            yield from (item for item in value.values() if isinstance(item, dict))
-        elif name in _APPLICATORS:
-            yield from (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict))
+            yield from (((name, key), item) for key, item in value.items() if isinstance(item, dict))
+        elif name in _APPLICATORS and isinstance(value, list):
+            yield from (((name, index), item) for index, item in enumerate(value) if isinstance(item, dict))
+        elif name in _APPLICATORS and isinstance(value, dict):
+            yield (name,), value
+
+
+def _subschemas(schema: Any) -> list[Any]:
+    return [inner for _, inner in subschemas(schema)]
 
 
 def _maybe_in_subresource(segments: Sequence[int | str], resolver: Any, subresource: Resource[Any]) -> Any:

@@ -11,7 +11,7 @@ from ..lru import Lru
 from ..plan import Note
 from ..schema import Compiler, Style
 from .markers import Markers, containing, ordinary
-from .parameters import STYLES, Parameters, regex, suffixed
+from .parameters import STYLES, SUFFIX_KEY, Parameters, regex, suffixed
 
 _compiled: Lru[object, tuple[Node, Reading]] = Lru(2_000_000)
 
@@ -43,7 +43,8 @@ def _compile(node: dict[str, Any], end: Node, style: Style, markers: Markers, re
     style = replace(style, unwanted=containing(unwanted), leaf=ordinary if markers.enabled else None)
     compiler = Compiler(node["json_schema"], style, reading)
     if element:
-        value = Parameters(suffixed(element, node.get("suffix", "")), compiler, markers).grammar(end)
+        suffix = str(node["json_schema"].get(SUFFIX_KEY, "")) if isinstance(node["json_schema"], dict) else ""
+        value = Parameters(suffixed(element, suffix), compiler, markers).grammar(end)
     else:
         value = compiler.value(compiler.root)
     if (value := compiler.finished(value)) is EMPTY:

@@ -12,8 +12,7 @@ _CALLS = {"tags": ["tag"], "at_least_one?": _FLAG, "stop_after_first?": _FLAG}
 # Each format's fields: a tuple of types, the name of a nested form, or a list of either. "?" marks an optional one.
 FIELDS: dict[str, dict[str, Any]] = {
     "const_string": {"value": _TEXT},
-    "json_schema": {"json_schema": (dict, bool), "style?": _TEXT, "excludes?": [_TEXT], "suffix?": _TEXT}
-    | {"max_whitespace_cnt?": _COUNT},
+    "json_schema": {"json_schema": (dict, bool), "style?": _TEXT, "excludes?": [_TEXT], "max_whitespace_cnt?": _COUNT},
     "qwen_xml_parameter": {"json_schema": (dict, bool)},
     "any_text": {"excludes?": [_TEXT], "max_chars?": _COUNT, "max_tokens?": _COUNT},
     "regex": {"pattern": _TEXT},

@@ -35,6 +35,8 @@ def _deepseek(space: str) -> Element:
     return Element(f'<{tag} name="', '" string="{type}">', f"</{tag}>", "｜DSML｜", "", (("string", "true"),))
 
 
+# A key that the plugin adds to a schema whose elements carry a suffix.
+SUFFIX_KEY = "x-guided-suffix"
 STYLES = {
     "qwen_xml": Element("<parameter=", ">", "</parameter>", r"<\s*/?\s*parameter|</?function|</?tool_call>", "newline"),
     "glm_xml": Element(

@@ -1,0 +1,129 @@
+"""Plan a request's constraint before it reaches the engine, in place of vLLM's choice of a backend.
+
+Can go when vLLM lets a backend validate requests, and awaits it.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from http import HTTPStatus
+from types import ModuleType
+from typing import Any
+
+from ..constraint import Constraint, check_options
+from ..errors import ConstraintError, OverloadedError
+from ..matching.conflicts import check_conflicts
+from ..params import to_constraint
+from ..plan import Plan, pack
+from ..planning import Planner
+from . import metrics
+from .patching import wraps
+from .planners import planner_for, preloaded
+
+# The plans of the HTTP request being served, for its response's headers.
+served: ContextVar[list[Plan] | None] = ContextVar("served", default=None)
+
+
+@contextmanager
+def as_vllm_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConstraintError as error:
+        if isinstance(error, _refusal()):
+            raise
+        metrics.REFUSALS.labels(error.cause).inc()
+        raise _refusal()(error.cause, error.reason, error.place) from None
+    except OverloadedError as error:
+        from vllm.exceptions import GracefulHTTPError
+
+        metrics.REFUSALS.labels("overloaded").inc()
+        raise GracefulHTTPError(str(error), HTTPStatus.SERVICE_UNAVAILABLE) from None
+
+
+@cache
+def _refusal() -> Any:
+    from vllm.exceptions import VLLMValidationError
+
+    class ConstraintRefusedError(ConstraintError, VLLMValidationError):
+        """Ours for an offline caller to catch, and vLLM's so that a server answers 400."""
+
+        parameter = value = None
+
+    return ConstraintRefusedError
+
+
+def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -> tuple[Planner, Constraint]:
+    if model_config.is_diffusion:
+        raise ConstraintError("unsupported", "structured outputs are not supported for diffusion language models")
+    if tokenizer is None:
+        raise ConstraintError(
+            "unsupported", "structured outputs need a tokenizer, which skip_tokenizer_init leaves out"
+        )
+    planner = planner_for(model_config, config, tokenizer)
+    return planner, to_constraint(params.structured_outputs, params.extra_args, planner.settings)
+
+
+def _check(params: Any, plan: Plan, planner: Planner) -> None:
+    check_conflicts(
+        plan,
+        planner.vocabulary,
+        max_tokens=params.max_tokens,
+        min_tokens=params.min_tokens,
+        can_stop=not params.ignore_eos or bool(params.stop_token_ids),
+        allowed_token_ids=params.allowed_token_ids,
+        stop_token_ids=params.stop_token_ids or (),
+    )
+
+
+async def plan_ahead(engine: Any, params: Any) -> None:
+    """Put the plan in the cache without blocking the event loop, on which vLLM validates requests."""
+    with as_vllm_errors():
+        check_options(getattr(params, "extra_args", None) or {})
+        if getattr(params, "structured_outputs", None) is not None:
+            config = engine.vllm_config.structured_outputs_config
+            planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer)
+            plan = await planner.plan_async(constraint)
+            _check(params, plan, planner)
+            if (plans := served.get()) is not None:
+                plans.append(plan)
+
+
+def patch_params(module: ModuleType) -> None:
+    stock = next(cls for cls in module.SamplingParams.__mro__ if "_validate_structured_outputs" in vars(cls))
+
+    @wraps(stock, "_validate_structured_outputs")
+    def _(original: Any, params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
+        with as_vllm_errors():
+            check_options(params.extra_args or {})
+            if config is None or params.structured_outputs is None:
+                return
+            planner, constraint = constraint_of(params, model_config, config, tokenizer)
+            plan = planner.plan(constraint)
+            _check(params, plan, planner)
+        metrics.REQUESTS.labels(plan.engine, plan.kind, plan.fidelity).inc()
+        # `_backend` is the one field that reaches the core and that a client cannot set. It is always overwritten,
+        # and on a copy, because callers share these objects between requests.
+        params.structured_outputs = copy.copy(params.structured_outputs)
+        params.structured_outputs._backend = pack(plan)
+        if plan.traits.view == "markers":
+            params.skip_special_tokens = False
+
+
+def patch_async_llm(module: ModuleType) -> None:
+    @wraps(module.AsyncLLM, "__init__")
+    def _(original: Any, engine: Any, *arguments: Any, **named: Any) -> None:
+        original(engine, *arguments, **named)
+        model_config, tokenizer = engine.model_config, engine.renderer.tokenizer
+        if tokenizer is not None and model_config.runner_type == "generate":
+            # A tokenizer that no engine supports matters only to a request with a constraint.
+            with suppress(ConstraintError):
+                planner = planner_for(model_config, engine.vllm_config.structured_outputs_config, tokenizer)
+                planner.pool.start()
+                list(preloaded(planner))
+
+    @wraps(module.AsyncLLM, "add_request")
+    async def _(original: Any, engine: Any, request_id: str, prompt: Any, params: Any, *rest: Any, **named: Any) -> Any:
+        await plan_ahead(engine, params)
+        return await original(engine, request_id, prompt, params, *rest, **named)

@@ -1,0 +1,212 @@
+"""vLLM's `StructuredOutputManager` on our masker. Its gate on reasoning is inherited unchanged."""
+
+import logging
+from collections import Counter
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from vllm.v1.structured_output import StructuredOutputManager
+from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
+
+from ..errors import ConstraintError, printable
+from ..matching import Masker, Sequence
+from ..matching.bitmasks import set_bits, stacked
+from ..params import to_constraint
+from ..plan import is_packed, unpack
+from .outputs import CLOSED, FAILED
+from .planners import planner_for, preloaded
+
+logger = logging.getLogger(__name__)
+
+
+class Grammar(Sequence, StructuredOutputGrammar):
+    """A sequence under the names that vLLM calls it by."""
+
+    def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
+        return self.accept(tokens)
+
+    def validate_tokens(self, tokens: list[int]) -> list[int]:
+        return self.valid_prefix(list(tokens))
+
+    def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
+        np.asarray(bitmask)[batch_index] = np.frombuffer(self.mask(), np.int32)
+
+    def is_terminated(self) -> bool:
+        return self.is_finished
+
+    def reset(self) -> None:
+        self.rollback(len(self.tokens))
+
+
+class GuidedManager(StructuredOutputManager):
+    def __init__(self, vllm_config: Any) -> None:
+        super().__init__(vllm_config)
+        self.totals: Counter[str] = Counter()
+        # With the mask table, the masks are turned into row numbers when they are sent.
+        self.pack_masks: Any = stacked
+        self._is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
+        self._stride = vllm_config.num_speculative_tokens + 1
+        self._masks = self._seconds = 0.0
+        self._has_closers = False
+        model_config = vllm_config.model_config
+        if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
+            # A tokenizer that no engine supports matters only to a request with a constraint.
+            with suppress(ConstraintError):
+                self.masker.warm()
+                stops = model_config.try_get_generation_config().get("eos_token_id") or []
+                stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
+                for plan in preloaded(self.masker.planner):
+                    self.masker.guide(plan, stops)
+
+    @cached_property
+    def masker(self) -> Masker:
+        config = self.vllm_config
+        return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
+
+    def grammar_init(self, request: Any) -> None:
+        state, params = request.structured_output_request, request.sampling_params
+        if state is None:
+            return
+        stops = frozenset((params.stop_token_ids or ()) if params.ignore_eos else params.all_stop_token_ids)
+        stamp = params.structured_outputs._backend
+        try:
+            if guide := is_packed(stamp) and self.masker.known_guide(stamp, stops):
+                state.grammar = self._grammar(request, guide)
+            elif self._use_async_grammar_compilation:
+                state.grammar = self.masker.executor.submit(self._compile, request, stops)
+            else:
+                state.grammar = self._compile(request, stops)
+        except Exception as error:
+            state.grammar = failed = Future[Grammar]()
+            failed.set_exception(error)
+
+    def _compile(self, request: Any, stops: frozenset[int]) -> Grammar:
+        params, planner = request.sampling_params, self.masker.planner
+        if is_packed(stamp := params.structured_outputs._backend):
+            plan = unpack(stamp)
+        else:
+            # A front end that is not Python sends its requests unplanned.
+            plan = planner.plan(to_constraint(params.structured_outputs, params.extra_args, planner.settings))
+        return self._grammar(request, self.masker.guide(plan, stops))
+
+    def _grammar(self, request: Any, guide: Any) -> Grammar:
+        fewest = guide.plan.traits.fewest_tokens
+        if fewest is not None:
+            self._has_closers = True
+            if fewest > (budget := self._budget(request)):
+                raise ConstraintError(
+                    "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
+                )
+        return Grammar(self.masker, guide)
+
+    def _budget(self, request: Any) -> int:
+        context = self.vllm_config.model_config.max_model_len
+        return min(request.max_tokens - request.num_output_tokens, context - request.num_tokens)
+
+    def grammar_bitmask(
+        self, requests: dict[str, Any], structured_output_request_ids: list[str], scheduled_spec_decode_tokens: Any
+    ) -> Any:
+        ids = structured_output_request_ids
+        if not ids:
+            return None
+        started = perf_counter()
+        try:
+            # The public property costs more than all the rest of a warm step.
+            grammars = [requests[id].structured_output_request._grammar for id in ids]
+            masks = self.masker.masks(grammars) if self._stride == 1 and not self._is_gated else None
+        except AttributeError:
+            grammars, masks = [requests[id].structured_output_request.grammar for id in ids], None
+        if masks is None:
+            masks = self._masks_by_position([requests[id] for id in ids], scheduled_spec_decode_tokens)
+        elif self._has_closers:
+            for index in [index for index, grammar in enumerate(grammars) if grammar.guide.closer]:
+                masks[index] = self.masker.closing_mask(grammars[index], self._budget(requests[ids[index]]))
+        packed = self.pack_masks(masks)
+        self._masks += len(masks)
+        self._seconds += perf_counter() - started
+        return packed
+
+    def _masks_by_position(self, requests: list[Any], drafts: dict[str, list[int]]) -> list[bytes]:
+        """`_stride` masks for each request: all first positions in one batch, then all second ones, and so on."""
+        masks = [self._unconstrained(())] * (len(requests) * self._stride)
+        active = []
+        for index, request in enumerate(requests):
+            grammar, tokens = request.structured_output_request.grammar, list(drafts.get(request.request_id, ()))
+            tokens = tokens[: next((at for at, token in enumerate(tokens) if token < 0), len(tokens))]
+            bounds = self._get_constraint_bounds(request, tokens)
+            active.append((index, request, grammar, tokens, bounds, len(grammar.tokens)))
+        advanced = list(active)
+        for position in range(self._stride):
+            self.masker.masks([grammar for _, _, grammar, _, bounds, _ in active if position >= bounds[1]])
+            following = []
+            for entry in active:
+                index, request, grammar, tokens, (grammar_start, constraint_start), _ = entry
+                if position < constraint_start:
+                    mask = self._unconstrained(self._masked_reasoning_ends(request))
+                elif grammar.guide.closer:
+                    mask = self.masker.closing_mask(grammar, self._budget(request) - position)
+                else:
+                    mask = grammar.mask()
+                masks[index * self._stride + position] = mask
+                if position < len(tokens) and (position < grammar_start or grammar.advance(tokens[position])):
+                    following.append(entry)
+            active = following
+        for _, _, grammar, _, _, length in advanced:
+            grammar.rollback(len(grammar.tokens) - length)
+        return masks
+
+    @cached_property
+    def _reasoning_masks(self) -> dict[tuple[int, ...], bytes]:
+        return {}
+
+    def _unconstrained(self, but: tuple[int, ...]) -> bytes:
+        """For reasoning, and for draft positions that come after a token which is sure to be rejected."""
+        if but not in self._reasoning_masks:
+            mask = bytearray(b"\xff" * 4 * self.masker.vocabulary.mask_words)
+            set_bits(mask, but, False)
+            self._reasoning_masks[but] = bytes(mask)
+        return self._reasoning_masks[but]
+
+    def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
+        state = request.structured_output_request
+        if state is None:
+            return True
+        grammar = state._grammar
+        if type(grammar) is not Grammar:
+            grammar = state.grammar
+        if self._is_gated and not state.reasoning_ended:
+            accepted = super().accept_tokens(request, new_token_ids)
+        else:
+            accepted = grammar.advance(new_token_ids[0]) if len(new_token_ids) == 1 else grammar.accept(new_token_ids)
+        if not accepted:
+            self._reject(request, grammar, new_token_ids)
+        elif grammar.was_steered and request.is_finished():
+            request.stop_reason = CLOSED
+            self.totals["closed_outputs"] += 1
+        return accepted
+
+    def _reject(self, request: Any, grammar: Grammar, new_token_ids: list[int]) -> None:
+        """The scheduler ends the request, and sends the client whatever is left in this list."""
+        reason = grammar.error or "min_tokens, allowed_token_ids, bad_words or logit_bias left no token that it allows"
+        request.stop_reason = FAILED + printable(reason)
+        logger.warning("Request %r: %s", request.request_id, request.stop_reason)
+        self.totals["failures"] += 1
+        new_token_ids.clear()
+
+    def take_totals(self) -> dict[str, float]:
+        """What has been counted since the last call, and the cache's size."""
+        if "masker" not in vars(self):
+            return {}
+        totals = {**self.totals, **self.masker.take_totals(), "mask_seconds": self._seconds}
+        totals["mask_cache_hits"] = max(0, self._masks - totals["mask_cache_misses"])
+        self.totals, self._masks, self._seconds = Counter(), 0, 0
+        return totals | {"cache_bytes": self.masker.cached_bytes}
+
+    def clear_backend(self) -> None:
+        if "masker" in vars(self):
+            self.masker.executor.shutdown(wait=False, cancel_futures=True)
+        super().clear_backend()

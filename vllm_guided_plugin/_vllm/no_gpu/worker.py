@@ -1,0 +1,128 @@
+"""Runs the model with `transformers`, one request at a time.
+
+With `--load-format dummy` there are no weights and the logits are random: a fast, careless model. Penalties, prompt
+logprobs and draft tokens are not implemented. Under tensor or pipeline parallelism every rank does all the work.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from transformers import AutoModelForCausalLM
+from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
+from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
+
+from ..transport import RowNumbers
+
+Logits = npt.NDArray[np.float32]
+
+
+@dataclass
+class _Request:
+    params: Any
+    unread: list[int]
+    rng: np.random.Generator
+    output: list[int] = field(default_factory=list)
+    cache: Any = None
+
+
+class NoGpuWorker(WorkerBase):
+    takes_row_numbers = True
+
+    def init_device(self) -> None:
+        self.device = torch.device("cpu")
+        self.requests: dict[str, _Request] = {}
+        self.logits: dict[str, Logits] = {}
+
+    def load_model(self, **_: Any) -> None:
+        is_dummy = self.load_config.load_format == "dummy"
+        self.model = (
+            None if is_dummy else AutoModelForCausalLM.from_pretrained(self.model_config.model, dtype="float32")
+        )
+
+    def get_supported_tasks(self) -> tuple[str, ...]:
+        return ("generate",)
+
+    def get_kv_cache_layer_configs(self) -> dict[str, Any]:
+        return {}
+
+    def get_supported_kv_cache_layouts(self) -> list[str]:
+        return ["LBHNC"]
+
+    def initialize_from_config(self, _: Any) -> None:
+        """There is no paged cache to allocate."""
+
+    def execute_dummy_batch(self, *_: Any) -> None:
+        """Data-parallel ranks share nothing here, so an idle one has nothing to keep in step."""
+
+    def compile_or_warm_up_model(self) -> CompilationTimes:
+        return CompilationTimes(0.0, 0.0)
+
+    @torch.inference_mode()
+    def execute_model(self, step: Any) -> ModelRunnerOutput | None:
+        for id in step.finished_req_ids:
+            self.requests.pop(id, None)
+        for new in step.scheduled_new_reqs:
+            tokens, params = list(new.prefill_token_ids), new.sampling_params
+            rng = np.random.default_rng(None if params.seed is None else params.seed % 2**64)
+            self.requests[new.req_id] = _Request(params, tokens, rng, tokens[len(new.prompt_token_ids) :])
+        self.logits = {id: self._forward(self.requests[id]) for id in step.num_scheduled_tokens}
+        return None if self.logits else ModelRunnerOutput([])
+
+    def _forward(self, request: _Request) -> Logits:
+        if self.model is None:
+            return request.rng.random(self.model_config.get_vocab_size(), dtype=np.float32)
+        output = self.model(torch.tensor([request.unread]), past_key_values=request.cache, logits_to_keep=1)
+        request.cache = output.past_key_values
+        return output.logits[0, -1].numpy().copy()
+
+    def sample_tokens(self, grammar: Any) -> ModelRunnerOutput:
+        ids, requests = list(self.logits), [self.requests[id] for id in self.logits]
+        logits = np.stack(list(self.logits.values()))
+        if grammar is not None and isinstance(masks := grammar.grammar_bitmask, RowNumbers):
+            starts = torch.arange(len(ids) + 1, dtype=torch.int32)
+            masks.apply(torch.from_numpy(logits), grammar.structured_output_request_ids, ids, starts)
+        elif grammar is not None:
+            for id, mask in zip(grammar.structured_output_request_ids, masks, strict=True):
+                allowed = np.unpackbits(mask.view(np.uint8), bitorder="little", count=logits.shape[1])
+                logits[ids.index(id)] = np.where(allowed, logits[ids.index(id)], -np.inf)
+        tokens = [self._sample(request, row) for request, row in zip(requests, logits, strict=True)]
+        for request, token in zip(requests, tokens, strict=True):
+            request.unread = [token]
+            request.output.append(token)
+        return ModelRunnerOutput(ids, [[token] for token in tokens], logprobs=_logprobs(requests, logits, tokens))
+
+    def _sample(self, request: _Request, logits: Logits) -> int:
+        params, logits = request.params, logits.copy()
+        for token, bias in (params.logit_bias or {}).items():
+            logits[token] += bias
+        if params.allowed_token_ids:
+            logits[np.setdiff1d(np.arange(len(logits)), params.allowed_token_ids)] = -np.inf
+        if len(request.output) < params.min_tokens:
+            logits[list(params.all_stop_token_ids)] = -np.inf
+        for *prefix, last in params.bad_words_token_ids or ():
+            if request.output[len(request.output) - len(prefix) :] == prefix:
+                logits[last] = -np.inf
+        if self.model is None or not params.temperature:
+            return int(logits.argmax())
+        order = np.argsort(-logits)[: params.top_k if params.top_k > 0 else None]
+        scaled = logits[order] / params.temperature
+        mass = np.cumsum(np.exp(scaled - scaled[0]))
+        kept = scaled[: np.searchsorted(mass, params.top_p * mass[-1]) + 1]
+        return int(order[(kept + request.rng.gumbel(size=len(kept))).argmax()])
+
+
+def _logprobs(requests: list[_Request], logits: Logits, tokens: list[int]) -> LogprobsLists | None:
+    counts = [len(r.params.logprob_token_ids or ()) or r.params.logprobs for r in requests]
+    if all(count is None for count in counts):
+        return None
+    width = max(count or 0 for count in counts)
+    scores = torch.log_softmax(torch.from_numpy(logits), dim=1).numpy()
+    ids = np.zeros((len(requests), width + 1), np.int32)
+    for row, request in enumerate(requests):
+        wanted = request.params.logprob_token_ids or np.argsort(-scores[row])[:width]
+        ids[row, : len(wanted) + 1] = [tokens[row], *wanted]
+    chosen = np.take_along_axis(scores, ids, axis=1)
+    return LogprobsLists(ids, chosen, (scores > chosen[:, :1]).sum(axis=1) + 1)

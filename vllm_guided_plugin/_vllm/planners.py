@@ -1,0 +1,44 @@
+"""One planner for each tokenizer in a process, shared by the front end and, if it lives here too, the engine core."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConstraintError
+from ..files import KIND_OF_SUFFIX, read_file
+from ..lru import Lru
+from ..params import to_constraint
+from ..plan import Plan
+from ..planning import Planner
+from ..settings import flag
+from ..vocabulary import Vocabulary
+from .engine_args import settings_of
+
+planners: Lru[object, Planner] = Lru(4)
+# A forked child must not talk to its parent's helpers.
+os.register_at_fork(after_in_child=lambda: Lru.__init__(planners, 4))
+
+
+def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: Any) -> Planner:
+    settings, size = settings_of(structured_outputs_config), model_config.get_vocab_size()
+    key = model_config.tokenizer, model_config.tokenizer_mode, model_config.tokenizer_revision, size, settings
+    if (planner := planners.get(key)) is None:
+        planners.put(key, planner := Planner(Vocabulary.of(tokenizer, size), settings), 1)
+    return planner
+
+
+def preloaded(planner: Planner) -> Iterator[Plan]:
+    """A file that cannot be served stops start-up, which is when its author is looking."""
+    settings = planner.settings
+    if not settings.preload:
+        return
+    if not Path(settings.preload).is_dir():
+        raise ValueError(f"{flag('preload')}: {settings.preload} is not a folder")
+    for path in sorted(Path(settings.preload).rglob("*")):
+        if path.suffix.lower() in KIND_OF_SUFFIX and path.is_file() and not path.name.startswith("."):
+            try:
+                constraints, options = read_file(path, settings)
+                yield from [planner.plan(to_constraint(params, options, settings)) for params in constraints.values()]
+            except ConstraintError as error:
+                raise ValueError(f"{flag('preload')}: {path}: {error}") from None

@@ -1,0 +1,74 @@
+"""Await the plan before a response starts, the last moment at which a stream can still be a 400.
+
+Can go when vLLM validates sampling parameters before it starts to stream.
+"""
+
+from types import ModuleType
+from typing import Any
+
+from ..errors import ConstraintError
+from .admission import as_vllm_errors, plan_ahead
+from .patching import wraps
+from .requests import fold, made
+
+
+async def _create(original: Any, serving: Any, request: Any, *arguments: Any, **named: Any) -> Any:
+    fold(request)
+    pending: list[Any] = []
+    token = made.set(pending)
+    try:
+        response = await original(serving, request, *arguments, **named)
+    finally:
+        made.reset(token)
+    if hasattr(response, "__anext__") or getattr(request, "background", False):
+        for params in pending:
+            await plan_ahead(serving.engine_client, params)
+    return response
+
+
+def patch_chat(module: ModuleType) -> None:
+    wraps(module.OpenAIServingChat, "create_chat_completion")(_create)
+
+
+def patch_completion(module: ModuleType) -> None:
+    wraps(module.OpenAIServingCompletion, "create_completion")(_create)
+
+
+def patch_responses(module: ModuleType) -> None:
+    wraps(module.OpenAIServingResponses, "create_responses")(_create)
+
+
+def patch_tokens(module: ModuleType) -> None:
+    @wraps(module.ServingTokens, "serve_tokens")
+    async def _(original: Any, serving: Any, request: Any, *arguments: Any, **named: Any) -> Any:
+        response = await original(serving, request, *arguments, **named)
+        if hasattr(response, "__anext__"):
+            await plan_ahead(serving.engine_client, request.sampling_params)
+        return response
+
+
+def patch_messages(module: ModuleType) -> None:
+    """vLLM ignores `output_format`, and a format whose schema is missing or empty."""
+    from vllm.entrypoints.anthropic.protocol import AnthropicJsonOutputFormat, AnthropicOutputConfig
+
+    @wraps(module.AnthropicServingMessages, "create_messages")
+    async def _(original: Any, serving: Any, request: Any, raw_request: Any = None) -> Any:
+        older = (await raw_request.json()).get("output_format") if raw_request is not None else None
+        if older is not None:
+            wanted = AnthropicJsonOutputFormat.model_validate(older)
+            request.output_config = request.output_config or AnthropicOutputConfig()
+            with as_vllm_errors():
+                if request.output_config.format not in (None, wanted):
+                    raise ConstraintError("option", "output_config gives another format", "output_format")
+            request.output_config.format = wanted
+        return await original(serving, request, raw_request)
+
+    @wraps(module.AnthropicServingMessages, "_handle_output_config")
+    def _(original: Any, cls: type, converted: Any, request: Any) -> None:
+        wanted = getattr(getattr(request, "output_config", None), "format", None)
+        if wanted is not None and not wanted.json_schema:
+            with as_vllm_errors():
+                if wanted.json_schema is None:
+                    raise ConstraintError("malformed", "a json_schema format needs a schema", "output_config/format")
+            wanted.json_schema = {"description": "any JSON value"}
+        original(cls, converted, request)

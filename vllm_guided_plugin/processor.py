@@ -1,0 +1,93 @@
+"""A logits processor for `transformers.generate`, on the same planner, matcher and kernel as the vLLM plugin."""
+
+import hashlib
+import pickle
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from .errors import EngineError
+from .kernels import apply_masks
+from .matching import Masker, Sequence
+from .matching.bitmasks import stacked
+from .params import GuidedDecodingParams, to_constraint
+from .planning import Planner
+from .settings import Settings
+from .vocabulary import Vocabulary
+
+__all__ = ["GuidedLogitsProcessor"]
+
+_maskers: "weakref.WeakValueDictionary[tuple[bytes, Settings], Masker]" = weakref.WeakValueDictionary()
+
+
+class GuidedLogitsProcessor:
+    """Constrains every row of one `generate` call. Use a new one, or call `reset`, for the next.
+
+    A row is known by the tokens that it has generated, so beams may be reordered freely, and a copy or a pickle
+    needs nothing but the prompt's length to go on. `stop_token_ids` defaults to the tokenizer's EOS.
+    """
+
+    def __init__(
+        self,
+        params: GuidedDecodingParams,
+        tokenizer: Any,
+        *,
+        stop_token_ids: Iterable[int] | None = None,
+        options: dict[str, Any] | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        self._settings = settings or Settings()
+        self._vocabulary = Vocabulary.of(tokenizer)
+        self._stops = frozenset([self._vocabulary.eos] if stop_token_ids is None else stop_token_ids)
+        self._masker = _masker(self._vocabulary, self._settings)
+        self.plan = self._masker.planner.plan(to_constraint(params, options, self._settings))
+        self.reset()
+
+    def reset(self) -> None:
+        self._prompt: list[list[int]] | None = None
+        self._sequences: dict[tuple[int, ...], Sequence] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_masker": None, "_sequences": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state | {"_masker": _masker(state["_vocabulary"], state["_settings"])}
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        rows = input_ids.tolist()
+        self._prompt = self._prompt or rows
+        start = len(self._prompt[0])
+        if any(row[:start] not in self._prompt for row in rows):
+            raise ValueError("this processor has begun on other prompts; call reset() before the next generation")
+        outputs = [tuple(row[start:]) for row in rows]
+        previous, self._sequences = self._sequences, {}
+        for output in dict.fromkeys(outputs):
+            self._sequences[output] = self._sequence(output, previous)
+        sequences = [self._sequences[output] for output in outputs]
+        masks = self._masker.masks(sequences)
+        for sequence in sequences:
+            if sequence.error and sequence.error != _OFF_TRACK:
+                raise EngineError(sequence.error)
+        # A beam that was filled up with a forbidden token keeps no token at all, so that it can never finish.
+        masks = [bytes(len(mask)) if s.error else mask for s, mask in zip(sequences, masks, strict=True)]
+        scores, numbers = scores.clone(), torch.arange(len(rows) + 1, dtype=torch.int32, device=scores.device)
+        apply_masks(scores, torch.from_numpy(stacked(masks)).to(scores.device), numbers[:-1, None], numbers)
+        return scores
+
+    def _sequence(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Sequence]) -> Sequence:
+        sequence = previous.pop(output[:-1], None) if output else None
+        fresh = output if sequence is None else output[-1:]
+        sequence = sequence or self._masker.open(self.plan, self._stops)
+        if not sequence.accept(list(fresh)) and not sequence.error:
+            sequence.fail(_OFF_TRACK)
+        return sequence
+
+
+_OFF_TRACK = "a token outside the mask was chosen"
+
+
+def _masker(vocabulary: Vocabulary, settings: Settings) -> Masker:
+    key = hashlib.sha256(pickle.dumps([vocabulary.tokens, sorted(vocabulary.special.items())])).digest(), settings
+    return _maskers.get(key) or _maskers.setdefault(key, Masker(Planner(vocabulary, settings)))
