@@ -52,8 +52,8 @@ class Engine(ABC):
         self.row_words = self.end // 32 + 1
 
     @abstractmethod
-    def print(self, root: Node) -> str:
-        """The language in the engine's syntax. Raises `EngineError` if the engine could not bear it."""
+    def print(self, root: Node, order: list[Node]) -> str:
+        """The language, whose `walk` is `order`, in the engine's syntax. Raises `EngineError` if the engine could not bear it."""
 
     @abstractmethod
     def try_compile(self, printed: str) -> None:

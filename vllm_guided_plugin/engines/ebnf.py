@@ -7,7 +7,7 @@ counted string. So a terminal that spans many tokens is printed as right-linear 
 from ..errors import EngineError
 from ..language import charset
 from ..language.automata import Automaton, TooComplexError
-from ..language.nodes import Alt, Both, Chars, Node, Repeat, Rule, Seq, Text, walk
+from ..language.nodes import Alt, Both, Chars, Node, Repeat, Rule, Seq, Text
 from .base import bracketed, quantifier
 
 _MOST_STATES = 6000
@@ -16,9 +16,9 @@ _WIDE = 20
 _NOTHING = '""'
 
 
-def print_ebnf(root: Node) -> str:
+def print_ebnf(root: Node, order: list[Node]) -> str:
     try:
-        return _Printer(root).text()
+        return _Printer(root, order).text()
     except TooComplexError:
         raise EngineError("written out for xgrammar, a count or an intersection takes too many rules") from None
 
@@ -29,14 +29,13 @@ def _spell(point: int) -> str:
 
 
 class _Printer:
-    def __init__(self, root: Node) -> None:
-        self.root = root
+    def __init__(self, root: Node, order: list[Node]) -> None:
+        self.root, self.order = root, order
         self.bodies: list[str] = []
         self.printed: dict[tuple[Node, str], str] = {}
         self.nested: dict[Node, str] = {}
         self.unrolled = 0
         self.wide: set[Node] = set()
-        self.order = list(walk(root))
         for node in self.order:
             if (type(node) is Chars and charset.size(node.members) >= _WIDE) or not self.wide.isdisjoint(node.parts):
                 self.wide.add(node)

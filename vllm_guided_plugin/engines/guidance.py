@@ -1,14 +1,13 @@
 """llguidance: compiles in a millisecond and has intersection, but its lexer never backtracks."""
 
-import json
-import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, cast
 
 from ..errors import EngineError
-from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text, walk
-from .base import Engine, Matcher, Rows, bracketed, quantifier
+from ..language.nodes import Node
+from .base import Engine, Matcher, Rows
+from .lark import print_lark
 
 # Forcing would allow only the tokenizer's own spelling of fixed text, and make a mask depend on the tokens so far.
 _OPTIONS = '\n%llguidance {"no_forcing": true}\n'
@@ -16,64 +15,14 @@ _OPTIONS = '\n%llguidance {"no_forcing": true}\n'
 _PLAIN = r'[^"\\\x00-\x1F\x7F\x{100000}-\x{10FFFF}]'
 _SLICES = [r"[\x20\x0A\x0D\x09]+", f"{_PLAIN}{{1,10}}", f"{_PLAIN}{{1,30}}", f"{_PLAIN}+"]
 _PARALLEL_FROM = 16
-_UNPRINTABLE = re.compile(r"[\x7f]")
 
 
 class Guidance(Engine):
     name = "guidance"
     features = frozenset(["terminals", "intersection", "recursion", "llguidance's dialect"])
 
-    def print(self, root: Node) -> str:
-        lines: list[str] = []
-        inline: dict[Node, str] = {}
-        terminals: dict[Node, str] = {}
-        rules: list[Rule] = []
-
-        def terminal(node: Node) -> str:
-            """In a rule, a name makes an expression one lexeme."""
-            if node not in terminals:
-                terminals[node] = f"T{len(terminals)}"
-                lines.append(f"{terminals[node]}: {inline[node]}")
-            return terminals[node]
-
-        def use(node: Node, in_rule: bool) -> str:
-            if type(node) is Rule:
-                if node not in inline:
-                    inline[node] = f"r{len(rules)}"
-                    rules.append(node)
-            elif node.regular and node.parts and (in_rule or len(inline[node]) > 40 or type(node) is not Seq):
-                return terminal(node)
-            return inline[node]
-
-        for node in walk(root):
-            if type(node) is Rule:
-                continue
-            parts = [use(part, not node.regular) for part in node.parts]
-            if type(node) is Text:
-                printed = _UNPRINTABLE.sub(r"\\u007f", json.dumps(node.data.decode(), ensure_ascii=False))
-            elif type(node) is Chars:
-                printed = f"/{bracketed(node.members)}/"
-            elif type(node) is Seq:
-                printed = " ".join(parts)
-            elif type(node) is Repeat:
-                printed = f"({parts[0]}){quantifier(node.low, node.high)}"
-            elif type(node) is Both:
-                printed = " & ".join(f"{'~' * (index >= node.split)}({part})" for index, part in enumerate(parts))
-            elif type(node) is Alt:
-                printed = f"({' | '.join(parts)})"
-            else:
-                printed = parts[0]
-            if not node.regular and type(node) is not Lexeme and len(printed) > 200:
-                lines.append(f"p{len(lines)}: {printed}")
-                printed = f"p{len(lines) - 1}"
-            inline[node] = printed
-            if type(node) is Chars and len(printed) > 40:
-                inline[node] = terminal(node)
-        start = f"start: {use(root, True)}"
-        for rule in rules:
-            body = use(rule.body, True)
-            lines.append(f"{inline[rule]}: {body}")
-        return "\n".join([start, *lines])
+    def print(self, root: Node, order: list[Node]) -> str:
+        return print_lark(root, order)
 
     def try_compile(self, printed: str) -> None:
         _matcher(self._tokenizer if self.vocabulary.seen_as == "native" else _byte_tokenizer(), printed)
@@ -151,7 +100,7 @@ def _limits() -> Any:
         max_items_in_row=40_000,
         step_max_items=2_000_000,
         initial_lexer_fuel=20_000_000,
-        step_lexer_fuel=4_000_000,
+        step_lexer_fuel=1_500_000,
         max_grammar_size=2_000_000,
         precompute_large_lexemes=False,
         verbose_errors=False,

@@ -23,7 +23,7 @@ class Outlines(Engine):
     features = frozenset(["terminals", "intersection", "overlapping terminals"])
     prepares = True
 
-    def print(self, root: Node) -> str:
+    def print(self, root: Node, order: list[Node]) -> str:
         regular = fused(root)
         assert regular is not None
         most = min(_MOST_TOKEN_VISITS // len(self.vocabulary.tokens), 5000)

@@ -16,8 +16,8 @@ class Xgrammar(Engine):
         ["terminals", "intersection", "recursion", "overlapping terminals", "xgrammar's dialect", "xgrammar's tags"]
     )
 
-    def print(self, root: Node) -> str:
-        return print_ebnf(root)
+    def print(self, root: Node, order: list[Node]) -> str:
+        return print_ebnf(root, order)
 
     def try_compile(self, printed: str) -> None:
         self._compiled(printed)

@@ -3,12 +3,13 @@
 import heapq
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from math import inf
 from typing import TypeVar
 
 from . import charset
 from .charset import CharSet
 from .derivatives import edges, moves
-from .nodes import EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
+from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
 
 State = TypeVar("State", bound=Hashable)
 _SEARCH_STATES = 30_000
@@ -61,11 +62,13 @@ def _search(start: Node) -> bytes | None:
         if node.nullable:
             return path
         for data, rest in moves(node):
-            if rest not in seen:
+            if rest not in seen and rest.memo.get(shortest, b"") is not None:
                 seen.add(rest)
                 heapq.heappush(queue, (len(path) + len(data) + rest.least, -len(seen), path + data, rest))
         if len(seen) > _SEARCH_STATES:
             raise TooComplexError
+    for node in seen:
+        node.memo[shortest] = None
     return None
 
 
@@ -79,7 +82,7 @@ def longest(node: Node, in_bytes: bool = False) -> float:
         elif type(node) is Chars:
             node.memo[key] = len(chr(node.members[-1][1]).encode()) if in_bytes else 1
         elif type(node) is Repeat:
-            node.memo[key] = float("inf") if node.high is None else lengths[0] * node.high
+            node.memo[key] = inf if node.high is None else lengths[0] * node.high
         elif type(node) is Both:
             node.memo[key] = min(lengths[: node.split])
         else:
@@ -89,6 +92,8 @@ def longest(node: Node, in_bytes: bool = False) -> float:
 
 def count(node: Node, cap: int) -> int:
     """How many texts there are, or `cap` if there are more. A huge automaton may be undercounted."""
+    if type(node) is Both and node.parts[0] is ANYTHING and all(longest(part) < inf for part in node.parts[1:]):
+        return cap
     total, level = 0, {node: 1}
     for _ in range(max(cap, 256)):
         total += sum(ways for state, ways in level.items() if state.nullable)

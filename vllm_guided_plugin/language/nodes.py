@@ -304,22 +304,31 @@ def with_leaves(node: Node, replace: Callable[[Node], Node]) -> Node:
 
 
 def walk(root: Node, into_regular: bool = True) -> Iterator[Node]:
-    """Each reachable node once, after its parts. Within a cycle, a rule may come after its users."""
-    seen = {root}
-    stack = [(root, iter(children(root) if into_regular or not root.regular else ()))]
+    """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive."""
+
+    def below(node: Node) -> tuple[Node, ...]:
+        return children(node) if into_regular or not node.regular else ()
+
+    done: set[Node] = set()
+    entered: set[Node] = {root} if type(root) is Rule else set()
+    stack = [(root, iter(below(root)))]
     while stack:
         node, pending = stack[-1]
         for child in pending:
-            if child not in seen:
-                seen.add(child)
-                below = children(child) if into_regular or not child.regular else ()
-                if below:
-                    stack.append((child, iter(below)))
+            # Every cycle passes through a rule, so only rules need to be stopped at.
+            if child not in done and child not in entered:
+                if parts := below(child):
+                    if type(child) is Rule:
+                        entered.add(child)
+                    stack.append((child, iter(parts)))
                     break
+                done.add(child)
                 yield child
         else:
             stack.pop()
-            yield node
+            if node not in done:
+                done.add(node)
+                yield node
 
 
 def children(node: Node) -> tuple[Node, ...]:

@@ -32,8 +32,8 @@ _PLAIN = {Seq: "seq", Alt: "alt", Lexeme: "lexeme", Member: "member"}
 _BUILDERS: dict[str, Any] = {"seq": seq, "alt": alt, "lexeme": lexeme, "member": member}
 
 
-def dumps(order: list[Node]) -> str:
-    """`order` is a complete `walk`, so the root comes last."""
+def dumps(root: Node, order: list[Node]) -> str:
+    """`order` is the complete `walk` of `root`."""
     numbers = {node: number for number, node in enumerate(order)}
     rows: list[Any] = []
     for node in order:
@@ -53,7 +53,7 @@ def dumps(order: list[Node]) -> str:
             rows.append(["scope", below, node.keyed, node.room])
         else:
             rows.append([_PLAIN[type(node)], below])
-    return json.dumps(rows, separators=(",", ":"))
+    return json.dumps([*rows, numbers[root]], separators=(",", ":"))
 
 
 def loads(dumped: str) -> Node:
@@ -87,4 +87,4 @@ def loads(dumped: str) -> Node:
             return scope(parts[0], *details)
         return _BUILDERS[kind](*parts)
 
-    return load(len(rows) - 1)
+    return load(rows[-1])

@@ -68,7 +68,7 @@ class Masker:
         """Build what every plan needs now, so that the first request does not wait for it."""
         Guard.warm(self.vocabulary)
         chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
-        chosen.compile(chosen.print(nodes.ANYTHING))
+        chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
         _ = self.vocabulary.plain
 
     def known_guide(self, packed: str, stops: frozenset[int]) -> Guide | None:

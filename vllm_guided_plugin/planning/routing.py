@@ -43,7 +43,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
     passed_over: dict[str, str] = {}
     for index, name in enumerate(names):
         try:
-            printed = _printed(engine(name, vocabulary, view), root, needs)
+            printed = _printed(engine(name, vocabulary, view), root, order, needs)
         except EngineError as error:
             passed_over[name] = str(error)
             continue
@@ -52,7 +52,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
             passed_over[other] = next(_lacks(ENGINES[other], vocabulary, needs), preference)
         spares = tuple(other for other in names[index + 1 :] if not any(_lacks(ENGINES[other], vocabulary, needs)))
         notes = tuple(reading.narrowed), tuple(reading.dropped)
-        dumped = wire.dumps(order) if order else ""
+        dumped = "" if isinstance(root, Native) else wire.dumps(root, order)
         return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits)
     reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
     pinned = "" if constraint.fallback else ", and no other engine may be used"
@@ -63,7 +63,10 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
 def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -> str | bytes:
     """What `name` compiles for the plan, whether it is the plan's engine or a spare one."""
     chosen = engine(name, vocabulary, plan.traits.view)
-    return chosen.prepare(plan.printed if name == plan.engine else _printed(chosen, wire.loads(plan.language), {}))
+    if name == plan.engine:
+        return chosen.prepare(plan.printed)
+    root = wire.loads(plan.language)
+    return chosen.prepare(_printed(chosen, root, list(walk(root)), {}))
 
 
 @lru_cache(maxsize=32)
@@ -71,10 +74,10 @@ def engine(name: str, vocabulary: Vocabulary, view: View) -> Engine:
     return ENGINES[name](vocabulary.view(view))
 
 
-def _printed(chosen: Engine, root: Node | Native, needs: dict[str, Callable[[], bool]]) -> str:
+def _printed(chosen: Engine, root: Node | Native, order: list[Node], needs: dict[str, Callable[[], bool]]) -> str:
     for reason in _lacks(type(chosen), chosen.vocabulary, needs):
         raise EngineError(reason)
-    printed = root.source if isinstance(root, Native) else chosen.print(root)
+    printed = root.source if isinstance(root, Native) else chosen.print(root, order)
     chosen.try_compile(printed)
     return printed
 
@@ -111,10 +114,10 @@ def _is_recursive(order: list[Node]) -> bool:
 
 
 def _traits(order: list[Node], constraint: Constraint, language: Language, vocabulary: Vocabulary) -> Traits:
-    view = language.view
-    if not order:
+    root, view, _ = language
+    if isinstance(root, Native):
         return Traits(view)
-    root, depths = order[-1], dict[Node, int]()
+    depths: dict[Node, int] = {}
     for node in order:
         if node.regular:
             depths[node] = 1 + max([depths[part] for part in node.parts], default=0)

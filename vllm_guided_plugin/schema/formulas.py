@@ -61,7 +61,7 @@ class KeyNames(Formula):
 
 @dataclass(eq=False)
 class Condition(Formula):
-    """A test that picks a branch. The properties that it mentions neither close nor order an object."""
+    """A test that picks a branch. The properties that it mentions do not close an object."""
 
     part: Formula
 

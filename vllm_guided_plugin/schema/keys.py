@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 
 from ..language.automata import TooComplexError, intersect, texts
-from ..language.nodes import ANYTHING, EMPTY, Node, words
+from ..language.derivatives import matches
+from ..language.nodes import ANYTHING, EMPTY, Both, Node, both, words
 from .formulas import FALSE, Conjunction, joined, opposite
 from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
@@ -74,18 +75,28 @@ def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Reg
     for keys, value in [*rules, *((keys, None) for keys in dict.fromkeys(key_sets))]:
         split = []
         for region in regions:
+            if (inside := intersect([region.keys, keys.pattern])) is EMPTY:
+                split.append(region)
+                continue
             if value != (FALSE,):
-                inside = intersect([region.keys, keys.pattern])
                 within = region.within | {keys} if value is None else region.within
                 explicit = region.explicit or (keys.explicit and value is not None)
                 split.append(Region(inside, joined(region.value, value or ()), within, explicit))
-            split.append(replace(region, keys=intersect([region.keys], [keys.pattern])))
-        regions = [region for region in split if region.keys is not EMPTY]
-        if len(regions) > _MOST_REGIONS:
+            if (outside := intersect([region.keys], [keys.pattern])) is not EMPTY:
+                split.append(replace(region, keys=outside))
+        if len(regions := split) > _MOST_REGIONS:
             raise TooComplexError
-    named = words(names) if regions else EMPTY
-    regions = [replace(region, keys=intersect([region.keys], [named])) for region in regions]
+    regions = [replace(region, keys=_unnamed(region.keys, names)) for region in regions]
     return [region for region in regions if region.keys is not EMPTY]
+
+
+def _unnamed(keys: Node, names: list[str]) -> Node:
+    """Without the names, and with no exclusion that excludes nothing: each one costs the engine in every mask."""
+    if keys is ANYTHING:
+        return both([keys], [words(names)])
+    wanted, unwanted = (keys.parts[: keys.split], keys.parts[keys.split :]) if type(keys) is Both else ((keys,), ())
+    needed = [part for part in unwanted if intersect([*wanted, part]) is not EMPTY]
+    return intersect(wanted, [*needed, words(name for name in names if matches(keys, name))])
 
 
 def _open_clauses(

@@ -4,8 +4,8 @@ from typing import Any
 
 from ..errors import ConstraintError
 from ..language import charset
-from ..language.automata import TooComplexError, intersect
-from ..language.nodes import EMPTY, Node, Rule, alt, chars, lexeme, repeat, rule, text, words
+from ..language.automata import TooComplexError
+from ..language.nodes import EMPTY, Chars, Node, Rule, alt, chars, lexeme, rule, text, with_leaves, words
 from ..language.reading import Reading
 from ..language.rules import pruned
 from .arrays import ArrayGrammar
@@ -17,8 +17,7 @@ from .reader import read_formula
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 from .spelling import Style
 
-# Python's \s and ECMA-262's disagree on these, and an output should pass both validators.
-_UNDISPUTED = repeat(chars(charset.negate(charset.of("\x1c\x1d\x1e\x1f\x85\ufeff"))))
+_DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
 
 
 def read_schema(document: Any, style: Style, reading: Reading) -> Node:
@@ -101,7 +100,7 @@ class Compiler:
         return lexeme(text("null"))
 
     def decoded(self, shape: Strings) -> Node:
-        return intersect([shape.language, _UNDISPUTED]) if shape.mentions_space else shape.language
+        return with_leaves(shape.language, _undisputed) if shape.mentions_space else shape.language
 
     def why_nothing(self, conjunction: Conjunction) -> ConstraintError:
         """Follow required keys and items down to the innermost schema that no value meets."""
@@ -129,6 +128,11 @@ class Compiler:
             elif isinstance(shape, Arrays):
                 demands += [("", shape.item(index)) for index in range(min(shape.least, len(shape.prefix) + 1))]
         return demands
+
+
+def _undisputed(leaf: Node) -> Node:
+    """Python's \\s and ECMA-262's disagree on a few characters, and an output should pass both validators."""
+    return chars(charset.subtract(leaf.members, _DISPUTED_SPACES)) if type(leaf) is Chars else leaf
 
 
 def _place(conjunction: Conjunction) -> str:

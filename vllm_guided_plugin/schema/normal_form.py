@@ -164,7 +164,7 @@ class NormalForm:
             return inner if inner == everything else Union(inner.shapes, (*inner.losses, formula.inner_loss))
         if isinstance(formula, Condition):
             shapes, losses = self._nested((formula.part,), kind)
-            return Union(tuple(s.undeclared() if isinstance(s, Objects) else s for s in shapes), losses)
+            return Union(tuple(s.unclosed() if isinstance(s, Objects) else s for s in shapes), losses)
         if isinstance(formula, KeyNames):
             return self._key_names(formula.part, True) if kind == "object" else everything
         if isinstance(formula, Unenforceable):

@@ -50,6 +50,8 @@ _GROUPS = {
     "prefixItems": "items",
     "additionalItems": "items",
 }
+# Read last, so that the keys which they add come after those that the object always has.
+_CONDITIONAL = {"if", "dependencies", "dependentSchemas"}
 
 
 def pointer(place: str, *steps: object) -> str:
@@ -141,7 +143,7 @@ class _Reader:
             is_valid, expected = FORMS[ENFORCED[name].form]
             if not is_valid(schema[name]):
                 raise ConstraintError("malformed", f"{name} must be {expected}", pointer(site.place, name))
-        for name in dict.fromkeys(_GROUPS.get(name, name) for name in names):
+        for name in sorted(dict.fromkeys(_GROUPS.get(name, name) for name in names), key=_CONDITIONAL.__contains__):
             try:
                 parts = list(self._keyword(site, name))
             except TooComplexError:

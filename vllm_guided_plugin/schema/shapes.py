@@ -302,7 +302,7 @@ class Objects(Shape):
 
     def as_clause(self) -> Clause | None:
         """The options, if the shape says no more than that one of them holds."""
-        if self.rules or self.least or self.most is not None or self.closes or self.opens:
+        if self.rules or self.least or self.most is not None or self.closes or self.opens or self.declared:
             return None
         if not self.properties and not self.required and len(self.clauses) == 1:
             return self.clauses[0]
@@ -310,8 +310,8 @@ class Objects(Shape):
             return (Option(self.required[0], ()),)
         return None
 
-    def undeclared(self) -> "Objects":
-        return replace(self, declared=(), invited=_distinct(self.invited, self.declared), closes=False, opens=False)
+    def unclosed(self) -> "Objects":
+        return replace(self, closes=False, opens=False)
 
 
 def _distinct(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -1,0 +1,59 @@
+"""An expression as llguidance's Lark."""
+
+import json
+
+from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text
+from .base import bracketed, quantifier
+
+_LONGEST_INLINE = 200
+_RULES_AT_ONCE = 40
+
+
+def print_lark(root: Node, order: list[Node]) -> str:
+    lines: list[str] = []
+    rules = [node for node in order if type(node) is Rule]
+    printed: dict[Node, str] = {rule: f"r{number}" for number, rule in enumerate(rules)}
+    named: set[Node] = set()
+
+    def terminal(node: Node) -> str:
+        """A name is parsed once however often it is used, and in a rule it makes an expression one lexeme."""
+        if node not in named:
+            named.add(node)
+            lines.append(f"T{len(lines)}: {printed[node]}")
+            printed[node] = f"T{len(lines) - 1}"
+        return printed[node]
+
+    def use(node: Node) -> str:
+        return terminal(node) if node.regular and type(node) is not Text else printed[node]
+
+    for node in order:
+        if type(node) is Text:
+            printed[node] = json.dumps(node.data.decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
+        elif type(node) is Chars:
+            printed[node] = f"/{bracketed(node.members)}/"
+        elif type(node) is Lexeme:
+            printed[node] = use(node.parts[0])
+        elif type(node) is not Rule:
+            parts = [use(part) for part in node.parts]
+            if type(node) is Seq:
+                text = " ".join(parts)
+            elif type(node) is Alt:
+                text = " | ".join(parts) if node.regular else f"({'|'.join(parts)})"
+            elif type(node) is Repeat:
+                text = (parts[0] if node.regular else f"({parts[0]})") + quantifier(node.low, node.high)
+            elif type(node) is Both:
+                text = " & ".join("~" * (index >= node.split) + part for index, part in enumerate(parts))
+            else:
+                text = parts[0]
+            if not node.regular and len(text) > _LONGEST_INLINE:
+                lines.append(f"p{len(lines)}: {text}")
+                text = f"p{len(lines) - 1}"
+            printed[node] = text
+    bodies = [f"r{number}: {use(rule.body)}" for number, rule in enumerate(rules)]
+    start = use(root)
+    if len(rules) > 3 * _RULES_AT_ONCE:
+        # llguidance compiles a rule by recursion when it first meets it, and a long chain overflows its stack.
+        # An alternative that nothing matches has it meet the innermost ones first.
+        innermost = " ".join(f"r{number}" for number in range(0, len(rules), _RULES_AT_ONCE))
+        start = f'NEVER {innermost} | {start}\nNEVER: "a" & "b"'
+    return "\n".join([f"start: {start}", *lines, *bodies])
