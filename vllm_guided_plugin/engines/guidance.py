@@ -29,7 +29,7 @@ class Guidance(Engine):
 
     def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
         first = _matcher(self._tokenizer, str(prepared))
-        return lambda: _Matcher(first.deep_copy()), 400_000 + 150 * len(prepared)
+        return lambda: _Matcher(first.deep_copy()), 500_000 + 70 * len(prepared)
 
     def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
         inner = [cast(_Matcher, matcher).inner for matcher in matchers]

@@ -1,90 +1,83 @@
-"""Expressions as JSON text, read back one rule at a time so that a large plan is quick to start."""
+"""Expressions as one line of text, read back a rule at a time so that a large plan is quick to start.
+
+Each node is a record: a letter for its kind and then numbers, which for most kinds are those of its parts' records.
+"""
 
 import json
 from functools import partial
-from typing import Any
 
-from .nodes import (
-    Alt,
-    Both,
-    Chars,
-    Lexeme,
-    Member,
-    Node,
-    Repeat,
-    Rule,
-    Scope,
-    Seq,
-    Text,
-    alt,
-    both,
-    chars,
-    children,
-    lexeme,
-    member,
-    repeat,
-    scope,
-    seq,
-    text,
-)
+from . import nodes
+from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text
 
-_PLAIN = {Seq: "seq", Alt: "alt", Lexeme: "lexeme", Member: "member"}
-_BUILDERS: dict[str, Any] = {"seq": seq, "alt": alt, "lexeme": lexeme, "member": member}
+_SEPARATOR = "\x1e"
+_LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
 
 
 def dumps(root: Node, order: list[Node]) -> str:
     """`order` is the complete `walk` of `root`."""
-    numbers = {node: number for number, node in enumerate(order)}
-    rows: list[Any] = []
+    numbers = {node: str(number) for number, node in enumerate(order)}
+    records = []
     for node in order:
+        below = " ".join([numbers[part] for part in node.parts])
         if type(node) is Text:
-            rows.append(node.data.decode())
-            continue
-        below = [numbers[child] for child in children(node)]
-        if type(node) is Rule:
-            rows.append(["rule", below, node.least, node.is_json])
+            records.append(json.dumps(node.data.decode()))
+        elif type(node) is Rule:
+            records.append(f"r{numbers[node.body]} {node.least} {node.is_json:d};")
         elif type(node) is Repeat:
-            rows.append(["repeat", below, node.low, node.high])
+            records.append(f"*{node.low} {-1 if node.high is None else node.high};{below}")
         elif type(node) is Chars:
-            rows.append(["chars", below, node.members])
+            records.append(f"c{' '.join([f'{low} {high}' for low, high in node.members])};")
         elif type(node) is Both:
-            rows.append(["both", below, node.split])
+            records.append(f"&{node.split};{below}")
         elif type(node) is Scope:
-            rows.append(["scope", below, node.keyed, node.room])
+            records.append(f"o{node.keyed:d} {node.room};{below}")
         else:
-            rows.append([_PLAIN[type(node)], below])
-    return json.dumps([*rows, numbers[root]], separators=(",", ":"))
+            records.append(f"{_LETTERS[type(node)]};{below}")
+    return _SEPARATOR.join([*records, numbers[root]])
 
 
 def loads(dumped: str) -> Node:
-    rows = json.loads(dumped)
-    loaded: dict[int, Node] = {}
+    records = dumped.split(_SEPARATOR)
+    return _load(records, {}, int(records[-1]))
 
-    def load(number: int) -> Node:
-        pending = [number]
-        while pending:
-            row = rows[pending[-1]]
-            missing = [] if isinstance(row, str) or row[0] == "rule" else [n for n in row[1] if n not in loaded]
-            if missing:
-                pending += missing
-            elif (current := pending.pop()) not in loaded:
-                loaded.setdefault(current, text(row) if isinstance(row, str) else build(*row))
-        return loaded[number]
 
-    def build(kind: str, below: list[int], *details: Any) -> Node:
-        if kind == "rule":
-            lazy = Rule(partial(load, below[0]), details[1])
-            lazy.least = details[0]
-            return lazy
-        parts = [loaded[number] for number in below]
-        if kind == "repeat":
-            return repeat(parts[0], *details)
-        if kind == "chars":
-            return chars(tuple(map(tuple, details[0])))
-        if kind == "both":
-            return both(parts[: details[0]], parts[details[0] :])
-        if kind == "scope":
-            return scope(parts[0], *details)
-        return _BUILDERS[kind](*parts)
+def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
+    pending = [wanted]
+    while pending:
+        record = records[number := pending[-1]]
+        details, _, below = ("", "", "") if record[0] == '"' else record[1:].partition(";")
+        parts = list(map(int, below.split()))
+        if missing := [part for part in parts if part not in loaded]:
+            pending += missing
+            continue
+        if pending.pop() in loaded:
+            continue
+        values = list(map(int, details.split()))
+        if record[0] == "r":
+            node: Node = Rule(partial(_load, records, loaded, values[0]), bool(values[2]))
+            node.least = values[1]
+        else:
+            node = _build(record, values, [loaded[part] for part in parts])
+        loaded.setdefault(number, node)
+    return loaded[wanted]
 
-    return load(rows[-1])
+
+def _build(record: str, values: list[int], parts: list[Node]) -> Node:
+    match record[0]:
+        case "s":
+            return nodes.seq(*parts)
+        case '"':
+            return nodes.text(json.loads(record))
+        case "a":
+            return nodes.alt(*parts)
+        case "l":
+            return nodes.lexeme(parts[0])
+        case "c":
+            return nodes.chars(tuple(zip(values[::2], values[1::2], strict=True)))
+        case "*":
+            return nodes.repeat(parts[0], values[0], None if values[1] < 0 else values[1])
+        case "&":
+            return nodes.both(parts[: values[0]], parts[values[0] :])
+        case "o":
+            return nodes.scope(parts[0], bool(values[0]), values[1])
+    return nodes.member(parts[0])

@@ -39,8 +39,7 @@ class Lease:
 class Compiled:
     def __init__(self, engine: Engine, prepared: str | bytes) -> None:
         self.engine = engine
-        self.new_matcher, weight = engine.compile(prepared)
-        self.weight = weight * (1 + _MOST_SPARE)
+        self.new_matcher, self.weight = engine.compile(prepared)
         self.spare: list[Lease] = []
 
     def lease(self) -> Lease:

@@ -14,7 +14,7 @@ from ..errors import ConstraintError, EngineError
 from ..language import nodes
 from .routing import make_plan
 
-_MOST_NODES = 150_000
+_MOST_NODES = 60_000
 _WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
 
 
@@ -46,9 +46,10 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
             reply = settings.exceeded("helper_memory_mb", "planning needs too much memory")
         channel.send_bytes(pickle.dumps(reply))
         del reply
+        # Collected between jobs, when nobody is waiting.
+        gc.collect(0)
         if nodes.interned_count() > _MOST_NODES:
             nodes.forget()
-        if gc.get_count()[0] > 500_000:
             gc.collect()
 
 
