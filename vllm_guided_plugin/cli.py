@@ -136,7 +136,7 @@ def _explain(given: argparse.Namespace, settings: Settings) -> int:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     def located(note: dict[str, str]) -> str:
-        return printable(f"at {note['place']}: {note['reason']}" if note["place"] else note["reason"])
+        return str(ConstraintError("unsupported", note["reason"], note["place"]))
 
     if "refused" in report:
         yield f"{report['source']}: refused ({report['refused']['cause']})"

@@ -9,7 +9,9 @@ class ConstraintError(ValueError):
     """The constraint is refused. `place` is a JSON pointer, a line and column, or an option's name."""
 
     def __init__(self, cause: Cause, reason: str, place: str = "") -> None:
-        self.cause, self.reason, self.place = cause, printable(reason), printable(place)
+        # Only the indented lines of `with_caret` survive as line breaks.
+        lines = reason.split("\n    ")
+        self.cause, self.reason, self.place = cause, "\n    ".join(map(printable, lines)), printable(place)
         super().__init__(f"at {self.place}: {self.reason}" if place else self.reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -32,12 +34,8 @@ class EngineError(RuntimeError):
 
 
 def printable(text: str) -> str:
-    """Messages quote users' text, which must not forge a log line or fail to encode.
-
-    Only our own indented continuation lines survive as line breaks.
-    """
-    lines = text[:4000].split("\n    ")
-    return "\n    ".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
+    """Messages quote users' text, which must not forge a log line or fail to encode."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])
 
 
 def line_and_column(text: str, offset: int) -> str:

@@ -48,7 +48,7 @@ class Cursor:
         self.root, self.horizon = root, horizon
         self.tally = tally or Tally()
         self._frames: dict[object, Frame] = {}
-        self._seen: dict[tuple[Seen, bytes], Seen | None] = {}
+        self._seen: dict[tuple[Seen, bytes, bool], Seen | None] = {}
 
     def forget(self) -> None:
         for frame in self._frames.values():
@@ -181,10 +181,10 @@ class Cursor:
                 memory = Memory(scope, seen, b"", outer, True)
             else:
                 assert text is not None
-                if (seen, text) not in self._seen:
-                    self._seen[seen, text] = seen.plus(text, scope.keyed)
+                if (key := (seen, text, scope.keyed)) not in self._seen:
+                    self._seen[key] = seen.plus(text, scope.keyed)
                     self.tally.bytes += 600 + 4 * len(text) + 64 * len(seen.atoms)
-                grown = self._seen[seen, text]
+                grown = self._seen[key]
                 memory = Memory(scope, grown, None, outer, outer is not None and outer.writing) if grown else REPEATED
         return memory
 

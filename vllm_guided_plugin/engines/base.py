@@ -53,7 +53,7 @@ class Engine(ABC):
 
     @abstractmethod
     def print(self, root: Node, order: list[Node]) -> str:
-        """The language, whose `walk` is `order`, in the engine's syntax. Raises `EngineError` if the engine could not bear it."""
+        """The language, whose `walk` is `order`, in the engine's syntax. Raises `EngineError` if it is too large."""
 
     @abstractmethod
     def try_compile(self, printed: str) -> None:

@@ -7,8 +7,8 @@ from typing import Any, cast
 
 from ..errors import EngineError
 from ..language import charset
-from ..language.automata import Automaton, TooComplexError
-from ..language.nodes import Alt, Both, Chars, Node, Repeat, Text
+from ..language.automata import Automaton, TooComplexError, non_empty
+from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Text
 from ..language.rules import fused
 from .base import Engine, Matcher, Rows, bracketed, escaped, quantifier
 
@@ -16,6 +16,7 @@ from .base import Engine, Matcher, Rows, bracketed, escaped, quantifier
 _MOST_TOKEN_VISITS = 200_000_000
 _WIDE_STATE_COST = 12
 _MOST_CHARACTERS = 1_000_000
+_OR_EMPTY = "|"
 
 
 class Outlines(Engine):
@@ -31,8 +32,10 @@ class Outlines(Engine):
             automaton = Automaton.of(regular, most)
             if sum(map(_cost, automaton.edges.values())) > most:
                 raise TooComplexError
-            # Without the anchor, a match of an earlier alternative would hide every longer one.
-            return f"(?:{_regex(regular, {})})$"
+            # Without the anchor, a match of an earlier alternative would hide every longer one. With it, outlines
+            # cannot match the empty text, so `fill` does.
+            rest = non_empty(regular)
+            return (_OR_EMPTY if regular.nullable else "") + ("" if rest is EMPTY else f"(?:{_regex(rest, {})})$")
         except TooComplexError:
             raise EngineError("its table of tokens would take too long to build") from None
 
@@ -43,17 +46,20 @@ class Outlines(Engine):
 
     def prepare(self, printed: str) -> bytes:
         """Building holds the GIL for seconds, so it happens in a helper process."""
-        return pickle.dumps(_index(printed, self._vocabulary))
+        return pickle.dumps((_index(printed, self._vocabulary), printed.startswith(_OR_EMPTY)))
 
     def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
         from outlines_core import Guide
 
-        index = pickle.loads(cast(bytes, prepared))
-        return lambda: _Matcher(Guide(index)), 100_000 + 3 * len(prepared)
+        index, may_be_empty = pickle.loads(cast(bytes, prepared))
+        return lambda: _Matcher(Guide(index), may_be_empty), 100_000 + 3 * len(prepared)
 
     def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
         for matcher, row in zip(matchers, rows, strict=False):
-            cast(_Matcher, matcher).guide.write_mask_into(row.ctypes.data, row.size, 4)
+            matcher = cast(_Matcher, matcher)
+            matcher.guide.write_mask_into(row.ctypes.data, row.size, 4)
+            if matcher.may_be_empty and not matcher.consumed:
+                row.view("u1")[self.end >> 3] |= 1 << (self.end & 7)
         return [None] * len(matchers)
 
     @cached_property
@@ -64,10 +70,11 @@ class Outlines(Engine):
 
 
 class _Matcher(Matcher):
-    def __init__(self, guide: Any) -> None:
-        self.guide = guide
+    def __init__(self, guide: Any, may_be_empty: bool) -> None:
+        self.guide, self.may_be_empty, self.consumed = guide, may_be_empty, 0
 
     def consume(self, tokens: list[int]) -> None:
+        self.consumed += len(tokens)
         try:
             for token in tokens:
                 self.guide.advance(token, False)
@@ -75,6 +82,7 @@ class _Matcher(Matcher):
             raise EngineError(str(error)) from None
 
     def rollback(self, count: int) -> None:
+        self.consumed -= count
         try:
             self.guide.rollback_state(count)
         except ValueError as error:
@@ -85,7 +93,7 @@ def _index(printed: str, vocabulary: Any) -> Any:
     from outlines_core import Index
 
     try:
-        return Index(printed, vocabulary)
+        return Index(printed.removeprefix(_OR_EMPTY), vocabulary)
     except ValueError as error:
         raise EngineError(str(error)[:200]) from None
 

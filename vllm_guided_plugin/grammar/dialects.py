@@ -28,5 +28,7 @@ def read_grammar(source: str, reading: Reading) -> Node | Native:
             return Native("llguidance's dialect", source)
         raise error.refusal from None
     if root is EMPTY:
+        for note in reading.narrowed:
+            raise ConstraintError("unsupported", f"{note.reason}, and then no text is left", note.place)
         raise ConstraintError("unsatisfiable", "no text matches the grammar: its start rule can never finish", "line 1")
     return fused(root) or root

@@ -64,6 +64,7 @@ class Guide:
         self._start = self.cursor.start() if self.cursor else None
         self._tokens, self._plain = vocabulary.tokens, vocabulary.plain
         self._marker_stops = [t for t in self.stops if traits.view == "markers" and t in vocabulary.special.values()]
+        self._padding = bytes(3 - (len(self._tokens) >> 3 & 3))
         ending = bytearray(4 * vocabulary.mask_words)
         set_bits(ending, self.stops or [vocabulary.eos], True)
         self.finished = Position(None, mask=store.interned(bytes(ending)))
@@ -104,7 +105,8 @@ class Guide:
         """An engine's row with the request's stop tokens in place of its `end` token."""
         end = len(self._tokens)
         complete = bool(row[end >> 3] >> (end & 7) & 1)
-        row[end >> 3] &= ~(1 << (end & 7))
+        row[end >> 3] &= (1 << (end & 7)) - 1
+        row[(end >> 3) + 1 :] = self._padding
         self._set_stops(row, position, complete)
         mask = bytes(row[: 4 * self.vocabulary.mask_words])
         if position.key is None:

@@ -59,7 +59,7 @@ def _always_matched(node: Syntax, number: int, offset: int) -> Syntax:
 
 def _with_value(node: Syntax, number: int, value: str) -> Syntax:
     if isinstance(node, Group | Backreference) and node.number == number:
-        return literal(value)
+        return literal(value, node.fold if isinstance(node, Backreference) else None)
     return node.over(*(_with_value(part, number, value) for part in node.parts)) if node.parts else node
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import partial
 
 from ..errors import Cause, ConstraintError, line_and_column, with_caret
 from ..language import charset
@@ -166,7 +167,8 @@ class Parser:
     def _backreference(self, number: int, start: int) -> Syntax:
         if number not in self.closed:
             raise self._error("no such group has been closed here", start)
-        return Backreference(number=number, offset=start)
+        fold = partial(classes.ignoring_case, ascii_only="a" in self.flags or self.ecma) if "i" in self.flags else None
+        return Backreference(number=number, offset=start, fold=fold)
 
     def _escape(self, start: int) -> Syntax:
         if self._take("A"):

@@ -1,6 +1,6 @@
 """A parsed regex. Unlike a `language` expression it keeps assertions, groups and the order of preference."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..language.charset import CharSet
@@ -62,12 +62,16 @@ class End(Syntax):
 
 @dataclass(frozen=True, eq=False)
 class Backreference(Syntax):
+    """`fold` adds the other cases of a character, where they are ignored."""
+
     number: int = 0
     offset: int = 0
+    fold: Callable[[CharSet], CharSet] | None = None
 
 
-def literal(string: str) -> Syntax:
-    return Concat(tuple(Class(members=((ord(c), ord(c)),)) for c in string))
+def literal(string: str, fold: Callable[[CharSet], CharSet] | None = None) -> Syntax:
+    characters = [((ord(c), ord(c)),) for c in string]
+    return Concat(tuple(Class(members=fold(members) if fold else members) for members in characters))
 
 
 class UnsupportedError(Exception):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import ConstraintError
+from ..language.derivatives import after
 from ..language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ..language.reading import Reading
 from ..lru import Lru
@@ -43,8 +44,12 @@ def _compile(node: dict[str, Any], end: Node, style: Style, markers: Markers, re
     style = replace(style, unwanted=containing(unwanted), leaf=ordinary if markers.enabled else None)
     compiler = Compiler(node["json_schema"], style, reading)
     if element:
-        suffix = str(node["json_schema"].get(SUFFIX_KEY, "")) if isinstance(node["json_schema"], dict) else ""
-        value = Parameters(suffixed(element, suffix), compiler, markers).grammar(end)
+        if element.trim == "newline" and after(end, b"</function>") is not EMPTY:
+            # MiMo uses Qwen's elements without their line breaks, and its parser trims none.
+            element = element._replace(trim="")
+        if isinstance(node["json_schema"], dict) and SUFFIX_KEY in node["json_schema"]:
+            element = suffixed(element, str(node["json_schema"][SUFFIX_KEY]))
+        value = Parameters(element, compiler, markers).grammar(end)
     else:
         value = compiler.value(compiler.root)
     if (value := compiler.finished(value)) is EMPTY:

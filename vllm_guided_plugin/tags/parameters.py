@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..language.automata import intersect
-from ..language.nodes import ANYTHING, EMPTY, EPSILON, Node, Rule, alt, lexeme, seq, text
+from ..language.nodes import ANYTHING, EMPTY, EPSILON, Node, Rule, alt, lexeme, optional, seq, text
 from ..language.reading import Reading
 from ..language.rules import fused
 from ..regex import read_regex
@@ -70,8 +70,8 @@ def regex(source: str) -> Node:
 
 
 def suffixed(element: Element, suffix: str) -> Element:
-    """For models whose tags carry a suffix, as in `<arg_key:v2>`."""
-    opening, middle, closing = (part.replace(">", f"{suffix}>") for part in element[:3])
+    """Hunyuan's elements are GLM's with a suffix, as in `<arg_key:v2>`, and no whitespace after the key."""
+    opening, middle, closing = (part.replace("{gap}", "").replace(">", f"{suffix}>") for part in element[:3])
     return element._replace(opening=opening, middle=middle, closing=closing)
 
 
@@ -109,7 +109,9 @@ class Parameters:
                 inside = Rule(node, is_json=True)
                 containers.append(seq(lexeme(seq(start, self.gap)), inside, lexeme(seq(self.gap, closing))))
             else:
-                scalars.append(seq(start, self.gap, fused(node) or EMPTY, self.gap, closing))
+                # Parsers take a null with other whitespace around it for a string.
+                gap = self.gap if kind != "null" else optional(text("\n" * (self.element.trim == "newline")))
+                scalars.append(seq(start, gap, fused(node) or EMPTY, gap, closing))
         return seq(opening, alt(lexeme(alt(*scalars)), *containers))
 
     def _middle(self, kind: str) -> Node:

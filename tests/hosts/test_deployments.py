@@ -1,0 +1,62 @@
+"""Real servers under vLLM's ways of scaling out, and with the mask table on."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from servers import CHAT, TEXT, body, choices, metric, serve, texts
+from support import assert_conforms, record
+
+SCHEMAS = [
+    record(
+        **{f"k{n}": {"type": "string", "maxLength": 9}},
+        tags={"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": True},
+    )
+    for n in range(12)
+]
+
+
+def outputs(http):
+    """Under fixed seeds, with unconstrained requests in the same batches."""
+
+    def one(number):
+        constraint = {"guided_json": SCHEMAS[number]} if number < len(SCHEMAS) else {"max_tokens": 30}
+        return texts(http, TEXT, seed=number, **constraint)[0]
+
+    with ThreadPoolExecutor(16) as pool:
+        found = list(pool.map(one, range(16)))
+    for schema, text in zip(SCHEMAS, found, strict=False):
+        assert_conforms(schema, [text])
+    return found
+
+
+@pytest.fixture(scope="module")
+def dense():
+    flags = "--load-format dummy --api-server-count 2 --data-parallel-size 2"
+    with serve(*flags.split()) as http:
+        return outputs(http), metric(http, "guided_requests_total"), metric(http, "guided_mask_cache_misses_total")
+
+
+def test_two_front_ends_and_two_cores(dense):
+    _, requests, misses = dense
+    assert requests == len(SCHEMAS) and misses > 0
+
+
+def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(dense):
+    flags = "--load-format dummy --tensor-parallel-size 3 --async-scheduling --max-num-seqs 16"
+    flags += " --guided-decoding-mask-table --guided-decoding-cache-mb 1"
+    with serve(*flags.split()) as http:
+        assert outputs(http) == dense[0]
+        assert metric(http, "guided_mask_cache_flushes_total") > 0
+
+
+def test_the_operator_s_settings_a_reasoning_parser_and_shutting_down():
+    flags = "--load-format dummy --reasoning-parser granite --guided-decoding-backend xgrammar"
+    flags += " --guided-decoding-disable-any-whitespace"
+    with serve(*flags.split()) as http:
+        reply = http.post(TEXT, json=body(TEXT, guided_json=record(a={"const": 1})))
+        assert reply.headers["x-guided-engine"] == "xgrammar"
+        assert choices(http, CHAT, guided_choice=["x"], max_tokens=5)
+        helpers = [p for p in psutil.Process(http.process.pid).children() if "planning.helper" in " ".join(p.cmdline())]
+        http.process.terminate()
+        assert helpers and not psutil.wait_procs(helpers, 60)[1]

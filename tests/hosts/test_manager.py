@@ -1,0 +1,190 @@
+"""vLLM's own calls into the engine core, with draft tokens and reasoning, which the no-GPU device cannot make."""
+
+import argparse
+import itertools
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from support import ARITHMETIC, MODEL, STRING, record
+
+from vllm_guided_plugin import Settings
+from vllm_guided_plugin.settings import flag
+
+IDS = itertools.count()
+
+
+@cache
+def configured():
+    from vllm.config import DeviceConfig, ModelConfig, SchedulerConfig, VllmConfig
+    from vllm.plugins import load_general_plugins
+
+    load_general_plugins()
+    scheduler = SchedulerConfig.default_factory(max_model_len=2048)
+    model = ModelConfig(model=MODEL, max_model_len=2048, enforce_eager=True)
+    return VllmConfig(model_config=model, device_config=DeviceConfig("cpu"), scheduler_config=scheduler)
+
+
+@cache
+def manager_with(drafts=0, reasoning=False):
+    config = configured()
+    from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
+    from vllm.v1.engine import core
+
+    class Reasoner(BaseThinkingReasoningParser):
+        start_token, end_token = "<gh_stars>", "<issue_start>"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(type(config), "num_speculative_tokens", drafts)
+        if reasoning:
+            patch.setattr(config.structured_outputs_config, "reasoning_parser", "test")
+            patch.setattr("vllm.reasoning.ReasoningParserManager.get_reasoning_parser", lambda _: Reasoner)
+        return core.StructuredOutputManager(config)
+
+
+def request_for(manager, planned=True, options=None, **constraint):
+    from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+    from vllm.v1.request import Request
+    from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
+
+    config = configured()
+    params = SamplingParams(
+        max_tokens=500, extra_args=options, structured_outputs=StructuredOutputsParams(**constraint)
+    )
+    if planned:
+        params.verify(config.model_config, None, config.structured_outputs_config, manager.tokenizer)
+    params.update_from_generation_config({}, manager.tokenizer.eos_token_id)
+    request = Request(str(next(IDS)), [1], MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None)
+    manager.grammar_init(request)
+    if hasattr(compiling := request.structured_output_request._grammar, "exception"):
+        compiling.exception()
+    return request
+
+
+def allowed(manager, request, drafts=()):
+    id = request.request_id
+    rows = manager.grammar_bitmask({id: request}, [id], {id: list(drafts)})
+    return [np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist() for row in rows]
+
+
+def encode(text):
+    return manager_with().tokenizer.encode(text)
+
+
+def test_an_unplanned_request_is_planned_in_the_core_or_fails_alone():
+    manager = manager_with()
+    assert allowed(manager, request_for(manager, planned=False, regex="7")) == [encode("7")]
+    assert "missing )" in str(request_for(manager, planned=False, regex="(").structured_output_request.grammar)
+
+
+def test_each_draft_position_has_its_mask_and_nothing_is_left_behind():
+    manager, [one, two, three] = manager_with(drafts=3), encode("123")
+    request, everything = request_for(manager, regex="12"), list(range(49152))
+    end = manager.tokenizer.eos_token_id
+    assert allowed(manager, request, [one, two, end]) == [[one], [two], [end], [end]]
+    assert allowed(manager, request, [one, three, one]) == [[one], [two], everything, everything]
+    assert allowed(manager, request, [one, -1, -1])[:2] == [[one], [two]]
+    assert manager.trim_spec_tokens(request, [one, three, one]) == [one, three]
+    assert not manager.accept_tokens(request, [one, three]) and manager.accept_tokens(request, [one, two, end])
+
+
+@pytest.mark.parametrize("drafts", [0, 2])
+def test_a_constraint_starts_where_reasoning_ends(drafts):
+    manager, [one, two] = manager_with(drafts, reasoning=True), encode("12")
+    [closing] = encode("<issue_start>")
+    request = request_for(manager, regex="12")
+    assert len(allowed(manager, request)[0]) == 49152
+    if drafts:
+        assert allowed(manager, request, [closing, one])[1:] == [[one], [two]]
+    for token in (two, closing):
+        request.append_output_token_ids(token)
+        assert manager.accept_tokens(request, [token])
+    assert allowed(manager, request)[0] == [one]
+
+
+def test_every_setting_is_a_flag_of_vllm_serve():
+    configured()
+    from vllm.engine.arg_utils import AsyncEngineArgs
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    from vllm_guided_plugin._vllm.engine_args import settings_of
+
+    parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())
+    assert all(flag(name) in argparse.ArgumentParser.format_help(parser) for name in vars(Settings()))
+
+    def parsed(*flags):
+        return settings_of(AsyncEngineArgs.from_cli_args(parser.parse_args(flags)).structured_outputs_config)
+
+    assert parsed() == Settings()
+    assert parsed("--guided-decoding-disable-any-whitespace") == Settings(disable_any_whitespace=True)
+    stock = ["--structured-outputs-config", json.dumps({"backend": "guidance"})]
+    assert parsed(*stock, "--guided-decoding-max-seconds", "2") == Settings(backend="guidance", max_seconds=2)
+    with pytest.raises(ValueError, match="different engines"):
+        parsed(*stock, "--guided-decoding-backend", "xgrammar")
+
+
+CONSTRAINTS = [
+    {"json": record(a=STRING, b={"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": True})},
+    {"json_object": True},
+    {"regex": "(ab){1,3}1?"},
+    {"grammar": ARITHMETIC},
+]
+
+
+class AgainstAFreshReplay(RuleBasedStateMachine):
+    @initialize(constraint=st.sampled_from(CONSTRAINTS), engine=st.sampled_from(["guidance", "xgrammar", "outlines"]))
+    def start(self, constraint, engine):
+        self.manager, self.tokens = manager_with(), []
+        self.new = lambda: request_for(self.manager, options={"guided_decoding_backend": engine}, **constraint)
+        self.request = self.new()
+        self.grammar = self.request.structured_output_request.grammar
+        self.end = self.manager.tokenizer.eos_token_id
+        self.pieces = [self.end, *(encode(piece)[0] for piece in ['{"', '"', '":', '",', *"ab12,[]}()+"])]
+
+    def replayed(self):
+        request = self.new()
+        assert request.structured_output_request.grammar.accept_tokens("", self.tokens)
+        return request
+
+    def draft(self, picks):
+        """Tokens and how many of them are valid: a negative pick is any token, and the others an allowed one."""
+        request, tokens, valid = self.replayed(), [], 0
+        for pick in picks:
+            if self.end in self.tokens + tokens:
+                break
+            options = allowed(self.manager, request)[0]
+            choices = self.pieces if pick < 0 else [token for token in self.pieces if token in options] or options
+            tokens.append(choices[pick % len(choices)])
+            if valid == len(tokens) - 1 and tokens[-1] in options:
+                valid += self.manager.accept_tokens(request, tokens[-1:])
+        return tokens, valid
+
+    @rule(picks=st.lists(st.integers(-3, 30), max_size=8))
+    def accept(self, picks):
+        tokens, valid = self.draft(picks)
+        assert self.grammar.accept_tokens("", tokens) == (valid == len(tokens))
+        self.tokens += tokens * (valid == len(tokens))
+
+    @rule(picks=st.lists(st.integers(-9, 30), max_size=4))
+    def validate(self, picks):
+        tokens, valid = self.draft(picks)
+        assert self.grammar.validate_tokens(tokens) == tokens[:valid]
+
+    @rule(count=st.integers(0, 20))
+    def rollback(self, count):
+        count = min(count, len(self.tokens))
+        self.grammar.rollback(count)
+        del self.tokens[len(self.tokens) - count :]
+
+    @invariant()
+    def agrees(self):
+        assert self.grammar.is_terminated() == (self.end in self.tokens)
+        assert allowed(self.manager, self.request) == allowed(self.manager, self.replayed())
+
+
+TestAgainstAFreshReplay = AgainstAFreshReplay.TestCase
+TestAgainstAFreshReplay.settings = settings(max_examples=30, stateful_step_count=15)

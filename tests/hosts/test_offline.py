@@ -1,0 +1,133 @@
+"""A real `LLM` with real weights, and the offline examples."""
+
+import copy
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import lark
+import lark_arithmetic
+import pytest
+import reusable_params
+import sql_and_code
+from support import ARITHMETIC, MODEL, Guided, assert_conforms, record
+
+from vllm_guided_plugin import ConstraintError, GuidedDecodingParams
+
+
+@pytest.fixture(scope="module")
+def llm():
+    from vllm import LLM
+
+    with pytest.MonkeyPatch.context() as patch:
+        # In this process the core starts in seconds, and the tests can reach its scheduler.
+        patch.setenv("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
+        return LLM(MODEL, guided_decoding_backend="auto", max_model_len=512, enforce_eager=True, async_scheduling=False)
+
+
+def params(**fields):
+    from vllm import SamplingParams
+
+    return SamplingParams(**fields)
+
+
+def test_a_lark_grammar(llm):
+    finished = lark_arithmetic.main(llm)
+    assert finished and all(map(lark.Lark(ARITHMETIC).parse, finished))
+
+
+def test_one_params_object_is_copied_pickled_and_reused(llm):
+    texts = reusable_params.main(llm)
+    assert len(texts) == 16 and set(texts) <= {"positive", "negative"}
+
+
+def test_sql_and_a_small_language(llm):
+    (sql, query), (language, program) = sql_and_code.main(llm)
+    assert query.finish_reason == "stop" and lark.Lark(sql, lexer="dynamic_complete").parse(query.text)
+    assert program.finish_reason == "stop" and Guided("grammar", language, "xgrammar").accepts(program.text)
+    assert Guided("grammar", sql).plan.fidelity == "exact"
+
+
+def test_the_facade_is_the_real_class_to_every_test(llm):
+    import vllm.sampling_params as module
+
+    used = params(guided_decoding=module.GuidedDecodingParams(regex="a", backend="xgrammar"), extra_args={"x": 1})
+    llm.generate("Go.", used, use_tqdm=False)
+    for again in (used, copy.deepcopy(used), pickle.loads(pickle.dumps(used)), used.clone()):
+        assert isinstance(again, module.SamplingParams) and again == used
+        assert again.guided_decoding == GuidedDecodingParams(regex="a", backend="xgrammar")
+    used.structured_outputs.regex = "b"
+    assert llm.generate("Go.", used, use_tqdm=False)[0].outputs[0].text == "b"
+    assert b"vllm_guided_plugin" not in pickle.dumps(used)
+    assert module.SamplingParams.from_optional(guided_decoding=GuidedDecodingParams(regex="c")).structured_outputs.regex
+
+
+def test_a_refusal_is_a_typed_exception(llm):
+    with pytest.raises(ConstraintError) as refusal:
+        llm.generate("Go.", params(guided_decoding=GuidedDecodingParams(json=record(a=False))), use_tqdm=False)
+    assert refusal.value.cause == "unsatisfiable"
+
+
+def test_beam_search_is_enforced(llm):
+    from vllm.sampling_params import BeamSearchParams, StructuredOutputsParams
+
+    options = ["kumquat", "zebu"]
+    beams = BeamSearchParams(beam_width=2, max_tokens=8, structured_outputs=StructuredOutputsParams(choice=options))
+    [result] = llm.beam_search([{"prompt": "One, two,"}], beams)
+    texts = [sequence.text.removeprefix("One, two,") for sequence in result.sequences]
+    assert len(texts) == 2 and set(texts) <= set(options)
+
+
+def test_a_preempted_request_resumes_where_it_was(llm):
+    schema, engine = record(city={"type": "string", "maxLength": 20}, big={"type": "boolean"}), llm.llm_engine
+    guided = params(temperature=0, max_tokens=80, guided_decoding=GuidedDecodingParams(json=schema))
+    expected = llm.generate("The capital of France, in JSON:", guided, use_tqdm=False)[0].outputs[0].text
+    engine.add_request("preempted", "The capital of France, in JSON:", guided)
+    scheduler = engine.engine_core.engine_core.scheduler
+    for _ in range(4):
+        engine.step()
+    [request] = scheduler.running
+    scheduler.reset_prefix_cache(reset_running_requests=True)
+    while engine.has_unfinished_requests():
+        results = engine.step()
+    assert request.num_preemptions == 1 and results[0].outputs[0].text == expected
+    assert_conforms(schema, [expected])
+
+
+def test_outlines_from_vllm_offline(llm):
+    outlines = pytest.importorskip("outlines")
+    model, parser = outlines.from_vllm_offline(llm), lark.Lark(ARITHMETIC, parser="lalr")
+    text = model(
+        "Two plus two, as a sum:", outlines.types.CFG(ARITHMETIC), sampling_params=params(max_tokens=12, seed=0)
+    )
+    assert text and parser.parse_interactive(text).exhaust_lexer()
+
+
+def test_the_keywords_work_without_importing_the_plugin_and_a_mismatch_stops_start_up():
+    script = """
+import json, vllm
+from vllm import LLM, EngineArgs
+arguments = EngineArgs(guided_decoding_backend="outlines", guided_decoding_disable_any_whitespace=True)
+config = arguments.structured_outputs_config
+from vllm.v1.structured_output import StructuredOutputManager
+from vllm_guided_plugin._vllm import register
+register()
+del StructuredOutputManager.grammar_bitmask
+try:
+    register()
+except RuntimeError as error:
+    print(json.dumps([config.backend, config.disable_any_whitespace, str(error)]))
+"""
+    printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    backend, compact, message = json.loads(printed.splitlines()[-1])
+    assert (
+        (backend, compact) == ("outlines", True) and "supports vLLM 0.35.0" in message and "grammar_bitmask" in message
+    )
+
+
+def test_every_example_has_a_test():
+    tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py"))
+    for example in Path(lark_arithmetic.__file__).parent.glob("[a-z]*.py"):
+        assert f"{example.stem}.main(" in tests

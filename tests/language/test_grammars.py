@@ -1,0 +1,157 @@
+import itertools
+
+import lark
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from support import ARITHMETIC, Guided
+
+from vllm_guided_plugin import ConstraintError
+
+TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab ", repeat=size)]
+TERMINALS = ['"a"', '"b"', '"ab"', '" "', "/a+/", "/[ab]+/", "/a|ab/", "/a[ab]*?b/", "/b(?!a)/", "/(?<!a)b/", "/ ?a/"]
+IGNORES = ["", "", '%ignore " "', "%ignore / +/", "%ignore /b+/", '%ignore " "\n%ignore /ba*/']
+
+
+def bodies(atoms):
+    def extend(inner):
+        return st.one_of(
+            st.lists(inner, min_size=2, max_size=3).map(" ".join),
+            st.lists(inner, min_size=2, max_size=3).map(lambda parts: f"({' | '.join(parts)})"),
+            st.builds("({}){}".format, inner, st.sampled_from("*+?")),
+        )
+
+    return st.recursive(st.sampled_from(atoms), extend, max_leaves=5)
+
+
+def parses(parser, text):
+    try:
+        parser.parse(text)
+    except lark.UnexpectedInput:
+        return False
+    return True
+
+
+def earley(source):
+    return lark.Lark(source, lexer="dynamic_complete", ambiguity="forest")
+
+
+def compare(source, parser, engines=("guidance", "xgrammar", "outlines")):
+    """Both directions for an exact plan, and one for a narrowed one, on every engine that claims the grammar."""
+    language, served = {text for text in TEXTS if parses(parser, text)}, []
+    for engine in engines:
+        try:
+            guided = Guided("grammar", source, engine)
+        except ConstraintError as error:
+            assert error.cause == "unsupported" or (error.cause == "unsatisfiable" and not language), error
+            continue
+        served.append(engine)
+        accepted = {text for text in TEXTS if guided.accepts(text)}
+        assert accepted == language if guided.plan.fidelity == "exact" else accepted <= language, engine
+        assert all(parses(parser, text) for text in guided.outputs(3, limit=12))
+    return served
+
+
+@given(bodies([*TERMINALS, "x", "x", "start"]), bodies([*TERMINALS, "x"]), st.sampled_from(IGNORES))
+def test_lark_grammars_agree_with_lark(start, inner, ignore):
+    source = f"start: {start}\nx: {inner}\n{ignore}\n"
+    try:
+        parser = earley(source)
+    except lark.GrammarError:
+        assume(False)
+    compare(source, parser)
+
+
+LITERALS = ['"a"', '"b"', '"ab"', '" "', "[ab]"]
+
+
+@given(bodies([*LITERALS, "x", "x", "root"]), bodies([*LITERALS, "x"]))
+def test_gbnf_grammars_agree_with_lark(root, inner):
+    try:
+        parser = earley(f"start: root\nroot: {root}\nx: {inner}\n".replace("[ab]", "/[ab]/"))
+    except lark.GrammarError:
+        assume(False)
+    served = compare(f"root ::= {root}\nx ::= {inner}\n", parser)
+    assert not served or "xgrammar" in served
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        (ARITHMETIC, ["1+2*(3-.5)", "-1e3"], ["1+", "(1"]),
+        (
+            'start: NAME "=" INT\n%import common (INT, WS)\n%import common.CNAME -> NAME\n%ignore WS',
+            [" a = 1 "],
+            ["1=a"],
+        ),
+        ('start: "a"+\n%import unicode.WS\n%ignore WS', ["a\xa0a"], ["b"]),
+        ('start: list{"x", ","}\nlist{item, sep}: item (sep item)*', ["x,x"], ["x,"]),
+        ('start: D~2..3 "go"i\nD.2: "0".."7"', ["01GO", "017go"], ["0go", "08go"]),
+        ('start: pet\npet: "cat"\n%extend pet: "owl"', ["cat", "owl"], ["cow"]),
+        ('start: pet\npet: "cat"\n%override pet: "owl"', ["owl"], ["cat"]),
+        ("start: ESCAPED_STRING\n%import common.ESCAPED_STRING", ['"a\\"b"', '""', '"\\\\"'], ['"a"b"', '"a\\"']),
+        ('start: "a" "b"\n%import common (SH_COMMENT, WS)\n%ignore SH_COMMENT\n%ignore WS', ["a#x\nb#"], ["a#xb"]),
+        ('start: "a" "b"\n%import common.C_COMMENT\n%ignore C_COMMENT', ["a/* */b"], ["a/**/*/b"]),
+        ('start: NAME " ::= " NAME\nNAME: /[a-z]+/', ["a ::= b"], ["a = b"]),
+        ('\ufeffstart: x "!"\r\nx: "yes"\r\n  | "no"\r\n', ["no!"], ["no"]),
+    ],
+)
+def test_lark_syntax(source, accepted, rejected):
+    guided, parser = Guided("grammar", source), earley(source.removeprefix("\ufeff"))
+    assert guided.plan.fidelity == "exact"
+    assert all(guided.accepts(text) and parses(parser, text) for text in accepted)
+    assert not any(guided.accepts(text) or parses(parser, text) for text in rejected)
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        ('root ::= "red"\n  | "green"\n  | "blue"', ["blue"], ["", "pink"]),
+        ('root ::=\n  "a" |\n  "b" |\n', ["a", ""], ["ab"]),
+        ('# colours: two\n  root ::= tag-name # the tag\n  tag-name ::= "#" [a-z]{2,3}', ["#ab"], ["#a"]),
+        ('root ::= "<" .{1,} ">" [^\\[\\]"\\\\-]', ["<é\n>x"], ["<>x", "<a>]", "<a>-"]),
+        ('root ::= "\\x41\\u00e9\\U0001F600\\n" [\\t-\\r]', ["Aé😀\n\v"], ["Aé"]),
+        ('root ::= (("a" b)) (= "")\nb ::= "" | ("b"{1, -1})', ["a", "abb"], ["b"]),
+        ('\ufeffroot ::= x "!"\r\nx ::= "yes" | "no"\r\n', ["yes!"], ["yes"]),
+        ('root ::= "a" | "b" never\nnever ::= "c" never', ["a"], ["b", "bc"]),
+    ],
+)
+def test_gbnf_syntax(source, accepted, rejected):
+    guided = Guided("grammar", source)
+    assert all(map(guided.accepts, accepted)) and not any(map(guided.accepts, rejected))
+    assert guided.outputs(5, favourites=">>>>x")
+
+
+def test_a_greedy_lexer_gets_only_grammars_that_it_cannot_change():
+    assert Guided("grammar", ARITHMETIC).plan.engine == "guidance"
+    guided = Guided("grammar", 'start: WORD "ing" | "(" start ")"\nWORD: /[a-z]+/')
+    assert guided.plan.engine == "xgrammar" and "greedy" in guided.plan.passed_over["guidance"]
+    assert guided.accepts("(singing)")
+
+
+def test_a_look_ahead_past_a_terminal_s_edge_is_narrowed():
+    source = 'start: NAME ("f" | "!")\nNAME: /(?!if)[a-z]/'
+    guided = Guided("grammar", source)
+    assert [note.place for note in guided.plan.narrowed] == ["line 2, column 1"]
+    assert guided.accepts("af") and not guided.accepts("if") and not parses(earley(source), "if")
+
+
+@pytest.mark.parametrize(
+    ("source", "place", "words"),
+    [
+        ("start: A\n%declare A", "line 2, column 1", "%declare"),
+        ("start: A\n%import .secrets.A", "line 2, column 10", "reads no files"),
+        ("start: A\n%import secrets.A", "line 2, column 9", "reads no files"),
+        ('start: "a"\n  b: (', "line 2", "invalid Lark"),
+        ('start: "a" missing', "line 1, column 12", "missing"),
+        ('root ::= "a"\nb ::= c', "line 2, column 7", "not defined"),
+        ('root ::= "a', "line 1, column 10", "missing"),
+        ('main ::= "a"', "line 1, column 1", "root"),
+        ('root ::= "a" root', "line 1", "never finish"),
+        ('start: "a" start', "line 1", "never finish"),
+    ],
+)
+def test_refusals_name_the_place(source, place, words):
+    with pytest.raises(ConstraintError, match=words) as refusal:
+        Guided("grammar", source)
+    assert refusal.value.place.startswith(place)

@@ -1,0 +1,118 @@
+"""Generated schemas, against `jsonschema`."""
+
+import itertools
+import json
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+from support import Guided, is_valid, load_strictly
+
+from vllm_guided_plugin import ConstraintError
+
+KEYS = st.sampled_from(["a", "b", "ab"])
+SCALARS = st.sampled_from([None, True, False, 0, 1, 2, -3, 6, 1.5, -0.25, "", "a", "b", "ab", 'a"\n'])
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=2), max_leaves=4
+)
+COUNTS, BOUNDS = st.integers(0, 3), st.sampled_from([-1, 0, 1, 1.5, 2, 10])
+TYPES = st.sampled_from(["null", "boolean", "integer", "number", "string", "array", "object"])
+PATTERNS = st.sampled_from(["^a", "b$", "^[ab]$", "a", "^(?!ab)"])
+
+
+def schemas(depth):
+    if not depth:
+        leaves = [True, False, {"type": "integer"}, {"type": "string"}, {"enum": [1, "a"]}, {"minimum": 1}]
+        return st.sampled_from([*leaves, {"required": ["a"]}, {"type": "boolean"}, {"$ref": "#/$defs/list"}])
+    inner = schemas(depth - 1) | schemas(0)
+    several, by_key = st.lists(inner, min_size=1, max_size=3), st.dictionaries(KEYS, inner, min_size=1, max_size=2)
+    keywords = {
+        "type": TYPES | st.lists(TYPES, min_size=1, max_size=2, unique=True),
+        "enum": st.lists(VALUES, min_size=1, max_size=3),
+        "multipleOf": st.sampled_from([2, 3, 0.5, 0.25]),
+        "pattern": PATTERNS,
+        "uniqueItems": st.just(True),
+        "required": st.lists(KEYS, min_size=1, max_size=2, unique=True),
+        "patternProperties": st.dictionaries(PATTERNS, inner, min_size=1, max_size=2),
+        "propertyNames": st.sampled_from([{"maxLength": 1}, {"enum": ["a", "b"]}, {"pattern": "^a"}]),
+        "dependentRequired": st.dictionaries(KEYS, st.lists(KEYS, max_size=1), max_size=2),
+        **dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], BOUNDS),
+        **{end + what: COUNTS for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")},
+        **dict.fromkeys(["allOf", "anyOf", "oneOf", "prefixItems"], several),
+        **dict.fromkeys(["properties", "dependentSchemas"], by_key),
+        **dict.fromkeys(["not", "if", "then", "else", "items", "contains", "additionalProperties"], inner),
+        **dict.fromkeys(["unevaluatedProperties", "unevaluatedItems"], inner),
+    }
+    families = ["", "", "Items|items|ontains|Of", "roperti|equired|dependent|Of|not", "^if|then|else|roperti|equired"]
+
+    def of_family(family):
+        names = st.sampled_from([name for name in keywords if re.search(family, name)])
+        chosen = st.lists(names, min_size=1, max_size=4, unique=True)
+        return chosen.flatmap(lambda names: st.fixed_dictionaries({name: keywords[name] for name in names}))
+
+    return st.one_of(*map(of_family, families))
+
+
+DEFS = {"$defs": {"list": {"type": ["array", "null"], "items": {"$ref": "#/$defs/list"}}}}
+SCHEMAS = schemas(2).map(lambda schema: schema | DEFS)
+
+
+def spellings(value):
+    """The value with its keys in every order, one of which is the schema's."""
+    if isinstance(value, dict):
+        members = [[f"{json.dumps(key)}: {text}" for text in spellings(item)] for key, item in value.items()]
+        orders = (itertools.product(*order) for order in itertools.permutations(members))
+        return ["{" + ", ".join(chosen) + "}" for order in orders for chosen in order]
+    if isinstance(value, list):
+        return ["[" + ", ".join(chosen) + "]" for chosen in itertools.product(*map(spellings, value))]
+    return [json.dumps(value)]
+
+
+@given(SCHEMAS, st.lists(VALUES, min_size=25, max_size=25))
+def test_the_masks_take_the_valid_values_and_no_others(schema, values):
+    try:
+        guided = Guided("json", schema, extra_keys="allow")
+    except ConstraintError as error:
+        assert error.cause == "unsupported" or not any(is_valid(schema, value) for value in values), error
+        return
+    for value in values:
+        accepted, valid = any(map(guided.accepts, spellings(value))), is_valid(schema, value)
+        assert accepted == valid if guided.plan.fidelity == "exact" else accepted <= valid, value
+
+
+@given(SCHEMAS, st.sampled_from(["allow", "forbid"]), st.sampled_from(["guidance", "xgrammar"]))
+def test_random_walks_end_in_valid_values_and_never_in_a_dead_end(schema, extra_keys, engine):
+    try:
+        guided = Guided("json", schema, decoding_backend=engine, extra_keys=extra_keys)
+    except ConstraintError as error:
+        assert error.cause in ("unsatisfiable", "unsupported"), error
+        return
+    for text in guided.outputs(8, limit=60):
+        assert is_valid(schema, load_strictly(text)), text
+
+
+NUMBERS = st.sampled_from([-1000, -12.5, -1, -0.001, 0, 1e-7, 0.1, 1, 7, 99.99, 255, 2**31, 1e20])
+
+
+@given(
+    st.fixed_dictionaries(
+        {"type": st.sampled_from(["number", "integer"])},
+        optional=dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], NUMBERS)
+        | {"multipleOf": st.sampled_from([0.01, 0.25, 1e-05, 3, 7, 60, 1024, 2.5])},
+    ),
+    st.lists(
+        NUMBERS.filter(lambda n: n < 1e15) | st.integers(-300, 3000) | st.integers(-999, 999).map(lambda n: n / 100)
+    ),
+)
+def test_numbers(schema, values):
+    values = [int(value) if value % 1 == 0 else value for value in [*values, 1e-05, 3e-05]]
+    try:
+        guided = Guided("json", schema)
+    except ConstraintError:
+        assert not any(is_valid(schema, value) for value in values)
+        return
+    for value in values:
+        accepted, valid = guided.accepts(json.dumps(value)), is_valid(schema, value)
+        assert accepted == valid if guided.plan.fidelity == "exact" else accepted <= valid, value
+    for text in guided.outputs(12, favourites="0099.e-"):
+        assert is_valid(schema, load_strictly(text)), text

@@ -1,0 +1,145 @@
+"""What the tests share: real vocabularies, and ways to drive the masks."""
+
+import base64
+import json
+import math
+import random
+from fractions import Fraction
+from functools import cache
+from importlib.resources import files
+
+import jsonschema
+import numpy as np
+import referencing
+
+from vllm_guided_plugin.constraint import Constraint
+from vllm_guided_plugin.matching import Masker
+from vllm_guided_plugin.matching.bitmasks import allows, to_flags
+from vllm_guided_plugin.planning import Planner
+from vllm_guided_plugin.planning.routing import make_plan
+from vllm_guided_plugin.settings import Settings
+from vllm_guided_plugin.vocabulary import Vocabulary
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ARITHMETIC = """
+    ?start: expression
+    ?expression: term (("+" | "-") term)*
+    ?term: factor (("*" | "/") factor)*
+    ?factor: NUMBER | "-" factor | "(" expression ")"
+    %import common.NUMBER
+"""
+STRING, INTEGER = {"type": "string"}, {"type": "integer"}
+# Tokens that span JSON's punctuation in ways that real vocabularies do only now and then.
+AWKWARD = ['"a"', '"a":', '":"', '","', '","a', '"}', '"]', '",', "1,", "1,1", "[]", "[],[]", "{}", '{"', '{"a', "ab"]
+AWKWARD += ['"":0,""', '"",""', "],", "},{", ", ", "  ", "12", "true", "null", ".0", 'a"', 'b",', "é", "\\n", '["a",']
+
+
+def record(**fields):
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+@cache
+def small_vocabulary():
+    tokens = [*(bytes([byte]) for byte in range(256)), *(token.encode() for token in AWKWARD), b"", b"", b""]
+    end = len(tokens) - 3
+    return Vocabulary(tokens, {"<eos>": end, "<|call|>": end + 1, "<|sep|>": end + 2}, {}, end, "byte-level BPE")
+
+
+@cache
+def tekken_vocabulary():
+    pieces = json.loads((files("mistral_common") / "data/tekken_240911.json").read_text())["vocab"][:130_072]
+    tokens = [b""] * 1000 + [base64.b64decode(piece["token_bytes"]) for piece in pieces]
+    return Vocabulary(tokens, {"<s>": 1, "</s>": 2}, {}, 2, "Tekken")
+
+
+@cache
+def masker_for(vocabulary, settings=None):
+    return Masker(Planner(vocabulary, settings))
+
+
+class Guided:
+    """A constraint, planned in this process, with the masks that it gives."""
+
+    def __init__(self, kind, value, engine=None, vocabulary=None, settings=None, style=None, **options):
+        self.vocabulary = vocabulary or small_vocabulary()
+        self.masker = masker_for(self.vocabulary, settings)
+        options = {f"guided_{name}": value for name, value in options.items()}
+        options |= {"guided_decoding_backend": f"{engine}:no-fallback"} if engine else {}
+        constraint = Constraint.of(kind, value, options, settings, **(style or {}))
+        self.plan = make_plan(self.vocabulary, settings or Settings(), constraint)
+
+    def open(self, stops=None):
+        return self.masker.open(self.plan, stops)
+
+    def tokens(self, text):
+        return self.vocabulary.fewest_tokens(text.encode())
+
+    def after(self, text):
+        sequence = self.open()
+        assert sequence.accept(self.tokens(text)), text
+        return sequence
+
+    def accepts(self, text):
+        sequence = self.open()
+        accepted = sequence.accept([*self.tokens(text), self.vocabulary.eos])
+        assert sequence.error is None, (text, sequence.error)
+        return accepted
+
+    def allowed(self, mask):
+        return np.flatnonzero(to_flags(mask, len(self.vocabulary.tokens))).tolist()
+
+    def text(self, tokens):
+        names = {token: name.encode() for name, token in self.vocabulary.special.items()}
+        return b"".join(self.vocabulary.tokens[token] or names[token] for token in tokens).decode()
+
+    def walk(self, seed, limit=120, favourites='""",,:}]{[01ab-.'):
+        """A random output, or None if it was cut. Fails on a dead end."""
+        rng, sequence = random.Random(seed), self.open()
+        liked = [
+            self.vocabulary.ids[c.encode()][0] for c in [*favourites, *AWKWARD] if c.encode() in self.vocabulary.ids
+        ]
+        liked += [self.vocabulary.eos, *self.vocabulary.special.values()] * 3
+        while len(sequence.tokens) < limit:
+            mask = sequence.mask()
+            choices = [token for token in liked if allows(mask, token)] if rng.random() < 0.8 else []
+            assert sequence.advance(rng.choice(choices or self.allowed(mask))), (sequence.error, sequence.tokens)
+            if sequence.is_finished:
+                return self.text(sequence.tokens[:-1])
+        return None
+
+    def outputs(self, count, **options):
+        return [text for seed in range(count) if (text := self.walk(seed, **options)) is not None]
+
+
+def load_strictly(text):
+    def distinct(pairs):
+        assert len(dict(pairs)) == len(pairs), f"a key appears twice in {text}"
+        return dict(pairs)
+
+    def finite(number):
+        assert math.isfinite(float(number)), text
+        return float(number)
+
+    return json.loads(text, object_pairs_hook=distinct, parse_float=finite, parse_constant=finite)
+
+
+def _decimal_multiple_of(validator, step, value, _):
+    if validator.is_type(value, "number") and Fraction(repr(value)) % Fraction(repr(step)):
+        yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+
+@cache
+def _validator_class(base):
+    return jsonschema.validators.extend(base, {"multipleOf": _decimal_multiple_of})
+
+
+def is_valid(schema, value):
+    """`jsonschema`'s verdict, with `multipleOf` in decimal: its division of floats rejects 0.07 for 0.01."""
+    validator = _validator_class(jsonschema.validators.validator_for(schema))
+    return validator(schema, registry=referencing.Registry()).is_valid(value)
+
+
+def assert_conforms(schema, texts):
+    assert texts
+    for text in texts:
+        assert is_valid(schema, load_strictly(text)), text
