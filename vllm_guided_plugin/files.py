@@ -1,6 +1,7 @@
 """Constraints in files, for the command line and for preloading."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -53,15 +54,13 @@ def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
         return constraints, options
     if isinstance(document, list):
         return {"output": GuidedDecodingParams(choice=document)}, {}
-    is_tag = isinstance(document, dict) and document.get("type") == "structural_tag"
-    params = GuidedDecodingParams(**{"structural_tag" if is_tag else "json": json.dumps(document)})
-    return {"output": params}, {}
+    if isinstance(document, dict) and document.get("type") == "structural_tag":
+        return {"output": GuidedDecodingParams(structural_tag=json.dumps(document))}, {}
+    return {"output": GuidedDecodingParams(json=json.dumps(document))}, {}
 
 
 def _load_yaml(source: str, settings: Settings) -> Any:
     """With YAML 1.2's scalars, as OpenAPI has them: `no`, `12:30` and `2024-01-01` are strings."""
-    import re
-
     import yaml
 
     class Loader(yaml.SafeLoader):

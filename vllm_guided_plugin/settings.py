@@ -33,7 +33,7 @@ class Settings:
     )
     max_size: int = _setting(4_000_000, "The longest constraint, in characters.")
     max_nesting: int = _setting(200, "The deepest nesting of JSON containers or of groups in a constraint.")
-    max_seconds: float = _setting(15.0, "The time allowed for planning one constraint.")
+    max_seconds: float = _setting(20.0, "The time allowed for planning one constraint.")
     max_step_seconds: float = _setting(0.5, "The time allowed for one mask, past which its request fails.")
     helpers: int = _setting(4, "The most helper processes that plan at once.")
     helper_memory_mb: int = _setting(2048, "The memory allowed to one helper process.")

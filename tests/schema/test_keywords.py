@@ -7,7 +7,7 @@ import uuid
 import pytest
 from support import INTEGER, STRING, Guided, assert_conforms, record
 
-from vllm_guided_plugin import ConstraintError, Settings
+from vllm_guided_plugin import ConstraintError, GuidedDecodingParams, Settings, check
 from vllm_guided_plugin.schema.formats import FORMATS
 
 DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{n}/schema#"} for n in (4, 7))
@@ -30,6 +30,9 @@ EITHER = {"properties": {"a": INTEGER, "b": INTEGER}, "oneOf": [{"required": ["a
         ({"$ref": "#/$defs/a~1b%20c", "maximum": 1, "$defs": {"a/b c": INTEGER}}, [1], [2]),
         ({"items": [INTEGER, STRING], "additionalItems": False}, [[1, "a"]], [["a"], [1, "a", 2]]),
         ({"dependencies": {"a": ["b"], "c": {"required": ["a"]}}}, [{"a": 1, "b": 2}, {}], [{"a": 1}, {"c": 1}]),
+        (DRAFT_4 | {"oneOf": [{"const": 1}, {"type": "string"}]}, [1], ["a", 2]),
+        (DRAFT_4 | {"if": {"const": 1}, "else": STRING}, [1, "a"], [2]),
+        ({"items": {"$id": "a.json", "items": {"$ref": "#/$defs/i"}}, "$defs": {"i": INTEGER}}, [[[1]]], [[["a"]]]),
         (TREE, [{"kid": {"kid": {}}}], [{"kid": {"other": 1}}]),
         ({"type": "string", "nullable": True}, [None, "a"], [1]),
         ({"type": "integer", "format": "int32", "x-unit": "m", "title": 5}, [5], ["5"]),
@@ -170,6 +173,11 @@ def test_past_the_size_cap_a_schema_is_narrowed():
     guided = Guided("json", {"allOf": pairs})
     assert guided.plan.fidelity == "narrowed"
     assert_conforms({"allOf": pairs}, guided.outputs(3, limit=400))
+
+
+def test_a_long_chain_of_rules_inside_a_recursion_does_not_overflow_llguidance():
+    schema = {"type": "object", "properties": {f"p{n}": {"$ref": "#"} for n in range(2500)}}
+    assert check(GuidedDecodingParams(json=schema, backend="guidance:no-fallback"), '{"p7":{"p2499":{}}}') is None
 
 
 def test_many_dependencies_and_many_optional_keys_stay_exact():

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterable
-from functools import reduce
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -112,18 +111,18 @@ def mismatches(seams: Iterable[Seam] = SEAMS) -> list[str]:
     for seam in seams:
         source = None if is_imported(seam.module) else _source(seam.module)
         for name in seam.names.split():
+            parts = name.split(".")
             if source is None:
-                found = reduce(
-                    lambda owner, part: getattr(owner, part, _MISSING), name.split("."), sys.modules[seam.module]
-                )
+                found = _has(sys.modules[seam.module], parts)
             else:
-                found = all(re.search(rf"\b{part}\b", source) for part in name.split(".")) or _MISSING
-            if found is _MISSING:
+                found = all(re.search(rf"\b{part}\b", source) for part in parts)
+            if not found:
                 problems.append(f"{seam.module}.{name} is missing")
     return problems
 
 
-_MISSING: object = object()
+def _has(owner: object, path: list[str]) -> bool:
+    return not path or (hasattr(owner, path[0]) and _has(getattr(owner, path[0]), path[1:]))
 
 
 def _source(module: str) -> str:

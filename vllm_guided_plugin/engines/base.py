@@ -16,6 +16,7 @@ Rows = npt.NDArray[np.int32]
 FEATURES = {
     "terminals": "regular expressions",
     "intersection": "intersection and complement",
+    "many searches": "intersections of several unanchored patterns",
     "recursion": "recursive rules",
     "overlapping terminals": "terminals that a greedy lexer would split wrongly",
     "llguidance's dialect": "llguidance's own dialect of Lark",

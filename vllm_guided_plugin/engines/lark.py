@@ -3,6 +3,7 @@
 import json
 
 from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text
+from ..language.rules import recursive_rules
 from .base import bracketed, quantifier
 
 _LONGEST_INLINE = 200
@@ -49,11 +50,13 @@ def print_lark(root: Node, order: list[Node]) -> str:
                 lines.append(f"p{len(lines)}: {text}")
                 text = f"p{len(lines) - 1}"
             printed[node] = text
-    bodies = [f"r{number}: {use(rule.body)}" for number, rule in enumerate(rules)]
-    start = use(root)
+    bodies = {"start": use(root)} | {printed[rule]: use(rule.body) for rule in rules}
     if len(rules) > 3 * _RULES_AT_ONCE:
-        # llguidance compiles a rule by recursion when it first meets it, and a long chain overflows its stack.
-        # An alternative that nothing matches has it meet the innermost ones first.
-        innermost = " ".join(f"r{number}" for number in range(0, len(rules), _RULES_AT_ONCE))
-        start = f'NEVER {innermost} | {start}\nNEVER: "a" & "b"'
-    return "\n".join([f"start: {start}", *lines, *bodies])
+        # llguidance compiles a rule by recursion when it first meets it, and a long chain overflows its stack. So
+        # alternatives that nothing matches have it enter each recursive rule, and then meet the innermost ones first.
+        entered = ["start", *(printed[rule] for rule in recursive_rules(order))]
+        innermost = " ".join(printed[rule] for rule in rules[::_RULES_AT_ONCE])
+        for name, following in zip(entered, [*entered[1:], innermost], strict=True):
+            bodies[name] = f"NEVER {following} | {bodies[name]}"
+        lines.append('NEVER: "a" & "b"')
+    return "\n".join([*(f"{name}: {body}" for name, body in bodies.items()), *lines])

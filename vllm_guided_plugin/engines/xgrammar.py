@@ -13,7 +13,8 @@ from .ebnf import print_ebnf
 class Xgrammar(Engine):
     name = "xgrammar"
     features = frozenset(
-        ["terminals", "intersection", "recursion", "overlapping terminals", "xgrammar's dialect", "xgrammar's tags"]
+        {"terminals", "intersection", "many searches", "recursion", "overlapping terminals"}
+        | {"xgrammar's dialect", "xgrammar's tags"}
     )
 
     def print(self, root: Node, order: list[Node]) -> str:

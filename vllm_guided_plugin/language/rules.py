@@ -150,3 +150,14 @@ def with_terminals(root: Node, replace: Callable[[Node], Node]) -> Node:
         if type(node) is Rule:
             node.body = replaced(node.body)
     return pruned(replaced(root))
+
+
+def recursive_rules(order: list[Node]) -> list[Node]:
+    """The rules that a `walk` uses before their turn: at least one of every cycle."""
+    done: set[Node] = set()
+    found: dict[Node, None] = {}
+    for node in order:
+        if not node.regular:
+            found.update({child: None for child in children(node) if type(child) is Rule and child not in done})
+            done.add(node)
+    return list(found)

@@ -12,9 +12,9 @@ from ..errors import ConstraintError, EngineError
 from ..language import wire
 from ..language.automata import TooComplexError, longest
 from ..language.lexing import is_greedy_safe
-from ..language.nodes import Node, Rule, Scope, children, walk
+from ..language.nodes import Both, Node, Repeat, Rule, Scope, Seq, Text, walk
 from ..language.reading import Language, Native, Reading
-from ..language.rules import fused
+from ..language.rules import fused, recursive_rules
 from ..plan import Plan, Traits
 from ..settings import Settings
 from ..vocabulary import View, Vocabulary
@@ -97,20 +97,22 @@ def _feature_tests(root: Node | Native, order: list[Node], constraint: Constrain
     return {
         "terminals": lambda: True,
         "intersection": lambda: any(node.boolean for node in order),
-        "recursion": cache(lambda: _is_recursive(order)),
+        "recursion": cache(lambda: bool(recursive_rules(order))),
+        "many searches": cache(lambda: _has_many_searches(order)),
         # JSON's terminals end where they say they do.
         "overlapping terminals": cache(lambda: not constraint.kind.startswith("json") and not is_greedy_safe(root)),
     }
 
 
-def _is_recursive(order: list[Node]) -> bool:
-    done: set[Node] = set()
-    for node in order:
-        if not node.regular:
-            if any(not child.regular and child not in done for child in children(node)):
-                return True
-            done.add(node)
-    return False
+def _has_many_searches(order: list[Node]) -> bool:
+    """llguidance looks for a way on through every combination of the searches in an intersection."""
+
+    def is_search(part: Node) -> bool:
+        rest = part.parts[type(part.parts[0]) is Text :] if type(part) is Seq else ()
+        return len(rest) > 2 and type(rest[0]) is Repeat and rest[0].high is None
+
+    counts = [sum(map(is_search, node.parts)) for node in order if type(node) is Both]
+    return sum(2**count for count in counts if count > 2) >= 16
 
 
 def _traits(order: list[Node], constraint: Constraint, language: Language, vocabulary: Vocabulary) -> Traits:

@@ -1,5 +1,6 @@
 """Every keyword that asserts something. Any other keyword is an annotation."""
 
+from functools import cache
 from typing import NamedTuple
 
 DRAFTS = {"draft-03": 4, "draft-04": 4, "draft-06": 6, "draft-07": 7, "2019-09": 2019, "2020-12": 2020}
@@ -59,6 +60,11 @@ ENFORCED = {
     "dependentRequired": Keyword("map", 2019),
     "dependentSchemas": Keyword("map", 2019),
 }
+
+
+@cache
+def foreign_keywords(draft: int) -> frozenset[str]:
+    return frozenset(name for name, keyword in ENFORCED.items() if not keyword.since <= draft <= keyword.until)
 
 
 def _is_number(value: object) -> bool:

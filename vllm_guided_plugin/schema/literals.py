@@ -4,7 +4,7 @@ from math import isfinite
 from typing import Any
 
 from ..errors import ConstraintError
-from .formulas import FALSE, All, AnyOf, Atom, Formula, Types
+from .formulas import FALSE, All, AnyOf, Atom, Conjunction, Formula, Types
 from .shapes import Arrays, Booleans, Keys, Numbers, Objects, Shape, Strings
 
 
@@ -24,7 +24,7 @@ def one_of_values(values: list[Any], place: str) -> Formula:
             items = tuple((one_of_values([item], place),) for item in value)
             shapes.append(Arrays(items, least=len(items), most=len(items)))
         elif isinstance(value, dict):
-            properties = {name: (one_of_values([item], place),) for name, item in value.items()}
+            properties: dict[str, Conjunction] = {name: (one_of_values([item], place),) for name, item in value.items()}
             no_others = ((Keys(but=frozenset(value)), (FALSE,)),)
             shapes.append(Objects(properties, no_others, required=tuple(value), declared=tuple(value), closes=True))
     options: list[Formula] = [All([Types(frozenset([shape.kind])), Atom(shape)]) for shape in shapes]

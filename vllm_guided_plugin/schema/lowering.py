@@ -33,16 +33,17 @@ class Compiler:
         self.style, self.reading = style, reading
         self.root = joined((read_formula(document, reading),))
         self.normal_form = NormalForm(reading)
-        self._values: dict[tuple[Conjunction, bool], Node | None] = {}
+        self._values: dict[tuple[object, bool], Node | None] = {}
         self._recursive = False
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
         """A `canonical` value has one spelling, near enough for a guard to foresee a repeat."""
-        key = conjunction, canonical
+        key = self.normal_form.essence(conjunction), canonical
         if key in self._values:
             if (known := self._values[key]) is None:
                 known = self._values[key] = Rule()
-                self._recursive = self._recursive or bool(conjunction)
+                # Any value at all is recursive too, but never needs pruning.
+                self._recursive = self._recursive or key[0] != self.normal_form.essence(())
             return known
         self._values[key] = None
         node = alt(*(self.of_kind(conjunction, kind, canonical) for kind in self.normal_form.kinds(conjunction)))

@@ -44,6 +44,7 @@ class NormalForm:
         self.reading = reading
         self._unions: dict[tuple[Conjunction, str], Union] = {}
         self._impossible: dict[Conjunction, bool] = {}
+        self._essences: dict[Conjunction, object] = {}
         self._kinds: dict[Formula, frozenset[str]] = {}
         self._expanding: set[tuple[Conjunction, str]] = set()
 
@@ -82,6 +83,13 @@ class NormalForm:
             )
             self._expanding = outer
         return self._impossible[conjunction]
+
+    def essence(self, conjunction: Conjunction) -> object:
+        """Equal for schemas that differ only in annotations, or in the references that lead to their keywords."""
+        if conjunction not in self._essences:
+            keywords = [part for part in self._flattened(conjunction) if not isinstance(part, Types)]
+            self._essences[conjunction] = (*self.kinds(conjunction), *keywords)
+        return self._essences[conjunction]
 
     def outline(self, conjunction: Conjunction, kind: str) -> Shape:
         """What the keywords that always apply say together, even if that is impossible."""

@@ -36,7 +36,7 @@ from .formulas import (
     joined,
     negated,
 )
-from .keywords import DRAFTS, ENFORCED, FORMS, is_strings
+from .keywords import DRAFTS, ENFORCED, FORMS, foreign_keywords, is_strings
 from .literals import one_of_values
 from .references import specification
 from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, exact
@@ -52,6 +52,7 @@ _GROUPS = {
 }
 # Read last, so that the keys which they add come after those that the object always has.
 _CONDITIONAL = {"if", "dependencies", "dependentSchemas"}
+_NEGATING = {"not", "oneOf", "if", "maxContains"}
 
 
 def pointer(place: str, *steps: object) -> str:
@@ -70,32 +71,42 @@ class _Site:
 
 
 def read_formula(document: Any, reading: Reading) -> Formula:
-    return _Reader(document, reading, by_scope=False).read()
+    reader = _Reader(document, reading)
+    formula = reader.read()
+    if reader.is_dynamic:
+        reader = _Reader(document, reading, by_scope=True)
+        formula = reader.read()
+    if not (reader.has_foreign_keywords and reader.negates):
+        return formula
+    # Another draft's keywords are enforced, as their author meant. But a validator ignores them, and under a negation
+    # that makes it the stricter one, so the output must pass both readings.
+    return All([formula, _Reader(document, reading, reader.is_dynamic, own_keywords_only=True).read()], place="#")
 
 
 class _Reader:
     """With `by_scope`, a subschema is read once for each dynamic scope that reaches it, which few documents need."""
 
-    def __init__(self, document: Any, reading: Reading, by_scope: bool) -> None:
-        self.document, self.reading, self.by_scope = document, reading, by_scope
+    def __init__(
+        self, document: Any, reading: Reading, by_scope: bool = False, own_keywords_only: bool = False
+    ) -> None:
+        self.document, self.reading = document, reading
+        self.by_scope, self.own_keywords_only = by_scope, own_keywords_only
         stated = document.get("$schema") if isinstance(document, dict) else None
         self.draft = next((draft for name, draft in DRAFTS.items() if name in str(stated)), None)
+        self.foreign = foreign_keywords(self.draft or 2020)
         self.specification = specification(self.draft)
+        self.root_resolver = Registry().resolver_with_root(self.specification.create_resource(document))
         self.sites: dict[object, _Site] = {}
         self.queue: list[_Site] = []
         self.deferred: list[Callable[[], None]] = []
         self.patterns: dict[str, tuple[Node, tuple[Note, ...]]] = {}
         self.evaluated: dict[Formula, Evaluated] = {}
-        self.dynamic = False
+        self.is_dynamic = self.has_foreign_keywords = self.negates = False
 
     def read(self) -> Formula:
-        registry: Registry[Any] = Registry()
-        resolver = registry.resolver_with_root(self.specification.create_resource(self.document))
-        root = self._schema(self.document, "#", resolver)
+        root = self._schema(self.document, "#", self.root_resolver)
         for site in self.queue:
             self._fill(site)
-        if self.dynamic and not self.by_scope:
-            return _Reader(self.document, self.reading, by_scope=True).read()
         for finish in self.deferred:
             finish()
         return root
@@ -136,7 +147,12 @@ class _Reader:
         return formula
 
     def _fill(self, site: _Site) -> None:
+        if not self.foreign.isdisjoint(site.schema):
+            self.has_foreign_keywords = True
+            if self.own_keywords_only:
+                site.schema = {name: value for name, value in site.schema.items() if name not in self.foreign}
         schema = site.schema
+        self.negates = self.negates or not _NEGATING.isdisjoint(schema)
         overridden = "$ref" in schema and self.draft is not None and self.draft <= 7
         names = ["$ref"] if overridden else [name for name in schema if name in ENFORCED]
         for name in names:
@@ -145,20 +161,9 @@ class _Reader:
                 raise ConstraintError("malformed", f"{name} must be {expected}", pointer(site.place, name))
         for name in sorted(dict.fromkeys(_GROUPS.get(name, name) for name in names), key=_CONDITIONAL.__contains__):
             try:
-                parts = list(self._keyword(site, name))
+                site.formula.parts += self._keyword(site, name)
             except TooComplexError:
                 raise ConstraintError("limit", "the patterns here need too large an automaton", site.place) from None
-            site.formula.parts += self._of_this_draft(site, name, parts) if parts else ()
-
-    def _of_this_draft(self, site: _Site, name: str, parts: list[Formula]) -> list[Formula]:
-        """Another draft's keyword is enforced, as its author meant, but a validator may ignore it."""
-        foreign = [name] if name != "items" else ["prefixItems", "additionalItems"]
-        foreign += ["minContains", "maxContains"] if name == "contains" else []
-        for other in foreign:
-            if other in site.schema and not ENFORCED[other].since <= (self.draft or 2020) <= ENFORCED[other].until:
-                loss = Note(pointer(site.place, other), "a keyword of another draft cannot be relied on to fail")
-                return [AtLeast(All(parts), AS_MEANT, loss)]
-        return parts
 
     def _keyword(self, site: _Site, name: str) -> Iterator[Formula]:
         schema, value = site.schema, site.schema.get(name)
@@ -234,13 +239,16 @@ class _Reader:
 
     def _reference(self, site: _Site, name: str) -> Formula:
         reference, place = site.schema[name], pointer(site.place, name)
-        self.dynamic = self.dynamic or name != "$ref"
-        try:
-            found = lookup_recursive_ref(site.resolver) if name == "$recursiveRef" else site.resolver.lookup(reference)
-        except (Unresolvable, ValueError, TypeError, AttributeError):
-            hint = "" if reference.startswith("#") else "; nothing outside the document is fetched"
-            raise ConstraintError("malformed", f"cannot resolve {reference!r}{hint}", place) from None
-        return self._schema(found.contents, reference if "#" in reference else f"{reference}#", found.resolver)
+        self.is_dynamic = self.is_dynamic or name != "$ref"
+        # Many documents give a definition an identifier, and still point into the whole document from inside it.
+        for resolver in (site.resolver, *[self.root_resolver] * reference.startswith("#/")):
+            try:
+                found = lookup_recursive_ref(resolver) if name == "$recursiveRef" else resolver.lookup(reference)
+            except (Unresolvable, ValueError, TypeError, AttributeError):
+                continue
+            return self._schema(found.contents, reference if "#" in reference else f"{reference}#", found.resolver)
+        hint = "" if reference.startswith("#") else "; nothing outside the document is fetched"
+        raise ConstraintError("malformed", f"cannot resolve {reference!r}{hint}", place)
 
     def _pattern(self, source: str, place: str) -> tuple[Node, tuple[Note, ...]]:
         if source not in self.patterns:

@@ -74,12 +74,12 @@ def _check(value: Any, form: Any, place: str) -> Iterator[tuple[str, Format]]:
     if form == "edge":
         form = "token" if isinstance(value, dict) else _TEXT
     if form == "rule":
-        if not (isinstance(value, list) and len(value) == 2 and isinstance(value[0], _TOKEN)):
+        if not (isinstance(value, list) and len(value) == 2 and type(value[0]) in _TOKEN):
             raise ConstraintError("malformed", "expected a trigger and a format", place)
         yield from checked(value[1], f"{place}/1")
     elif isinstance(form, str):
         yield from checked(value, place, None if form == "format" else form)
-    elif not isinstance(value, list if isinstance(form, list) else form):
+    elif type(value) not in ((list,) if isinstance(form, list) else form):
         raise ConstraintError("malformed", f"expected {'list' if isinstance(form, list) else form[0].__name__}", place)
     elif isinstance(form, list):
         for index, item in enumerate(value):

@@ -119,7 +119,10 @@ class _Reader:
         return joining_terminals(seq(opening, rest))
 
     def _triggered(self, node: Format, ends: tuple[str, ...]) -> Node:
-        triggers = [self._string(trigger, node) for trigger in node.get("triggers", node.get("trigger_tokens", ()))]
+        triggers = [
+            self._string(trigger, node)
+            for trigger in node["triggers" if node["type"] == "triggered_tags" else "trigger_tokens"]
+        ]
         rests: dict[str, list[Node]] = {trigger: [] for trigger in triggers}
         for tag in node["tags"]:
             begin = self.markers.marked(self._string(tag["begin"], tag))
