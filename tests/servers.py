@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 
 import httpx
+from support import MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT, TEXT = "/v1/chat/completions", "/v1/completions"
 
 

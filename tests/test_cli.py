@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lark
 import pytest
 from support import ARITHMETIC, INTEGER, assert_conforms, record
 
@@ -101,6 +102,12 @@ def test_sample_prints_valid_outputs(run):
     status, printed = run("sample", "s.json", "-n", "8", "--seed", "1", "--json", s_json=json.dumps(SCHEMA))
     assert status == 0 and len(set(json.loads(printed))) > 4
     assert_conforms(SCHEMA, json.loads(printed))
+
+
+def test_sample_ends_in_a_recursive_grammar(run):
+    path = Path(__file__).parents[1] / "examples/grammars/sql.lark"
+    parser = lark.Lark(path.read_text(), lexer="dynamic_complete")
+    assert all(map(parser.parse, json.loads(run("sample", str(path), "-n", "3", "--seed", "0", "--json")[1])))
 
 
 def test_the_python_api():

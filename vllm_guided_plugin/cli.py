@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import json
 import sys
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ _SOURCES = "a .json, .yaml, .lark, .gbnf, .ebnf or .regex file, or a pydantic cl
 
 def main(arguments: list[str] | None = None) -> int:
     """Exits with 0 if all is well, 1 if a constraint is refused or a text does not match, and 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _parser()
     given = parser.parse_args(arguments)
     if given.command == "doctor":

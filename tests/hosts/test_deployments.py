@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from servers import CHAT, TEXT, body, choices, metric, serve, texts
+from servers import TEXT, body, metric, serve, texts
 from support import assert_conforms, record
 
 SCHEMAS = [
@@ -54,9 +54,9 @@ def test_the_operator_s_settings_a_reasoning_parser_and_shutting_down():
     flags = "--load-format dummy --reasoning-parser granite --guided-decoding-backend xgrammar"
     flags += " --guided-decoding-disable-any-whitespace"
     with serve(*flags.split()) as http:
-        reply = http.post(TEXT, json=body(TEXT, guided_json=record(a={"const": 1})))
-        assert reply.headers["x-guided-engine"] == "xgrammar"
-        assert choices(http, CHAT, guided_choice=["x"], max_tokens=5)
+        thought = "Here is my thought process: none. Here is my response:"
+        reply = http.post(TEXT, json=body(TEXT, prompt=thought, guided_json=record(a={"const": 1})))
+        assert (reply.headers["x-guided-engine"], reply.json()["choices"][0]["text"]) == ("xgrammar", '{"a":1}')
         helpers = [p for p in psutil.Process(http.process.pid).children() if "planning.helper" in " ".join(p.cmdline())]
         http.process.terminate()
         assert helpers and not psutil.wait_procs(helpers, 60)[1]

@@ -16,7 +16,7 @@ GEMMA_TAG = {"format": {"type": "json_schema", "style": "gemma", "json_schema": 
 PROOFS = {
     "terminals": ("regex", "a|ab+é", "abbé", "ab"),
     "intersection": ("regex", "(?!ab)(?=.*b)[ab]{2}", "bb", "ab"),
-    "many searches": ("regex", "(?s)(?=.*aa)(?=.*ab)(?!.*ba)(?!.*cc)[abc]{3}", "aab", "aba"),
+    "many searches": ("regex", "(?s)(?=.*aa)(?=.*ab)(?!.*ba)(?!.*cc)(?!.*bb)[abc]{3}", "aab", "aba"),
     "recursion": ("grammar", 'root ::= "(" root ")" | "x"', "((x))", "((x)"),
     "overlapping terminals": ("grammar", 'start: W "ing"\nW: /[a-z]+/', "singing", "sang"),
     "llguidance's dialect": ("grammar", 'start: t %json {"type": "integer"}\nt[lazy]: /.*:/', "a:1", "a:b:1"),

@@ -25,16 +25,19 @@ def fold(request: Any) -> None:
     """Move the old fields into `structured_outputs` and `vllm_xargs`, once, before a tool parser looks at them."""
     from vllm.sampling_params import StructuredOutputsParams
 
-    if _SENT in vars(request):
+    private = request.__pydantic_private__ or {}
+    if _SENT in private:
         return
+    # Not in the instance's dict, which pydantic would serialise.
+    object.__setattr__(request, "__pydantic_private__", private)
     extra, own = request.model_extra or {}, request.structured_outputs
-    vars(request)[_SENT] = None
+    private[_SENT] = None
     try:
         request.structured_outputs = None
         formatted = request.extract_structured_outputs()
     finally:
         request.structured_outputs = own
-        del vars(request)[_SENT]
+        del private[_SENT]
     with as_vllm_errors():
         old = guided_fields(extra)
         given = {"structured_outputs": own, "response_format": formatted}
@@ -44,7 +47,7 @@ def fold(request: Any) -> None:
         request.structured_outputs = StructuredOutputsParams(**{chosen[0]: chosen[1]})
     if (backend := extra.get("guided_decoding_backend")) is not None:
         request.vllm_xargs = {**(request.vllm_xargs or {}), "guided_decoding_backend": backend}
-    vars(request)[_SENT] = request.structured_outputs or formatted
+    private[_SENT] = request.structured_outputs or formatted
 
 
 def _patch(request_class: Any) -> None:
@@ -56,7 +59,7 @@ def _patch(request_class: Any) -> None:
     @wraps(request_class, "to_sampling_params")
     def _(original: Any, request: Any, *arguments: Any, **named: Any) -> Any:
         fold(request)
-        params, sent = original(request, *arguments, **named), vars(request)[_SENT]
+        params, sent = original(request, *arguments, **named), request.__pydantic_private__[_SENT]
         if params.structured_outputs is not None:
             params.structured_outputs = outputs = copy.copy(params.structured_outputs)
             if getattr(request, "tools", None) and _constraint(outputs) != _constraint(sent):

@@ -33,6 +33,7 @@ class Guard:
 
     def __init__(self, cursor: Cursor, vocabulary: Vocabulary, can_run_out: bool) -> None:
         self.cursor, self.vocabulary = cursor, vocabulary
+        self.can_run_out = can_run_out
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
     @staticmethod
@@ -51,11 +52,14 @@ class Guard:
     def forbidden(self, threads: Threads, mask: bytes) -> list[int]:
         patterns = set(self.always)
         suspects: set[int] = set()
+        earlier: set[tuple[Seen, bytes | None]] = set()
         for head, _, memory in threads:
+            if memory is None or not (memory.has_seen or self.can_run_out):
+                continue
             if memory is REPEATED:
                 suspects.update(_allowed(mask).tolist() if self.tries_every_token(mask) else ())
                 continue
-            for scope, seen, text, _, _ in memory.scopes() if memory else ():
+            for scope, seen, text, *_ in memory.scopes():
                 is_tight = len(seen.values) + 2 >= scope.room
                 if not scope.keyed or is_tight:
                     if not _is_in_string(head):
@@ -63,9 +67,13 @@ class Guard:
                     else:
                         patterns.add(_LEAVES_FOR_NEXT if is_tight else _BEGINS_NEXT)
                 if seen.values:
-                    suspects.update(self._openers(seen))
-                    if text is not None:
-                        suspects.update(self._followers(seen, open_atom(text)))
+                    earlier.add((seen, text))
+        for seen, text in earlier:
+            suspects.update(self._openers(seen))
+            if text is not None:
+                suspects.update(self._followers(seen, open_atom(text)))
+        if not patterns and not suspects:
+            return []
         for pattern in patterns:
             suspects.update(_allowed_among(self.vocabulary.matching(pattern), mask).tolist())
         tokens, cursor = self.vocabulary.tokens, self.cursor

@@ -42,19 +42,23 @@ NOTHING_SEEN = Seen(frozenset(), [])
 
 
 class Memory(NamedTuple):
-    """`text` is the member being written, if any. `writing` tells whether this or an outer scope has one."""
+    """`text` is the member being written, if any.
+
+    `writing` tells whether this or an outer scope has one, and `has_seen` whether any has a finished member.
+    """
 
     scope: Scope
     seen: Seen
     text: bytes | None
     outer: "Memory | None"
     writing: bool
+    has_seen: bool
 
     def written(self, data: bytes) -> "Memory":
-        scope, seen, text, outer, _ = self
+        scope, seen, text, outer, _, has_seen = self
         if outer is not None and outer.writing:
             outer = outer.written(data)
-        return Memory(scope, seen, None if text is None else text + data, outer, True)
+        return Memory(scope, seen, None if text is None else text + data, outer, True, has_seen)
 
     def scopes(self) -> list["Memory"]:
         found = [self]
@@ -66,7 +70,7 @@ class Memory(NamedTuple):
         """The scopes whose unfinished member could still turn out to be a repeat."""
         return [
             memory
-            for memory in (self.scopes() if self.writing else ())
+            for memory in (self.scopes() if self.writing and self.has_seen else ())
             if memory.text is not None
             and memory.seen.values
             and all(map(memory.seen.has_prefix, _ATOMS.findall(memory.text)))
@@ -74,7 +78,7 @@ class Memory(NamedTuple):
 
 
 # The memory of a reading that has repeated a member. The engine cannot know, and goes on following it.
-REPEATED = Memory(Scope.__new__(Scope), NOTHING_SEEN, None, None, False)
+REPEATED = Memory(Scope.__new__(Scope), NOTHING_SEEN, None, None, False, True)
 
 
 def first_atom(text: bytes) -> bytes:

@@ -7,9 +7,10 @@ from itertools import chain, count
 from ..language import charset
 from ..language.automata import is_empty, shortest
 from ..language.derivatives import edges, heads, moves
-from ..language.nodes import Chars, Node, Text, walk
+from ..language.nodes import Both, Chars, Node, Text, walk
 from .memory import REPEATED, open_atom
-from .threads import Cursor, Thread
+from .strings import is_finite, is_in_free_string
+from .threads import Cursor, Thread, Threads
 
 _WHITESPACE = charset.of(" \t\n\r")
 _MOST_STEPS = 20_000
@@ -48,7 +49,7 @@ def search(
     return None
 
 
-def can_finish(cursor: Cursor, threads: Iterable[Thread]) -> bool:
+def can_finish(cursor: Cursor, threads: Threads) -> bool:
     """Whether the members being written can all be made new. The planner has seen to it that later ones can."""
 
     def is_safe(thread: Thread) -> bool:
@@ -58,7 +59,15 @@ def can_finish(cursor: Cursor, threads: Iterable[Thread]) -> bool:
         head = thread[0]
         return head.least if isinstance(head, Node) else len(head or b"")
 
-    return search(cursor, threads, is_safe, head_length) is not None
+    return any(map(_can_take_any_text, threads)) or search(cursor, threads, is_safe, head_length) is not None
+
+
+def _can_take_any_text(thread: Thread) -> bool:
+    """Inside a free string, or one that only has to differ from some names, a new value is always in reach."""
+    head, _, memory = thread
+    if type(head) is Both and head.split == 1 and all(is_finite(part) for part in head.parts[1:]):
+        head = head.parts[0]
+    return memory is not REPEATED and is_in_free_string(head)
 
 
 def _is_gap(head: Node) -> bool:

@@ -5,6 +5,7 @@ not be left-recursive.
 """
 
 from collections.abc import Iterable
+from itertools import chain
 
 from ..errors import EngineError
 from ..language.derivatives import derive
@@ -109,9 +110,9 @@ class Cursor:
 
     def key(self, threads: Threads) -> object:
         """Equal for cursors whose next tokens are the same, guards aside."""
-        return frozenset(
-            [(self._clamped(head) if isinstance(head, Node) else head, frame.key) for head, frame, _ in threads]
-        )
+        pairs = {(self._clamped(head) if isinstance(head, Node) else head, frame.key) for head, frame, _ in threads}
+        # One flat tuple, since every object that is kept lengthens the garbage collector's pauses.
+        return tuple(chain.from_iterable(sorted(pairs, key=hash)))
 
     def _frame(self, node: Node, below: Frame) -> Frame:
         frame = self._frames.get((node, below))
@@ -171,21 +172,22 @@ class Cursor:
             if memory is REPEATED:
                 break
             if type(event) is Scope:
-                memory = Memory(event, NOTHING_SEEN, None, memory, memory is not None and memory.writing)
+                memory = Memory(event, NOTHING_SEEN, None, memory, *(memory[4:] if memory else (False, False)))
                 continue
             assert memory is not None
-            scope, seen, text, outer, _ = memory
+            scope, seen, text, outer, _, has_seen = memory
             if event is _END_SCOPE:
                 memory = outer
             elif event is _START_MEMBER:
-                memory = Memory(scope, seen, b"", outer, True)
+                memory = Memory(scope, seen, b"", outer, True, has_seen)
             else:
                 assert text is not None
                 if (key := (seen, text, scope.keyed)) not in self._seen:
                     self._seen[key] = seen.plus(text, scope.keyed)
                     self.tally.bytes += 600 + 4 * len(text) + 64 * len(seen.atoms)
                 grown = self._seen[key]
-                memory = Memory(scope, grown, None, outer, outer is not None and outer.writing) if grown else REPEATED
+                writing = outer is not None and outer.writing
+                memory = Memory(scope, grown, None, outer, writing, True) if grown else REPEATED
         return memory
 
     def _clamped(self, node: Node) -> Node:

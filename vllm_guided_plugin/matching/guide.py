@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING
 from ..cursor.destinations import Destinations
 from ..cursor.guard import Guard
 from ..cursor.memory import REPEATED
+from ..cursor.strings import is_in_free_string
 from ..cursor.threads import Cursor, Tally, Threads, is_complete
-from ..language import charset, wire
-from ..language.automata import first_chars
-from ..language.nodes import Alt, Chars, Node, Repeat, Seq, Text
+from ..language import wire
 from ..plan import Plan
-from ..vocabulary import FIRST_MARKER, Vocabulary
+from ..vocabulary import Vocabulary
 from .bitmasks import allows, from_flags, set_bits
 from .compiled import Compiled
 
 if TYPE_CHECKING:
     from .closing import Closer
-
-_PLAIN = charset.subtract(charset.intersect(charset.ALL, ((0x20, FIRST_MARKER - 1),)), charset.of('"\\'))
 
 
 class Position:
@@ -80,7 +77,7 @@ class Guide:
         if position is None:
             assert self.cursor is not None
             position = self.positions[threads] = Position(threads, self.cursor.key(threads))
-            position.loops = all(_stays_on_plain_text(head) and not (m and m.writing) for head, _, m in threads)
+            position.loops = all(is_in_free_string(head) and not (m and m.writing) for head, _, m in threads)
             self.store.bytes += 900 + 350 * len(threads)
         return position
 
@@ -165,20 +162,3 @@ class Guide:
             self.cursor.forget()
         if self.closer:
             self.closer.forget()
-
-
-def _stays_on_plain_text(head: object) -> bool:
-    if not isinstance(head, Node) or type(head) is not Seq:
-        return False
-    if _stays_on_plain_text not in head.memo:
-        loop, end = head.parts[:2]
-        options = loop.parts[0].parts if type(loop) is Repeat and type(loop.parts[0]) is Alt else ()
-        head.memo[_stays_on_plain_text] = (
-            type(loop) is Repeat
-            and (loop.low, loop.high) == (0, None)
-            and type(end) is Text
-            and end.data.startswith(b'"')
-            and any(type(part) is Chars and not charset.subtract(_PLAIN, part.members) for part in options)
-            and all(type(part) is Chars or first_chars(part) == charset.of("\\") for part in options)
-        )
-    return head.memo[_stays_on_plain_text]

@@ -108,11 +108,11 @@ class Masker:
 
     def masks(self, sequences: list[Sequence]) -> list[bytes]:
         """One look-up for each sequence whose position has been seen, and one call to an engine for the rest."""
+        if self._store.bytes + _BYTES_PER_NODE * nodes.interned_count() > self._budget:
+            self._flush()
         masks: list[Any] = [sequence.position.mask for sequence in sequences]
         if all(masks):
             return masks
-        if self._store.bytes + _BYTES_PER_NODE * nodes.interned_count() > self._budget:
-            self._flush()
         waiting = [sequence for sequence in sequences if sequence.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)

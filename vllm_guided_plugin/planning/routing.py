@@ -112,7 +112,7 @@ def _has_many_searches(order: list[Node]) -> bool:
         return len(rest) > 2 and type(rest[0]) is Repeat and rest[0].high is None
 
     counts = [sum(map(is_search, node.parts)) for node in order if type(node) is Both]
-    return sum(2**count for count in counts if count > 2) >= 16
+    return sum(2**count for count in counts if count > 2) >= 128 or max(counts, default=0) > 4
 
 
 def _traits(order: list[Node], constraint: Constraint, language: Language, vocabulary: Vocabulary) -> Traits:

@@ -21,7 +21,7 @@ from .shapes import Bound, Numbers, exact
 _WHOLE_DIGITS = 200
 _DOUBLE_DIGITS = 15
 _INTEGER_DIGITS = 19
-_STEP_STATES = 3000
+_STEP_STATES = 500
 _DIGIT = chars(charset.of("0123456789"))
 _FRACTION = optional(seq(text("."), repeat(_DIGIT, 1)))
 _ONE = Fraction(1)
