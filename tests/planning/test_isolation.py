@@ -51,6 +51,13 @@ def test_a_plan_is_made_once_however_many_ask_and_survives_the_wire():
         assert unpack(pack(plans[0])) == plans[0]
 
 
+def test_a_helper_compiles_for_xgrammar_without_torch():
+    with planner_with(helpers=1) as planner:
+        tag = json.dumps({"format": {"type": "any_text", "max_tokens": 2}})
+        assert planner.plan(Constraint("structural_tag", tag)).engine == "xgrammar"
+        assert not any("libtorch" in part.path for part in psutil.Process(*planner.pool.process_ids()).memory_maps())
+
+
 def test_an_overrun_costs_one_refusal_which_is_remembered():
     with planner_with(max_seconds=1) as planner:
         for _ in range(2):

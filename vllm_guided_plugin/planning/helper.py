@@ -7,6 +7,7 @@ import pickle
 import resource
 import signal
 import sys
+from importlib import import_module
 from multiprocessing.connection import Connection
 
 from ..constraint import Constraint
@@ -14,6 +15,8 @@ from ..errors import ConstraintError, EngineError
 from ..language import nodes
 from .routing import make_plan
 
+# Sent in the middle of a job that has to import an engine, which is not its constraint's fault.
+IMPORTING = "importing"
 _MOST_NODES = 60_000
 _WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
 
@@ -34,6 +37,7 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     gc.freeze()
     gc.disable()
     channel.send(None)
+    sys.meta_path.insert(0, _LightXgrammar(channel))
     while True:
         job, arguments = channel.recv()
         try:
@@ -51,6 +55,22 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
         if nodes.interned_count() > _MOST_NODES:
             nodes.forget()
             gc.collect()
+
+
+class _LightXgrammar:
+    """xgrammar imports torch and transformers for things that compiling never uses, at a cost of 4 s and 500 MB."""
+
+    def __init__(self, channel: Connection) -> None:
+        self.channel = channel
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "xgrammar":
+            from unittest.mock import MagicMock
+
+            self.channel.send(IMPORTING)
+            sys.modules["torch"] = None  # type: ignore[assignment]
+            import_module("tvm_ffi")
+            sys.modules.update(torch=MagicMock(), transformers=MagicMock())
 
 
 def _limit(kind: int, value: int) -> None:

@@ -16,6 +16,7 @@ from typing import Any
 from ..errors import ConstraintError, OverloadedError
 from ..settings import Settings
 from ..vocabulary import Vocabulary
+from .helper import IMPORTING
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 _QUICK_SECONDS = 1.0
 _POLL_SECONDS = 0.05
 _START_SECONDS = 60.0
+_IMPORT_SECONDS = 8.0
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:];"
     "from vllm_guided_plugin.planning.helper import main; main(int(sys.argv[1]), int(sys.argv[2]))"
@@ -106,19 +108,22 @@ class Pool:
         try:
             helper = self._take()
             helper.channel.send_bytes(message)
-            started = time.monotonic()
-            while not helper.channel.poll(_POLL_SECONDS):
+            started, allowed = time.monotonic(), self.settings.max_seconds
+            while True:
+                if helper.channel.poll(_POLL_SECONDS):
+                    if (reply := helper.channel.recv()) != IMPORTING:
+                        answered = True
+                        return reply
+                    allowed += _IMPORT_SECONDS
                 elapsed = time.monotonic() - started
                 if cancelled.is_set():
                     raise CancelledError
-                if elapsed > self.settings.max_seconds:
+                if elapsed > allowed:
                     return self.settings.exceeded("max_seconds", "planning takes too long")
                 if elapsed > _QUICK_SECONDS and not (is_slow or took_slow_slot):
                     took_slow_slot = self._slow_slots.acquire(blocking=False)
                     if not took_slow_slot:
                         return None
-            reply, answered = helper.channel.recv(), True
-            return reply
         except (EOFError, OSError):
             return self._crash(helper)
         finally:
