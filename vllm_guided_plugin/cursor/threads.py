@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from itertools import chain
 
 from ..errors import EngineError
-from ..language.derivatives import derive
-from ..language.nodes import EMPTY, EPSILON, Alt, Member, Node, Repeat, Rule, Scope, Seq, Text, repeat
+from ..language.derivatives import after, derive
+from ..language.nodes import EMPTY, EPSILON, Alt, Both, Member, Node, Repeat, Rule, Scope, Seq, Text, repeat
 from .memory import NOTHING_SEEN, REPEATED, Memory, Seen
 
 # What a stack holds besides expressions, and what happens to the memory on the way to the next terminal.
@@ -25,7 +25,8 @@ class Frame:
 
     def __init__(self, node: Node | None, below: tuple["Frame", ...]) -> None:
         self.node, self.below = node, below
-        self.key = self
+        # The same stack with its far counts clamped, if that is another one.
+        self.key: Frame | None = None
         self.starts: list[tuple[Head, Frame, tuple[Node, ...]]] | None = None
 
 
@@ -75,14 +76,18 @@ class Cursor:
                 else:
                     head = head[size - start :] if head.startswith(data[start:]) else None
             elif isinstance(head, Node):
+                # An intersection is followed by its first part, and worked out only where that could end.
+                lead = head.parts[0] if (is_both := type(head) is Both) else head
                 for index in range(start, size):
-                    head = head.next.get(data[index]) or derive(head, data[index])
-                    if head is EMPTY:
-                        head = None
+                    lead = lead.next.get(data[index]) or derive(lead, data[index])
+                    if lead is EMPTY:
                         break
-                    if head.nullable:
+                    if lead.nullable and (not is_both or after(head, data[start : index + 1]).nullable):
                         ends.append(index + 1)
-                if type(head) is Text:
+                head = after(head, data[start:]) if is_both and lead is not EMPTY else lead
+                if head is EMPTY:
+                    head = None
+                elif type(head) is Text:
                     head = head.data or None
             if head is not None:
                 out.append((head, frame, memory.written(data[start:]) if memory and writing else memory))
@@ -110,7 +115,9 @@ class Cursor:
 
     def key(self, threads: Threads) -> object:
         """Equal for cursors whose next tokens are the same, guards aside."""
-        pairs = {(self._clamped(head) if isinstance(head, Node) else head, frame.key) for head, frame, _ in threads}
+        pairs = {
+            (self._clamped(head) if isinstance(head, Node) else head, frame.key or frame) for head, frame, _ in threads
+        }
         # One flat tuple, since every object that is kept lengthens the garbage collector's pauses.
         return tuple(chain.from_iterable(sorted(pairs, key=hash)))
 
@@ -120,8 +127,8 @@ class Cursor:
             frame = self._frames[node, below] = Frame(node, (below,))
             self.tally.bytes += 300
             near = self._clamped(node) if type(node) is Repeat else node
-            if near is not node or below.key is not below:
-                frame.key = self._frame(near, below.key)
+            if near is not node or below.key:
+                frame.key = self._frame(near, below.key or below)
         return frame
 
     def _starts(self, top: Frame) -> list[tuple[Head, Frame, tuple[Node, ...]]]:

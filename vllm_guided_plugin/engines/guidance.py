@@ -1,5 +1,6 @@
 """llguidance: compiles in a millisecond and has intersection, but its lexer never backtracks."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, cast
@@ -15,6 +16,7 @@ _OPTIONS = '\n%llguidance {"no_forcing": true}\n'
 _PLAIN = r'[^"\\\x00-\x1F\x7F\x{100000}-\x{10FFFF}]'
 _SLICES = [r"[\x20\x0A\x0D\x09]+", f"{_PLAIN}{{1,10}}", f"{_PLAIN}{{1,30}}", f"{_PLAIN}+"]
 _PARALLEL_FROM = 16
+_SMALL = 300_000
 
 
 class Guidance(Engine):
@@ -25,7 +27,15 @@ class Guidance(Engine):
         return print_lark(root, order)
 
     def try_compile(self, printed: str) -> None:
-        _matcher(self._tokenizer if self.vocabulary.seen_as == "native" else _byte_tokenizer(), printed)
+        from llguidance import LLMatcher
+
+        if self.vocabulary.seen_as == "native":
+            _matcher(self._tokenizer, printed)
+        elif len(printed) > _SMALL or re.search(r" & [^~\"]| & \S+ & ", printed):
+            _matcher(_byte_tokenizer(), printed)
+        # The lexer can only fail to start on a large grammar, or on more than one exclusion from a terminal.
+        elif problem := LLMatcher.validate_grammar(printed, _byte_tokenizer(), limits=_limits()):
+            raise EngineError(_first_line(problem))
 
     def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
         first = _matcher(self._tokenizer, str(prepared))

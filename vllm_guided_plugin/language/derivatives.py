@@ -53,10 +53,19 @@ def _derive_chars(node: Chars, byte: int) -> Node:
 
 
 def after(node: Node, data: bytes) -> Node:
-    for byte in data:
-        node = node.next.get(byte) or derive(node, byte)
-        if node is EMPTY:
-            break
+    """Takes literal text in one piece, so that no expression is made for each byte of it."""
+    if type(node) is Both and len(data) > 1:
+        return node.rebuilt([after(part, data) for part in node.parts])
+    index = 0
+    while index < len(data) and node is not EMPTY:
+        following = node.next.get(data[index])
+        if following is None and type(first := node.parts[0] if type(node) is Seq else node) is Text:
+            piece = data[index : index + max(1, len(first.data))]
+            if not first.data.startswith(piece):
+                return EMPTY
+            node, index = seq(text(first.data[len(piece) :]), *node.parts[1:]), index + len(piece)
+        else:
+            node, index = following or derive(node, data[index]), index + 1
     return node
 
 

@@ -113,7 +113,7 @@ class Masker:
         masks: list[Any] = [sequence.position.mask for sequence in sequences]
         if all(masks):
             return masks
-        waiting = [sequence for sequence in sequences if sequence.position.mask is None]
+        waiting = [sequence for sequence, mask in zip(sequences, masks, strict=True) if mask is None]
         while waiting:
             waiting = self._resolve(waiting)
         return [sequence.position.mask for sequence in sequences]  # type: ignore[misc]
