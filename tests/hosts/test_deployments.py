@@ -42,8 +42,9 @@ def test_two_front_ends_and_two_cores(dense):
     assert requests == len(SCHEMAS) and misses > 0
 
 
-def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(dense):
-    flags = "--load-format dummy --tensor-parallel-size 3 --async-scheduling --max-num-seqs 16"
+@pytest.mark.parametrize("parallel", ["--tensor-parallel-size 3", "--pipeline-parallel-size 2"])
+def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(dense, parallel):
+    flags = f"--load-format dummy {parallel} --async-scheduling --max-num-seqs 16"
     flags += " --guided-decoding-mask-table --guided-decoding-cache-mb 1"
     with serve(*flags.split()) as http:
         assert outputs(http) == dense[0]

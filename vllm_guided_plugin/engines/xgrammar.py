@@ -32,10 +32,7 @@ class Xgrammar(Engine):
         return lambda: _Matcher(GrammarMatcher(compiled)), weight
 
     def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
-        try:
-            self._batch.batch_fill_next_token_bitmask([cast(_Matcher, m).inner for m in matchers], rows)
-        except RuntimeError as error:
-            return [_message(error)] * len(matchers)
+        self._batch.batch_fill_next_token_bitmask([cast(_Matcher, matcher).inner for matcher in matchers], rows)
         return [None] * len(matchers)
 
     def _compiled(self, printed: str) -> Any:

@@ -3,6 +3,7 @@
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -25,6 +26,7 @@ from .sequence import Sequence
 
 _BYTES_PER_NODE = 900
 _ROWS = 64
+_LARGE_PLAN = 350_000
 _COMPILE_THREADS = 8
 
 
@@ -92,6 +94,9 @@ class Masker:
         if plan.traits.has_guards:
             Guard.warm(vocabulary)
         guide = Guide(plan, stops, vocabulary, self._compile(plan, plan.engine), self._store)
+        if guide.cursor and len(plan.language) > _LARGE_PLAN:
+            # Rules load as outputs reach them, and one step can reach thousands. Here that holds up no batch.
+            deque(nodes.walk(guide.cursor.root, into_regular=False), 0)
         if plan.traits.fewest_tokens is not None:
             guide.closer = Closer(guide)
         with self._lock:
@@ -166,7 +171,10 @@ class Masker:
             except Exception as error:
                 self._give_up(sequence, chosen, str(error))
         self.misses += len(ready)
-        problems = chosen.fill(matchers, self._rows) if ready else []
+        try:
+            problems = chosen.fill(matchers, self._rows) if ready else []
+        except Exception as error:
+            problems = [repr(error)] * len(ready)
         limit = self.settings.max_step_seconds
         for index, sequence in enumerate(ready):
             try:

@@ -57,8 +57,9 @@ def number_language(shape: Numbers, canonical: bool) -> tuple[Node, bool]:
         wanted.append(repeat(ANY_CHAR, 0, _DOUBLE_DIGITS + 1))
     if canonical:
         wanted.append(_regex(r"0(?:\.0)?|-?[1-9]\d*(?:\.0)?|-?\d+\.\d*[1-9]"))
+    largest = max(abs(shape.low.value), abs(shape.high.value)) if shape.low and shape.high else None
     for step in shape.not_steps:
-        digits = _Digits(Fraction(0), None, step, False)
+        digits = _Digits(Fraction(0), largest, step, False)
         unwanted.append(seq(optional(text("-")), digits.plain()))
         # Past the digits that were covered, a multiple would go unnoticed.
         wanted.append(seq(optional(text("-")), repeat(_DIGIT, 1, digits.covered), _FRACTION))
