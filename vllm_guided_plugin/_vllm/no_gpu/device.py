@@ -19,6 +19,10 @@ class NoGpuPlatform(Platform):
         return "cpu"
 
     @classmethod
+    def set_device(cls, device: torch.device) -> None:
+        """There is only one."""
+
+    @classmethod
     def is_pin_memory_available(cls) -> bool:
         return False
 
