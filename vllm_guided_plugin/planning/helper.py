@@ -17,6 +17,7 @@ from .routing import make_plan
 
 # Sent in the middle of a job that has to import an engine, which is not its constraint's fault.
 IMPORTING = "importing"
+_FRAMES_PER_LEVEL = 30
 _MOST_NODES = 60_000
 _WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
 
@@ -32,7 +33,7 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     # Half the usual stack, so that a grammar which compiles here cannot overflow the engine core's.
     _limit(resource.RLIMIT_STACK, 4 << 20)
     _limit(resource.RLIMIT_CORE, 0)
-    sys.setrecursionlimit(6000)
+    sys.setrecursionlimit(max(1000, _FRAMES_PER_LEVEL * settings.max_nesting))
     make_plan(vocabulary, settings, Constraint("json", _WARM_UP))
     gc.freeze()
     gc.disable()
