@@ -21,7 +21,7 @@ def test_every_setting_keyword_and_format_is_documented():
 def test_the_python_api_works_as_shown():
     [code] = re.findall("```python\n(.*?)```", page("operations.md"), re.S)
     assert "assert" in code
-    exec(code)
+    exec(code, {})
 
 
 def test_every_link_leads_to_a_file():

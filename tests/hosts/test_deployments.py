@@ -16,6 +16,14 @@ SCHEMAS = [
 ]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def forked_workers():
+    """So that each worker need not import vLLM again. `tests/served` has the default, which spawns them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VLLM_WORKER_MULTIPROC_METHOD", "fork")
+        yield
+
+
 def outputs(http):
     """Under fixed seeds, with unconstrained requests in the same batches."""
 
@@ -51,13 +59,12 @@ def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(den
         assert metric(http, "guided_mask_cache_flushes_total") > 0
 
 
-def test_the_operator_s_settings_a_reasoning_parser_and_shutting_down():
+def test_the_operator_s_settings_a_reasoning_parser_that_sees_no_end_and_shutting_down():
     flags = "--load-format dummy --reasoning-parser granite --guided-decoding-backend xgrammar"
     flags += " --guided-decoding-disable-any-whitespace"
     with serve(*flags.split()) as http:
-        thought = "Here is my thought process: none. Here is my response:"
-        reply = http.post(TEXT, json=body(TEXT, prompt=thought, guided_json=record(a={"const": 1})))
-        assert (reply.headers["x-guided-engine"], reply.json()["choices"][0]["text"]) == ("xgrammar", '{"a":1}')
+        reply = http.post(TEXT, json=body(TEXT, guided_json=record(a={"const": "b"})))
+        assert (reply.headers["x-guided-engine"], reply.json()["choices"][0]["text"]) == ("xgrammar", '{"a":"b"}')
         helpers = [p for p in psutil.Process(http.process.pid).children() if "planning.helper" in " ".join(p.cmdline())]
         http.process.terminate()
         assert helpers and not psutil.wait_procs(helpers, 60)[1]

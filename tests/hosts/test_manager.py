@@ -106,6 +106,23 @@ def test_a_constraint_starts_where_reasoning_ends(drafts):
     assert allowed(manager, request)[0] == [one]
 
 
+@pytest.mark.parametrize(
+    ("regex", "output", "ending"),
+    [("12", "1", "length"), ("12", "<issue_start>12", "stop"), ("(12)?", "1", "stop")],
+)
+def test_stopping_in_mid_reasoning_is_no_finished_output(regex, output, ending):
+    manager = manager_with(reasoning=True)
+    from vllm.v1.core.sched.utils import check_stop
+
+    request = request_for(manager, regex=regex)
+    for token in [*encode(output), manager.tokenizer.eos_token_id]:
+        request.append_output_token_ids(token)
+        check_stop(request, 2048)
+        assert manager.accept_tokens(request, [token])
+    assert str(request.get_finished_reason()) == ending
+    assert request.stop_reason == ("guided_still_reasoning" if ending == "length" else None)
+
+
 def test_every_setting_is_a_flag_of_vllm_serve():
     configured()
     from vllm.engine.arg_utils import AsyncEngineArgs

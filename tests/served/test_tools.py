@@ -55,12 +55,11 @@ def test_an_unenforceable_tool_is_refused_if_strict_and_reported_if_not(http):
 
 
 def test_tools_together_with_a_response_format(http):
-    wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": record(answer={"const": 1})}}
+    wanted = {"type": "json_schema", "json_schema": {"name": "answer", "schema": record(answer={"const": "a"})}}
     fields = {"tools": [tool(SCHEMA, strict=True)], "response_format": wanted, "parallel_tool_calls": False}
     answers = choices(http, n=16, **fields, **COMPACT)
-    assert {answer["message"]["content"] for answer in answers if not answer["message"].get("tool_calls")} == {
-        '{"answer":1}'
-    }
+    contents = {answer["message"]["content"] for answer in answers if not answer["message"].get("tool_calls")}
+    assert contents == {'{"answer":"a"}'}
     assert_conforms(SCHEMA, arguments(answers))
 
 

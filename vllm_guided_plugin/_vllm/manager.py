@@ -1,4 +1,4 @@
-"""vLLM's `StructuredOutputManager` on our masker. Its gate on reasoning is inherited unchanged."""
+"""vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds a constraint back during reasoning."""
 
 import logging
 from collections import Counter
@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
@@ -17,7 +18,7 @@ from ..matching import Masker, Sequence
 from ..matching.bitmasks import set_bits, stacked
 from ..params import to_constraint
 from ..plan import is_packed, unpack
-from .outputs import CLOSED, FAILED
+from .outputs import CLOSED, FAILED, STILL_REASONING
 from .planners import planner_for, preloaded
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,9 @@ class GuidedManager(StructuredOutputManager):
         self.totals: Counter[str] = Counter()
         # With the mask table, the masks are turned into row numbers when they are sent.
         self.pack_masks: Any = stacked
+        if self.reasoner_cls and getattr(self.reasoner_cls.is_reasoning_end, "__isabstractmethod__", False):
+            logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
+            self.enable_in_reasoning = True
         self._is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
         self._stride = vllm_config.num_speculative_tokens + 1
         self._masks = self._seconds = 0.0
@@ -180,6 +184,10 @@ class GuidedManager(StructuredOutputManager):
             grammar = state.grammar
         if self._is_gated and not state.reasoning_ended:
             accepted = super().accept_tokens(request, new_token_ids)
+            has_stopped = request.status == RequestStatus.FINISHED_STOPPED
+            if has_stopped and not state.reasoning_ended and not grammar.valid_prefix(new_token_ids[-1:]):
+                # Forbidding the stop instead would run a model that never reasons to the end of its context.
+                request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
         else:
             accepted = grammar.advance(new_token_ids[0]) if len(new_token_ids) == 1 else grammar.accept(new_token_ids)
         if not accepted:

@@ -10,6 +10,7 @@ from .planners import planners
 
 # Values of `stop_reason`.
 CLOSED = "guided_close"
+STILL_REASONING = "guided_still_reasoning"
 FAILED = "the output cannot go on within its constraint: "
 
 

@@ -54,6 +54,7 @@ SEAMS = (
         _methods("StructuredOutputGrammar", "accept_tokens validate_tokens rollback fill_bitmask is_terminated"),
     ),
     Seam("vllm.v1.structured_output.request", "StructuredOutputRequest._grammar"),
+    Seam("vllm.v1.request", _methods("RequestStatus", "FINISHED_STOPPED FINISHED_LENGTH_CAPPED")),
     Seam("vllm.v1.engine.core", "EngineCore StructuredOutputManager", "core.patch"),
     Seam(
         "vllm.v1.engine.output_processor",
