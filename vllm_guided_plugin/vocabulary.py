@@ -1,7 +1,6 @@
 """A tokenizer as the bytes of each token. Every engine is given this, so that all agree on what a token says."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -96,17 +95,6 @@ class Vocabulary:
             bool(token) and not _NOT_PLAIN.search(token) and token.decode(errors="ignore").encode() == token
             for token in self.tokens
         )
-
-    @cached_property
-    def _sorted(self) -> list[bytes]:
-        return sorted(self.ids)
-
-    def starting_with(self, prefix: bytes) -> list[int]:
-        span = self._sorted[bisect_left(self._sorted, prefix) : bisect_left(self._sorted, prefix + b"\xff")]
-        return [id for token in span for id in self.ids[token]]
-
-    def prefixes_of(self, data: bytes) -> list[int]:
-        return [id for end in range(1, min(len(data), self.longest) + 1) for id in self.ids.get(data[:end], ())]
 
     @cached_property
     def _matches(self) -> dict[bytes, npt.NDArray[np.int64]]:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support import INTEGER, STRING, Guided, assert_conforms, record, small_vocabulary, tekken_vocabulary
 
@@ -58,6 +60,19 @@ def test_a_key_cannot_come_back_in_any_spelling(key):
 def test_a_key_and_an_item_with_the_same_text_are_remembered_apart():
     guided = Guided("json", {"additionalProperties": unique(STRING)})
     assert guided.accepts('{"b": ["b"]}') and not guided.accepts('{"a": ["b", "b"]}')
+
+
+@pytest.mark.parametrize("item", [lambda n: n * 7, lambda n: f"item {n}", lambda n: {"a": f"b{n % 3}", "n": n}])
+def test_every_member_of_a_long_list_is_remembered(item):
+    guided, items = Guided("json", unique({}), vocabulary=tekken_vocabulary()), [item(n) for n in range(40)]
+    assert guided.accepts(json.dumps(items))
+    assert not any(guided.accepts(json.dumps([*items, items[n]])) for n in (0, 15, 16, 32, 39))
+
+
+def test_a_long_list_can_use_up_its_values():
+    schema = unique({"type": "string", "pattern": "^[a-f]{2}$"}, minItems=36)
+    guided = Guided("json", schema, vocabulary=tekken_vocabulary())
+    assert_conforms(schema, guided.outputs(3, limit=600, favourites='",]['))
 
 
 def test_a_guard_rolls_back():

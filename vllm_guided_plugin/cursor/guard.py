@@ -4,6 +4,7 @@ Trying every token would take a second. A token is only tried if it goes on spel
 spell one, or commits the output to another member where they may have run out.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -12,8 +13,9 @@ import numpy.typing as npt
 from ..language.automata import shortest
 from ..language.nodes import Node
 from ..vocabulary import Vocabulary
-from .memory import REPEATED, Seen, first_atom, open_atom
-from .search import can_finish
+from .memory import REPEATED, first_atom, open_atom
+from .search import can_finish, can_take_any_text
+from .spellings import Spellings
 from .threads import Cursor, Head, Threads
 
 # Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
@@ -41,7 +43,8 @@ class Guard:
         """Build the indexes now, so that no decoding step has to."""
         for pattern in (_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _BEGINS_NEXT, _PUNCTUATION, _COMMA):
             vocabulary.matching(pattern)
-        vocabulary.starting_with(b'"')
+        _spellings(vocabulary, b"")
+        _spellings(vocabulary, b'"')
         _string_starts(vocabulary)
 
     @staticmethod
@@ -52,30 +55,31 @@ class Guard:
     def forbidden(self, threads: Threads, mask: bytes) -> list[int]:
         patterns = set(self.always)
         suspects: set[int] = set()
-        earlier: set[tuple[Seen, bytes | None]] = set()
-        for head, _, memory in threads:
+        walks: set[tuple[Spellings, bytes, Spellings]] = set()
+        for thread in threads:
+            head, _, memory = thread
             if memory is None or not (memory.has_seen or self.can_run_out):
                 continue
             if memory is REPEATED:
                 suspects.update(_allowed(mask).tolist() if self.tries_every_token(mask) else ())
                 continue
-            for scope, seen, text, *_ in memory.scopes():
-                is_tight = len(seen.values) + 2 >= scope.room
+            for scope, seen, *_ in memory.scopes():
+                is_tight = seen.count + 2 >= scope.room
                 if not scope.keyed or is_tight:
                     if not _is_in_string(head):
                         patterns |= {_PUNCTUATION, _COMMA} if is_tight else {_PUNCTUATION}
                     else:
                         patterns.add(_LEAVES_FOR_NEXT if is_tight else _BEGINS_NEXT)
-                if seen.values:
-                    earlier.add((seen, text))
-        for seen, text in earlier:
-            suspects.update(self._openers(seen))
-            if text is not None:
-                suspects.update(self._followers(seen, open_atom(text)))
-        if not patterns and not suspects:
-            return []
+                if seen.count:
+                    suspects.update(self._openers(seen.older_atoms), self._openers(seen.recent_atoms))
+            for _, seen, text, *_ in memory.at_risk():
+                # A token that stays in a free string is always safe, which leaves only those with a quote.
+                among = _spellings(self.vocabulary, b'"' if can_take_any_text(thread) else b"")
+                walks.update((atoms, open_atom(text or b""), among) for atoms in (seen.older_atoms, seen.recent_atoms))
+        for walk in walks:
+            suspects.update(self._followers(*walk))
         for pattern in patterns:
-            suspects.update(_allowed_among(self.vocabulary.matching(pattern), mask).tolist())
+            suspects.update(_allowed_matching(self.vocabulary, pattern, mask))
         tokens, cursor = self.vocabulary.tokens, self.cursor
         return [
             token
@@ -85,20 +89,29 @@ class Guard:
             and not can_finish(cursor, cursor.after(threads, tokens[token]))
         ]
 
-    def _followers(self, seen: Seen, atom: bytes) -> set[int]:
-        found: set[int] = set()
-        for earlier in seen.starting_with(atom):
-            if rest := earlier[len(atom) :]:
-                found.update(self.vocabulary.prefixes_of(rest), self.vocabulary.starting_with(rest))
-        return found
+    def _followers(self, atoms: Spellings, written: bytes, among: Spellings) -> Iterator[int]:
+        """The tokens that go on spelling one of `atoms`. Only branches that both have are walked."""
+        ids, pending = self.vocabulary.ids, [written]
+        while pending:
+            for longer in atoms.branches(pending.pop()):
+                if not among.has_prefix(rest := longer[len(written) :]):
+                    continue
+                pending.append(longer)
+                for token in among.starting_with(rest) if atoms.first_from(longer) == longer else [rest]:
+                    yield from ids.get(token, ())
 
-    def _openers(self, seen: Seen) -> list[int]:
+    def _openers(self, atoms: Spellings) -> list[int]:
         """The tokens in which a quote begins the spelling of an earlier string."""
-        if seen.openers is None:
+        if atoms.openers is None:
             starts = _string_starts(self.vocabulary)
-            initials = {atom[:2] for atom in seen.atoms}
-            seen.openers = [id for two in initials for start, id in starts.get(two, ()) if seen.has_prefix(start)]
-        return seen.openers
+            candidates = [pair for two in atoms.branches(b'"') for pair in starts.get(two, ())]
+            atoms.openers = [id for start, id in candidates if atoms.has_prefix(start)]
+        return atoms.openers
+
+
+@lru_cache(maxsize=16)
+def _spellings(vocabulary: Vocabulary, holding: bytes) -> Spellings:
+    return Spellings(sorted(token for token in vocabulary.ids if holding in token))
 
 
 @lru_cache(maxsize=8)
@@ -115,8 +128,10 @@ def _allowed(mask: bytes) -> npt.NDArray[np.int64]:
     return np.flatnonzero(np.unpackbits(np.frombuffer(mask, np.uint8), bitorder="little"))
 
 
-def _allowed_among(ids: npt.NDArray[np.int64], mask: bytes) -> npt.NDArray[np.int64]:
-    return ids[np.frombuffer(mask, np.uint8)[ids >> 3] >> (ids & 7) & 1 == 1]
+@lru_cache(maxsize=128)
+def _allowed_matching(vocabulary: Vocabulary, pattern: bytes, mask: bytes) -> list[int]:
+    ids = vocabulary.matching(pattern)
+    return ids[np.frombuffer(mask, np.uint8)[ids >> 3] >> (ids & 7) & 1 == 1].tolist()
 
 
 def _is_in_string(head: Head) -> bool:

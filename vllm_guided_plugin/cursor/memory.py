@@ -2,43 +2,50 @@
 
 import json
 import re
-from bisect import bisect_left
 from typing import Any, NamedTuple
 
 from ..language.nodes import Scope
+from .spellings import Spellings
 
 # A JSON string, number or word, of which the last one in a text may be unfinished.
 _ATOMS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[-+.\w]++', re.S)
 _WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.S)
+_MOST_RECENT = 16
 
 
 class Seen:
-    """The members of one scope: their values, and all the atoms that they were written with, in order."""
+    """The members of one scope: their values, and all the atoms that they were written with.
 
-    __slots__ = ("atoms", "openers", "values")
+    The guard makes one for every member that it tries, so all but the most recent are shared and not copied.
+    """
 
-    def __init__(self, values: frozenset[object], atoms: list[bytes]) -> None:
-        self.values, self.atoms = values, atoms
-        self.openers: list[int] | None = None
+    __slots__ = ("count", "older", "older_atoms", "recent", "recent_atoms")
+
+    def __init__(
+        self, older: frozenset[object], older_atoms: Spellings, recent: tuple[object, ...], recent_atoms: Spellings
+    ) -> None:
+        self.older, self.older_atoms, self.recent, self.recent_atoms = older, older_atoms, recent, recent_atoms
+        self.count = len(older) + len(recent)
 
     def plus(self, text: bytes, keyed: bool) -> "Seen | None":
         """None if the member is a repeat. Keys have one spelling each, so their bytes are their value."""
         value = text if keyed else _comparable(json.loads(text))
-        if value in self.values:
+        if value in self.older or value in self.recent:
             return None
+        if len(self.recent) == _MOST_RECENT:
+            self.older_atoms = Spellings(sorted(self.older_atoms.ordered + self.recent_atoms.ordered))
+            self.older, self.recent, self.recent_atoms = self.older.union(self.recent), (), _NO_ATOMS
         atoms = [text] if keyed else _ATOMS.findall(text)
         numbers = [atom.removesuffix(b".0") for atom in atoms if atom[-1:].isdigit()]
-        return Seen(self.values | {value}, sorted({*self.atoms, *atoms, *numbers, *(n + b".0" for n in numbers)}))
-
-    def starting_with(self, prefix: bytes) -> list[bytes]:
-        return self.atoms[bisect_left(self.atoms, prefix) : bisect_left(self.atoms, prefix + b"\xff")]
+        recent_atoms = sorted({*self.recent_atoms.ordered, *atoms, *numbers, *(n + b".0" for n in numbers)})
+        return Seen(self.older, self.older_atoms, (*self.recent, value), Spellings(recent_atoms))
 
     def has_prefix(self, prefix: bytes) -> bool:
-        index = bisect_left(self.atoms, prefix)
-        return index < len(self.atoms) and self.atoms[index].startswith(prefix)
+        return self.recent_atoms.has_prefix(prefix) or self.older_atoms.has_prefix(prefix)
 
 
-NOTHING_SEEN = Seen(frozenset(), [])
+_NO_ATOMS = Spellings([])
+NOTHING_SEEN = Seen(frozenset(), _NO_ATOMS, (), _NO_ATOMS)
 
 
 class Memory(NamedTuple):
@@ -72,7 +79,7 @@ class Memory(NamedTuple):
             memory
             for memory in (self.scopes() if self.writing and self.has_seen else ())
             if memory.text is not None
-            and memory.seen.values
+            and memory.seen.count
             and all(map(memory.seen.has_prefix, _ATOMS.findall(memory.text)))
         ]
 

@@ -59,10 +59,10 @@ def can_finish(cursor: Cursor, threads: Threads) -> bool:
         head = thread[0]
         return head.least if isinstance(head, Node) else len(head or b"")
 
-    return any(map(_can_take_any_text, threads)) or search(cursor, threads, is_safe, head_length) is not None
+    return any(map(can_take_any_text, threads)) or search(cursor, threads, is_safe, head_length) is not None
 
 
-def _can_take_any_text(thread: Thread) -> bool:
+def can_take_any_text(thread: Thread) -> bool:
     """Inside a free string, or one that only has to differ from some names, a new value is always in reach."""
     head, _, memory = thread
     if type(head) is Both and head.split == 1 and all(is_finite(part) for part in head.parts[1:]):

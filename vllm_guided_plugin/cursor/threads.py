@@ -191,7 +191,7 @@ class Cursor:
                 assert text is not None
                 if (key := (seen, text, scope.keyed)) not in self._seen:
                     self._seen[key] = seen.plus(text, scope.keyed)
-                    self.tally.bytes += 600 + 4 * len(text) + 64 * len(seen.atoms)
+                    self.tally.bytes += 900 + 4 * len(text) + 8 * seen.count
                 grown = self._seen[key]
                 writing = outer is not None and outer.writing
                 memory = Memory(scope, grown, None, outer, writing, True) if grown else REPEATED
