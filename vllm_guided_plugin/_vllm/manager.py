@@ -1,4 +1,4 @@
-"""vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds a constraint back during reasoning."""
+"""vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
 
 import logging
 from collections import Counter
