@@ -3,15 +3,15 @@
 from ..engines.base import Engine, Matcher
 from ..errors import EngineError
 
-_MOST_SPARE = 2
-# An engine's lexer grows as it is used, so a matcher is not kept for ever.
-_MOST_MASKS = 3000
-
 
 class Lease:
     """A matcher that one sequence holds. It has consumed `consumed` tokens, the first `valid` of them still right."""
 
     __slots__ = ("compiled", "consumed", "masks", "matcher", "valid")
+    # On the class, because `release` can run at exit, when the module's names are gone.
+    MOST_SPARE = 2
+    # An engine's lexer grows as it is used, so a matcher is not kept for ever.
+    MOST_MASKS = 3000
 
     def __init__(self, compiled: "Compiled") -> None:
         self.compiled, self.matcher = compiled, compiled.new_matcher()
@@ -31,7 +31,7 @@ class Lease:
         return self.matcher
 
     def release(self) -> None:
-        if len(self.compiled.spare) < _MOST_SPARE and self.masks < _MOST_MASKS:
+        if len(self.compiled.spare) < self.MOST_SPARE and self.masks < self.MOST_MASKS:
             self.valid = 0
             self.compiled.spare.append(self)
 

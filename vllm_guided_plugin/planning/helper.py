@@ -17,6 +17,8 @@ from .routing import make_plan
 
 # Sent in the middle of a job that has to import an engine, which is not its constraint's fault.
 IMPORTING = "importing"
+# Sent before a reply after which the helper empties its caches, so that the next job goes to another one.
+TIDYING = "tidying"
 _FRAMES_PER_LEVEL = 30
 _MOST_NODES = 60_000
 _WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
@@ -49,11 +51,13 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
             reply = settings.exceeded("max_nesting", "references or rules are nested too deeply")
         except MemoryError:
             reply = settings.exceeded("helper_memory_mb", "planning needs too much memory")
+        if is_full := nodes.interned_count() > _MOST_NODES:
+            channel.send(TIDYING)
         channel.send_bytes(pickle.dumps(reply))
         del reply
         # Collected between jobs, when nobody is waiting.
         gc.collect(0)
-        if nodes.interned_count() > _MOST_NODES:
+        if is_full:
             nodes.forget()
             gc.collect()
 

@@ -16,7 +16,7 @@ from typing import Any
 from ..errors import ConstraintError, OverloadedError
 from ..settings import Settings
 from ..vocabulary import Vocabulary
-from .helper import IMPORTING
+from .helper import IMPORTING, TIDYING
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +50,7 @@ class _Helper:
         theirs.close()
         lifeline.close()
         self.ready = threading.Event()
+        self.is_tidying = False
         threading.Thread(target=self._greet, args=(greeting,), daemon=True).start()
 
     def _greet(self, greeting: bytes) -> None:
@@ -111,10 +112,13 @@ class Pool:
             started, allowed = time.monotonic(), self.settings.max_seconds
             while True:
                 if helper.channel.poll(_POLL_SECONDS):
-                    if (reply := helper.channel.recv()) != IMPORTING:
+                    if (reply := helper.channel.recv()) == IMPORTING:
+                        allowed += _IMPORT_SECONDS
+                    elif reply == TIDYING:
+                        helper.is_tidying = True
+                    else:
                         answered = True
                         return reply
-                    allowed += _IMPORT_SECONDS
                 elapsed = time.monotonic() - started
                 if cancelled.is_set():
                     raise CancelledError
@@ -160,7 +164,8 @@ class Pool:
             helper.kill()
         with self._lock:
             if is_usable:
-                self._idle.append(helper)
+                self._idle.insert(0 if helper.is_tidying else len(self._idle), helper)
+                helper.is_tidying = False
                 return
             self._all.discard(helper)
             self.restarts += 1

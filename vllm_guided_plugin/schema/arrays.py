@@ -5,7 +5,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from ..language.automata import TooComplexError
-from ..language.nodes import EMPTY, Node, alt, member, repeat, rule, scope, seq
+from ..language.nodes import EMPTY, Node, alt, member, repeat, scope, seq
 from .formulas import Conjunction, joined, opposite
 from .shapes import Arrays
 from .variety import variety
@@ -115,5 +115,5 @@ class ArrayGrammar:
                 elif item is not EMPTY:
                     exits.append(seq(item, alt(seq(comma, self._next(following)), end)))
             node = seq(repeat(seq(alt(*loops), comma)), alt(*exits))
-        self.built[state] = rule(node)
+        self.built[state] = self.compiler.rule(node)
         return self.built[state]

@@ -34,6 +34,7 @@ class Compiler:
         self.root = joined((read_formula(document, reading),))
         self.normal_form = NormalForm(reading)
         self._values: dict[tuple[object, bool], Node | None] = {}
+        self._rules: dict[Node, Node] = {}
         self._recursive = False
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
@@ -49,8 +50,12 @@ class Compiler:
         node = alt(*(self.of_kind(conjunction, kind, canonical) for kind in self.normal_form.kinds(conjunction)))
         if isinstance(promised := self._values[key], Rule):
             promised.body = node
-        self._values[key] = found = promised if promised and node is not EMPTY else rule(node)
+        self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
         return found
+
+    def rule(self, body: Node) -> Node:
+        """Subschemas that come to the same grammar share it, since an engine's time goes by the number of rules."""
+        return self._rules.get(body) or self._rules.setdefault(body, rule(body))
 
     def of_kind(
         self, conjunction: Conjunction, kind: str, canonical: bool = False, syntax: ObjectSyntax | None = None

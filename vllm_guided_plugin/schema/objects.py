@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..language.automata import TooComplexError, count
-from ..language.nodes import EMPTY, Node, alt, member, repeat, rule, scope, seq, text
+from ..language.nodes import EMPTY, Node, alt, member, repeat, scope, seq, text
 from .arrays import MOST_ITEMS
 from .formulas import Conjunction, joined
 from .keys import Layout, layout
@@ -100,7 +100,7 @@ class _Members:
                 index = order.get(key, len(order)) if isinstance(key, str) else len(order)
                 self.last_chance[number] = max(self.last_chance[number], index)
         self.regions = [region for region in keys.regions if self._member(region.keys, region.value) is not EMPTY]
-        self.free = rule(alt(*(self._member(region.keys, region.value) for region in self.regions)))
+        self.free = compiler.rule(alt(*(self._member(region.keys, region.value) for region in self.regions)))
         cap = max(PLENTY, self.least)
         self.room = sum(count(region.keys, cap) for region in self.regions) if syntax.guarded else 1
 
@@ -130,7 +130,7 @@ class _Members:
                     end = self.syntax.closing if can_end[following] else EMPTY
                     rest[following] = alt(seq(self.syntax.comma, more[following]), end)
                 options.append(seq(written, rest[following]))
-            more[state] = rule(self._with_free_members(state, alt(*options), can_end[state]))
+            more[state] = self.compiler.rule(self._with_free_members(state, alt(*options), can_end[state]))
         empty = self.syntax.empty_closing if can_end[start] else EMPTY
         node = seq(self.syntax.opening, alt(more[start], empty))
         return scope(node, True, self.room) if self.free is not EMPTY and self.syntax.guarded else node
