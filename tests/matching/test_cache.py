@@ -1,6 +1,7 @@
 import gc
 import random
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -105,3 +106,20 @@ def test_a_stream_of_new_schemas_and_new_text_stays_under_the_cap():
         assert masker.flushes > 1 and tracemalloc.get_traced_memory()[1] < 12 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("finish", ["cut", "close"])
+def test_an_evicted_plan_is_freed_without_the_garbage_collector(finish):
+    def serve(number):
+        schema = {"properties": {f"k{number}": {"type": "array"}}}
+        guided = Guided("json", schema, settings=Settings(cache_mb=1), finish=finish)
+        assert guided.accepts(f'{{"k{number}": [1, 1, 1]}}')
+        guide = guided.after("{").guide
+        return weakref.ref(guide), weakref.ref(guide.compiled)
+
+    gc.disable()
+    try:
+        first, last = serve(0), serve(1)
+        assert [ref() for ref in first] == [None, None] and all(ref() for ref in last)
+    finally:
+        gc.enable()

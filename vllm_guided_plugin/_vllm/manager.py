@@ -1,5 +1,6 @@
 """vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
 
+import gc
 import logging
 from collections import Counter
 from concurrent.futures import Future
@@ -22,6 +23,8 @@ from .outputs import CLOSED, FAILED, STILL_REASONING
 from .planners import planner_for, preloaded
 
 logger = logging.getLogger(__name__)
+
+_FULL_COLLECTION_INTERVAL = 100
 
 
 class Grammar(Sequence, StructuredOutputGrammar):
@@ -68,6 +71,10 @@ class GuidedManager(StructuredOutputManager):
 
     @cached_property
     def masker(self) -> Masker:
+        # The mask cache is many long-lived objects. Left alone, the collector would stop the scheduler to walk
+        # all of them several times while the cache fills.
+        young, middle, old = gc.get_threshold()
+        gc.set_threshold(young, middle, max(old, _FULL_COLLECTION_INTERVAL))
         config = self.vllm_config
         return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
 

@@ -6,6 +6,7 @@ not be left-recursive.
 
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 from ..errors import EngineError
 from ..language.derivatives import after, derive
@@ -27,7 +28,8 @@ class Frame:
         self.node, self.below = node, below
         # The same stack with its far counts clamped, if that is another one.
         self.key: Frame | None = None
-        self.starts: list[tuple[Head, Frame, tuple[Node, ...]]] | None = None
+        # Head, stack and events of each terminal that can come next, in one flat tuple like a key.
+        self.starts: tuple[Any, ...] | None = None
 
 
 # The rest of a literal is kept as plain bytes. None means that the output is complete.
@@ -108,9 +110,10 @@ class Cursor:
         starts = frame.starts
         if starts is None:
             starts = frame.starts = self._starts(frame)
+        flat = iter(starts)
         return [
             (head, below, self._remembered(memory, events) if events and remember else memory)
-            for head, below, events in starts
+            for head, below, events in zip(flat, flat, flat, strict=False)
         ]
 
     def key(self, threads: Threads) -> object:
@@ -131,8 +134,8 @@ class Cursor:
                 frame.key = self._frame(near, below.key or below)
         return frame
 
-    def _starts(self, top: Frame) -> list[tuple[Head, Frame, tuple[Node, ...]]]:
-        starts: list[tuple[Head, Frame, tuple[Node, ...]]] = []
+    def _starts(self, top: Frame) -> tuple[Any, ...]:
+        starts: list[Any] = []
         # Each entry is an expression to enter with the stack below it or, without one, a stack to return to.
         pending: list[tuple[Node | None, Frame, tuple[Node, ...]]] = [(None, top, ())]
         visited = set()
@@ -145,11 +148,11 @@ class Cursor:
                 if len(visited) > _MOST_EXPANSIONS:
                     raise EngineError("the output can go on in too many ways")
                 if below is BOTTOM:
-                    starts.append((None, BOTTOM, events))
+                    starts += None, BOTTOM, events
                 pending += [(below.node, frame, events) for frame in below.below]
             elif node.regular:
                 if node is not EPSILON and node is not EMPTY:
-                    starts.append((node.data if type(node) is Text else node, below, events))
+                    starts += node.data if type(node) is Text else node, below, events
                 if node.nullable:
                     pending.append((None, below, events))
             elif type(node) is Seq:
@@ -171,8 +174,8 @@ class Cursor:
                 pending += [(part, below, events) for part in node.parts]
             else:
                 pending.append((None, below, (*events, node)))
-        self.tally.bytes += 80 * len(starts)
-        return starts
+        self.tally.bytes += 50 + 16 * len(starts)
+        return tuple(starts)
 
     def _remembered(self, memory: Memory | None, events: tuple[Node, ...]) -> Memory | None:
         for event in events:

@@ -1,5 +1,6 @@
 """`guided_finish: "close"`: near the end of its budget, an output may only go where it can still end in time."""
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ _NEVER = 1 << 30
 class Closer:
     def __init__(self, guide: Guide) -> None:
         assert guide.cursor is not None
-        self.guide, self.cursor = guide, guide.cursor
+        self.guide, self.cursor = weakref.proxy(guide), guide.cursor
         self.endings = Endings(guide.cursor, guide.vocabulary)
         # Tokens that lead to one place are judged by one of them, but they can differ in what a guard has seen.
         self.slack = 2 * guide.plan.traits.can_run_out

@@ -49,15 +49,17 @@ class Guide:
     def __init__(
         self, plan: Plan, stops: frozenset[int], vocabulary: Vocabulary, compiled: Compiled, store: Store
     ) -> None:
+        self.positions: dict[Threads, Position] = {}
+        self.engine_masks: dict[object, bytes] = {}
+        self.cursor: Cursor | None = None
+        self.closer: Closer | None = None
         self.plan, self.vocabulary, self.compiled, self.store = plan, vocabulary, compiled, store
         self.stops = frozenset(token for token in stops if 0 <= token < len(vocabulary.tokens))
         self.spares: dict[str, Future[Compiled]] = {}
         traits = plan.traits
-        self.cursor = Cursor(wire.loads(plan.language), vocabulary.longest, store) if traits.has_cursor else None
+        if traits.has_cursor:
+            self.cursor = Cursor(wire.loads(plan.language), vocabulary.longest, store)
         self.guard = Guard(self.cursor, vocabulary, traits.can_run_out) if self.cursor and traits.has_guards else None
-        self.positions: dict[Threads, Position] = {}
-        self.engine_masks: dict[object, bytes] = {}
-        self.closer: Closer | None = None
         self._start = self.cursor.start() if self.cursor else None
         self._tokens, self._plain = vocabulary.tokens, vocabulary.plain
         self._marker_stops = [t for t in self.stops if traits.view == "markers" and t in vocabulary.special.values()]
@@ -68,6 +70,10 @@ class Guide:
         self.finished.next = dict.fromkeys(self.stops, self.finished)
         # A sampler needs one token to pick. Whichever it is will be rejected.
         self.failed = Position(None, mask=self.finished.mask)
+
+    def __del__(self) -> None:
+        # Positions refer to each other, and would wait for the garbage collector.
+        self.forget()
 
     def start(self) -> Position:
         return Position(None) if self._start is None else self.position(self._start)

@@ -42,8 +42,8 @@ class Sequence:
         self.is_suspect = self.was_steered = False
 
     def __del__(self) -> None:
-        if self.lease is not None:
-            self.lease.release()
+        if self.lease is not None and self.compiled is not None:
+            self.compiled.take_back(self.lease)
 
     @property
     def is_finished(self) -> bool:
