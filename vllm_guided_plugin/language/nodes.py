@@ -180,12 +180,11 @@ def seq(*items: Node) -> Node:
             return EMPTY
         if item is EPSILON:
             continue
-        first, *rest = item.parts if type(item) is Seq else (item,)
-        if type(first) is Text and parts and type(last := parts[-1]) is Text:
-            parts[-1] = text(last.data + first.data)
+        more = item.parts if type(item) is Seq else (item,)
+        if type(first := more[0]) is Text and parts and type(last := parts[-1]) is Text:
+            parts[-1:] = text(last.data + first.data), *more[1:]
         else:
-            parts.append(first)
-        parts += rest
+            parts += more
     if len(parts) < 2:
         return parts[0] if parts else EPSILON
     key = tuple(parts)

@@ -7,6 +7,7 @@ import json
 from functools import partial
 
 from . import nodes
+from .charset import CharSet
 from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text
 
 _SEPARATOR = "\x1e"
@@ -42,42 +43,50 @@ def loads(dumped: str) -> Node:
 
 
 def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
+    branches: dict[int, tuple[str, list[int]]] = {}
     pending = [wanted]
-    while pending:
-        record = records[number := pending[-1]]
-        details, _, below = ("", "", "") if record[0] == '"' else record[1:].partition(";")
-        parts = list(map(int, below.split()))
-        if missing := [part for part in parts if part not in loaded]:
-            pending += missing
+    for number in pending:
+        if number in loaded or number in branches:
             continue
-        if pending.pop() in loaded:
-            continue
-        values = list(map(int, details.split()))
-        if record[0] == "r":
-            node: Node = Rule(partial(_load, records, loaded, values[0]), bool(values[2]))
-            node.least = values[1]
+        record = records[number]
+        if record[0] == '"':
+            loaded[number] = nodes.text(json.loads(record) if "\\" in record else record[1:-1])
+        elif record[0] == "c":
+            loaded[number] = nodes.chars(_members(record))
+        elif record[0] == "r":
+            body, least, is_json = record[1:-1].split()
+            rule = Rule(partial(_load, records, loaded, int(body)), is_json == "1")
+            rule.least = int(least)
+            loaded.setdefault(number, rule)
         else:
-            node = _build(record, values, [loaded[part] for part in parts])
-        loaded.setdefault(number, node)
+            head, _, below = record.partition(";")
+            branches[number] = head, (parts := list(map(int, below.split())))
+            pending += parts
+    # Only a rule can have a higher number than a node that uses it.
+    for number in sorted(branches):
+        head, parts = branches[number]
+        loaded[number] = _branch(head, [loaded[part] for part in parts])
     return loaded[wanted]
 
 
-def _build(record: str, values: list[int], parts: list[Node]) -> Node:
-    match record[0]:
+def _members(record: str) -> CharSet:
+    values = list(map(int, record[1:-1].split()))
+    return tuple(zip(values[::2], values[1::2], strict=True))
+
+
+def _branch(head: str, parts: list[Node]) -> Node:
+    match head:
         case "s":
             return nodes.seq(*parts)
-        case '"':
-            return nodes.text(json.loads(record))
         case "a":
             return nodes.alt(*parts)
         case "l":
             return nodes.lexeme(parts[0])
-        case "c":
-            return nodes.chars(tuple(zip(values[::2], values[1::2], strict=True)))
-        case "*":
-            return nodes.repeat(parts[0], values[0], None if values[1] < 0 else values[1])
-        case "&":
-            return nodes.both(parts[: values[0]], parts[values[0] :])
-        case "o":
-            return nodes.scope(parts[0], bool(values[0]), values[1])
-    return nodes.member(parts[0])
+        case "m":
+            return nodes.member(parts[0])
+    values = list(map(int, head[1:].split()))
+    if head[0] == "*":
+        return nodes.repeat(parts[0], values[0], None if values[1] < 0 else values[1])
+    if head[0] == "&":
+        return nodes.both(parts[: values[0]], parts[values[0] :])
+    return nodes.scope(parts[0], bool(values[0]), values[1])

@@ -83,7 +83,7 @@ class Guide:
         if position is None:
             assert self.cursor is not None
             position = self.positions[threads] = Position(threads, self.cursor.key(threads))
-            position.loops = all(is_in_free_string(head) and not (m and m.writing) for head, _, m in threads)
+            position.loops = all([is_in_free_string(head) and not (m and m.writing) for head, _, m in threads])
             self.store.bytes += 900 + 350 * len(threads)
         return position
 
@@ -130,7 +130,10 @@ class Guide:
         threads = position.threads
         if self.guard is None or threads is None:
             return mask
-        has_repeat = any(memory is REPEATED for _, _, memory in threads)
+        memories = [memory for _, _, memory in threads if memory and (memory.has_seen or self.guard.can_run_out)]
+        if not memories:
+            return mask
+        has_repeat = any(memory is REPEATED for memory in memories)
         if has_repeat and not self.guard.tries_every_token(mask):
             mask = self.cursor_mask(position)
         forbidden = self.guard.forbidden(threads, mask)
