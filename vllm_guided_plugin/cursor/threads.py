@@ -116,11 +116,14 @@ class Cursor:
             for head, below, events in zip(flat, flat, flat, strict=False)
         ]
 
-    def key(self, threads: Threads) -> object:
+    def key(self, threads: Iterable[Thread]) -> object:
         """Equal for cursors whose next tokens are the same, guards aside."""
-        pairs = {
-            (self._clamped(head) if isinstance(head, Node) else head, frame.key or frame) for head, frame, _ in threads
-        }
+        pairs = set()
+        for head, frame, _ in threads:
+            near = head.memo.get(self.horizon) or self._clamped(head) if isinstance(head, Node) else head
+            pairs.add((near, frame.key or frame))
+        if len(pairs) == 1:
+            return pairs.pop()
         # One flat tuple, since every object that is kept lengthens the garbage collector's pauses.
         return tuple(chain.from_iterable(sorted(pairs, key=hash)))
 
