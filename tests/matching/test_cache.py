@@ -8,6 +8,7 @@ import pytest
 from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
+from vllm_guided_plugin.language.nodes import EMPTY
 from vllm_guided_plugin.matching.bitmasks import allows
 
 PERSON = record(
@@ -115,11 +116,12 @@ def test_an_evicted_plan_is_freed_without_the_garbage_collector(finish):
         guided = Guided("json", schema, settings=Settings(cache_mb=1), finish=finish)
         assert guided.accepts(f'{{"k{number}": [1, 1, 1]}}')
         guide = guided.after("{").guide
-        return weakref.ref(guide), weakref.ref(guide.compiled)
+        return weakref.ref(guide), weakref.ref(guide.compiled), guide.cursor.root
 
     gc.disable()
     try:
-        first, last = serve(0), serve(1)
+        (*first, first_root), (*last, last_root) = serve(0), serve(1)
         assert [ref() for ref in first] == [None, None] and all(ref() for ref in last)
+        assert first_root.body is EMPTY and last_root.body is not EMPTY
     finally:
         gc.enable()

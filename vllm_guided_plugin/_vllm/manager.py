@@ -24,7 +24,7 @@ from .planners import planner_for, preloaded
 
 logger = logging.getLogger(__name__)
 
-_FULL_COLLECTION_INTERVAL = 100
+_GC_THRESHOLD = 20_000
 
 
 class Grammar(Sequence, StructuredOutputGrammar):
@@ -71,10 +71,10 @@ class GuidedManager(StructuredOutputManager):
 
     @cached_property
     def masker(self) -> Masker:
-        # The mask cache is many long-lived objects. Left alone, the collector would stop the scheduler to walk
-        # all of them several times while the cache fills.
-        young, middle, old = gc.get_threshold()
-        gc.set_threshold(young, middle, max(old, _FULL_COLLECTION_INTERVAL))
+        # A new plan adds as many objects as an evicted one frees. Below that number the collector sees only growth,
+        # and keeps stopping the scheduler to walk the whole cache.
+        if 0 < gc.get_threshold()[0] < _GC_THRESHOLD:
+            gc.set_threshold(_GC_THRESHOLD)
         config = self.vllm_config
         return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
 

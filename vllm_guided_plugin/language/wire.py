@@ -37,9 +37,17 @@ def dumps(root: Node, order: list[Node]) -> str:
     return _SEPARATOR.join([*records, numbers[root]])
 
 
-def loads(dumped: str) -> Node:
+def loads(dumped: str, loaded: dict[int, Node] | None = None) -> Node:
+    """`loaded` collects the nodes, for `unload`."""
     records = dumped.split(_SEPARATOR)
-    return _load(records, {}, int(records[-1]))
+    return _load(records, {} if loaded is None else loaded, int(records[-1]))
+
+
+def unload(loaded: dict[int, Node]) -> None:
+    """Empty the rules of a language that is no longer used, since every cycle of references passes through one."""
+    for node in loaded.values():
+        if type(node) is Rule:
+            node.body = nodes.EMPTY
 
 
 def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:

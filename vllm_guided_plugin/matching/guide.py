@@ -1,5 +1,6 @@
 """The mask cache: the positions that outputs have reached in one plan, shared by all of its requests."""
 
+import weakref
 from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from ..cursor.memory import REPEATED
 from ..cursor.strings import is_in_free_string
 from ..cursor.threads import Cursor, Tally, Threads, is_complete
 from ..language import wire
+from ..language.nodes import Node
 from ..plan import Plan
 from ..vocabulary import Vocabulary
 from .bitmasks import allows, from_flags, set_bits
@@ -58,7 +60,9 @@ class Guide:
         self.spares: dict[str, Future[Compiled]] = {}
         traits = plan.traits
         if traits.has_cursor:
-            self.cursor = Cursor(wire.loads(plan.language), vocabulary.longest, store)
+            loaded: dict[int, Node] = {}
+            weakref.finalize(self, wire.unload, loaded).atexit = False
+            self.cursor = Cursor(wire.loads(plan.language, loaded), vocabulary.longest, store)
         self.guard = Guard(self.cursor, vocabulary, traits.can_run_out) if self.cursor and traits.has_guards else None
         self._start = self.cursor.start() if self.cursor else None
         self._tokens, self._plain = vocabulary.tokens, vocabulary.plain
@@ -72,7 +76,7 @@ class Guide:
         self.failed = Position(None, mask=self.finished.mask)
 
     def __del__(self) -> None:
-        # Positions refer to each other, and would wait for the garbage collector.
+        # Cycles would wait for the garbage collector, outside the cap on memory.
         self.forget()
 
     def start(self) -> Position:
