@@ -4,6 +4,7 @@ import re
 from pydoc_data.topics import topics
 
 WORDS = sorted(set(re.findall(r"\b[a-z]{3,10}\b", " ".join(topics.values()))))
+WEIGHTS = {"text": 8, "enum": 2, "count": 2, "number": 1, "flag": 1, "code": 1, "list": 2, "object": 1}
 
 
 def schema(rng, fields=None, depth=2):
@@ -15,9 +16,7 @@ def schema(rng, fields=None, depth=2):
 
 
 def _field(rng, depth):
-    kind = rng.choices(["text", "enum", "count", "number", "flag", "code", "list", "object"], [8, 2, 2, 1, 1, 1, 2, 1])[
-        0
-    ]
+    [kind] = rng.choices(list(WEIGHTS), WEIGHTS.values())
     if kind in ("list", "object") and depth:
         return schema(rng, depth=depth - 1) if kind == "object" else {"type": "array", "items": _field(rng, depth - 1)}
     return {

@@ -62,9 +62,8 @@ def main():
             inputs = case(size, rng)
             tracemalloc.start()
             run(masker, tokenizer, *inputs)
-            print(
-                f"{case.__name__:13}{size:6}{1e3 * seconds:8.0f} ms{tracemalloc.get_traced_memory()[1] / 2**20:7.1f} MB"
-            )
+            peak = tracemalloc.get_traced_memory()[1]
+            print(f"{case.__name__:13}{size:6}{1e3 * seconds:8.0f} ms{peak / 2**20:7.1f} MB")
             tracemalloc.stop()
 
 

@@ -37,6 +37,5 @@ if __name__ == "__main__":
         print(json.dumps(measure(sys.argv[1])))
     else:
         for backend in ("auto", "plugin"):
-            print(
-                "{:7} 100 new tools {:.3f} s, one changed {:.3f} s".format(backend, *in_own_process(__file__, backend))
-            )
+            new, changed = in_own_process(__file__, backend)
+            print(f"{backend:7} 100 new tools {new:.3f} s, one changed {changed:.3f} s")

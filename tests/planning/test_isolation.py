@@ -88,8 +88,17 @@ def test_a_helper_that_is_killed_is_replaced():
         wait_until(lambda: helper.cpu_times().user > before + 0.1)
         helper.kill()
         assert "crashed" in str(result.exception())
-        os.kill(planner.pool.process_ids()[0], signal.SIGKILL)
         assert planner.plan(Constraint("regex", "b+")).engine == "guidance"
+
+
+def test_a_helper_that_dies_while_idle_costs_no_request():
+    with planner_with(helpers=1) as planner, ThreadPoolExecutor(1) as pool:
+        planner.plan(QUICK)
+        os.kill(helper := planner.pool.process_ids()[0], signal.SIGSTOP)
+        result = pool.submit(planner.plan, Constraint("regex", "b+"))
+        wait_until(lambda: not planner.pool._idle)
+        os.kill(helper, signal.SIGKILL)
+        assert result.result().engine == "guidance"
 
 
 def test_slow_constraints_hold_up_no_quick_one_and_end_with_their_clients():

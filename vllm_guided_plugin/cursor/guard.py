@@ -52,6 +52,10 @@ class Guard:
         """After a repeat the engine still follows the reading that made it, so any of its tokens may be wrong."""
         return len(_allowed(mask)) <= _FEW
 
+    def is_idle(self, threads: Threads) -> bool:
+        """No member has been written, and no single token can make a repeat."""
+        return not (self.always or any([memory and (memory.has_seen or self.can_run_out) for _, _, memory in threads]))
+
     def forbidden(self, threads: Threads, mask: bytes) -> list[int]:
         patterns = set(self.always)
         suspects: set[int] = set()

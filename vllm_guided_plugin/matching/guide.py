@@ -132,12 +132,9 @@ class Guide:
 
     def guarded(self, position: Position, mask: bytes) -> bytes:
         threads = position.threads
-        if self.guard is None or threads is None:
+        if self.guard is None or threads is None or self.guard.is_idle(threads):
             return mask
-        memories = [memory for _, _, memory in threads if memory and (memory.has_seen or self.guard.can_run_out)]
-        if not memories:
-            return mask
-        has_repeat = any(memory is REPEATED for memory in memories)
+        has_repeat = any(memory is REPEATED for _, _, memory in threads)
         if has_repeat and not self.guard.tries_every_token(mask):
             mask = self.cursor_mask(position)
         forbidden = self.guard.forbidden(threads, mask)

@@ -103,7 +103,7 @@ class Pool:
         return reply
 
     def _attempt(self, message: bytes, cancelled: threading.Event, is_slow: bool) -> Any:
-        """None if the job turned out slow while the slow lane was full."""
+        """None if the job turned out slow while the slow lane was full, or if the helper died before it read the job."""
         _acquire(self._slots, cancelled)
         helper, answered, took_slow_slot = None, False, False
         try:
@@ -128,6 +128,8 @@ class Pool:
                     took_slow_slot = self._slow_slots.acquire(blocking=False)
                     if not took_slow_slot:
                         return None
+        except (BrokenPipeError, ConnectionResetError):
+            return self._crash(helper) if is_slow else None
         except (EOFError, OSError):
             return self._crash(helper)
         finally:
