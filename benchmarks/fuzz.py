@@ -32,23 +32,9 @@ GBNF = r"""root x ::= "a" "" " [a-z] [^ ] - \ \x41 \u12 ( ) (= | * + ? {2} {1,} 
 LARK = r"""start: x: A: B.2: x A B "a" "b"i "a".."z" / /a+?/ /(?!a)\w/ /(a)\1/ /(?<=a)b/s ( ) [ ] | * + ? ~2 ~1..3
     -> %ignore %import %declare %extend %override common.WS (INT) t{x} t{y}: y ! // " \ %json <s> {2}"""
 PIECES = {"regex": REGEX.split(), "gbnf": GBNF.split(), "lark": LARK.split()}
-STRINGS = [
-    "a",
-    "b",
-    "",
-    "#",
-    "#/$defs/a",
-    "#/properties/a",
-    "#a",
-    "a.json",
-    "http://[",
-    "^a",
-    "(",
-    "\ud800",
-    "date",
-    "<s>",
-]
-STRINGS += ["object", "array", "string", "integer", "number", "null", "<f", "<f>", 'root ::= "a"', "draft-04", *STYLES]
+STRINGS = ["a", "b", "", "#", "#/$defs/a", "#/properties/a", "#a", "a.json", "http://[", "^a", "(", "\ud800", "date"]
+STRINGS += ["object", "array", "string", "integer", "number", "null", "<s>", "<f", "<f>", 'root ::= "a"', "draft-04"]
+STRINGS += STYLES
 NUMBERS = [0, 1, 2, 3, -1, 0.5, 0.01, 1e-300, 1e308, 10**30, 2**31, float("inf"), 256]
 SCHEMA_KEYS = [*ENFORCED, "$defs", "$id", "id", "$anchor", "$dynamicAnchor", "$schema", "a", "b", "x-guided-tools"]
 seen = set()

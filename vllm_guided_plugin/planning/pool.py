@@ -103,7 +103,7 @@ class Pool:
         return reply
 
     def _attempt(self, message: bytes, cancelled: threading.Event, is_slow: bool) -> Any:
-        """None if the job turned out slow while the slow lane was full, or if the helper died before it read the job."""
+        """None if the job turned out slow while the slow lane was full, or the helper died before reading it."""
         _acquire(self._slots, cancelled)
         helper, answered, took_slow_slot = None, False, False
         try:
