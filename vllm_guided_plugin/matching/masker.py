@@ -26,7 +26,7 @@ from .sequence import Sequence
 
 _BYTES_PER_NODE = 900
 _ROWS = 64
-_LARGE_PLAN = 350_000
+_SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
 _COMPILE_THREADS = 8
 
 
@@ -94,8 +94,9 @@ class Masker:
         if plan.traits.has_guards:
             Guard.warm(vocabulary)
         guide = Guide(plan, stops, vocabulary, self._compile(plan, plan.engine), self._store)
-        if guide.cursor and len(plan.language) > _LARGE_PLAN:
-            # Rules load as outputs reach them, and one step can reach thousands. Here that holds up no batch.
+        if guide.cursor and not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
+            # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
+            # thousands of a large one's. Here that holds up no batch.
             deque(nodes.walk(guide.cursor.root, into_regular=False), 0)
         if plan.traits.fewest_tokens is not None:
             guide.closer = Closer(guide)
