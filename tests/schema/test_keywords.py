@@ -155,6 +155,15 @@ def test_a_refusal_names_the_place(schema, cause, place):
     assert (refusal.value.cause, refusal.value.place) == (cause, place)
 
 
+RULE = {"if": {"properties": {"kind": {"const": 1}}}, "then": {"properties": {"extra": INTEGER}}}
+
+
+@pytest.mark.parametrize("conditions", [RULE, {"allOf": [RULE]}])
+def test_keys_from_a_condition_follow_the_declared_ones(conditions):
+    guided = Guided("json", conditions | {"properties": {"name": STRING, "kind": INTEGER}})
+    assert guided.accepts('{"name": "a", "kind": 1, "extra": 2}')
+
+
 def test_an_impossible_branch_is_dropped():
     guided = Guided("json", {"type": "object", "properties": {"never": {"not": {}}, "a": {"anyOf": [False, INTEGER]}}})
     assert guided.accepts('{"a": 1}') and not guided.open().accept(guided.tokens('{"n'))

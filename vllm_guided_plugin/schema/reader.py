@@ -51,7 +51,6 @@ _GROUPS = {
     "additionalItems": "items",
 }
 # Read last, so that the keys which they add come after those that the object always has.
-_CONDITIONAL = {"if", "dependencies", "dependentSchemas"}
 _NEGATING = {"not", "oneOf", "if", "maxContains"}
 
 
@@ -81,6 +80,13 @@ def read_formula(document: Any, reading: Reading) -> Formula:
     # Another draft's keywords are enforced, as their author meant. But a validator ignores them, and under a negation
     # that makes it the stricter one, so the output must pass both readings.
     return All([formula, _Reader(document, reading, reader.is_dynamic, own_keywords_only=True).read()], place="#")
+
+
+def _is_conditional(schema: dict[str, Any], name: str) -> bool:
+    """The keys that such a keyword mentions come after those that the schema declares."""
+    if name == "allOf":
+        return all(isinstance(part, dict) and "if" in part for part in schema[name])
+    return name in ("if", "dependencies", "dependentSchemas")
 
 
 class _Reader:
@@ -159,7 +165,8 @@ class _Reader:
             is_valid, expected = FORMS[ENFORCED[name].form]
             if not is_valid(schema[name]):
                 raise ConstraintError("malformed", f"{name} must be {expected}", pointer(site.place, name))
-        for name in sorted(dict.fromkeys(_GROUPS.get(name, name) for name in names), key=_CONDITIONAL.__contains__):
+        groups = dict.fromkeys(_GROUPS.get(name, name) for name in names)
+        for name in sorted(groups, key=lambda name: _is_conditional(schema, name)):
             try:
                 site.formula.parts += self._keyword(site, name)
             except TooComplexError:
