@@ -89,8 +89,7 @@ def out_of_time(*_):
     raise TimeoutError
 
 
-def run_one(target, raw):
-    given = constraint(target, atheris.FuzzedDataProvider(raw))
+def read_within_a_second(given):
     signal.setitimer(signal.ITIMER_VIRTUAL, 1)
     try:
         root = read_language(given, VOCABULARY, Reading(Settings())).root
@@ -100,14 +99,20 @@ def run_one(target, raw):
             wire.loads(wire.dumps(root, order))
             if given.kind != "json":
                 is_greedy_safe(root)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def run_one(target, raw):
+    given = constraint(target, atheris.FuzzedDataProvider(raw))
+    try:
+        read_within_a_second(given)
     except (ConstraintError, TooComplexError, TimeoutError, RecursionError, MemoryError):
         pass
     except Exception as error:
         if (place := traceback.extract_tb(error.__traceback__)[-1][:2]) not in seen:
             seen.add(place)
             print(f"FINDING {error!r} at {place}: {given.kind} {given.source!r}", flush=True)
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     if nodes.interned_count() > 50_000:
         nodes.forget()
 
