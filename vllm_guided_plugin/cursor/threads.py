@@ -116,11 +116,11 @@ class Cursor:
             for head, below, events in zip(flat, flat, flat, strict=False)
         ]
 
-    def key(self, threads: Iterable[Thread]) -> object:
+    def key(self, threads: Threads) -> object:
         """Equal for cursors whose next tokens are the same, guards aside."""
         pairs = set()
         for head, frame, _ in threads:
-            near = head.memo.get(self.horizon) or self._clamped(head) if isinstance(head, Node) else head
+            near = self._clamped(head) if isinstance(head, Node) else head
             pairs.add((near, frame.key or frame))
         if len(pairs) == 1:
             return pairs.pop()

@@ -50,7 +50,6 @@ _GROUPS = {
     "prefixItems": "items",
     "additionalItems": "items",
 }
-# Read last, so that the keys which they add come after those that the object always has.
 _NEGATING = {"not", "oneOf", "if", "maxContains"}
 
 
