@@ -70,3 +70,10 @@ def texts(http, path=CHAT, **fields):
 def metric(http, prefix):
     lines = http.get("/metrics").text.splitlines()
     return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(prefix))
+
+
+def wait_until_idle(http):
+    """Until the engine has made no token for a while. Its gauges are only refreshed while it steps."""
+    made = None
+    while made != (made := metric(http, "vllm:generation_tokens_total")):
+        time.sleep(0.5)

@@ -26,17 +26,26 @@ def patch(module: ModuleType) -> None:
         return state
 
     @wraps(module.RequestState, "make_request_output")
-    def _(original: Any, state: Any, tokens: Any, pooled: Any, finish: Any, stop: Any, *rest: Any, **named: Any) -> Any:
-        if isinstance(stop, str) and hasattr(state, "guided"):
+    def _(
+        original: Any,
+        state: Any,
+        new_token_ids: Any,
+        pooling_output: Any,
+        finish_reason: Any,
+        stop_reason: Any,
+        *rest: Any,
+        **named: Any,
+    ) -> Any:
+        if isinstance(stop_reason, str) and hasattr(state, "guided"):
             stamp, stop_strings, is_all_constrained = state.guided
-            if finish == reasons.ERROR and stop.startswith(FAILED) and state.queue is not None:
+            if finish_reason == reasons.ERROR and stop_reason.startswith(FAILED) and state.queue is not None:
                 from vllm.exceptions import VLLMValidationError
 
-                state.queue.put(VLLMValidationError(stop))
+                state.queue.put(VLLMValidationError(stop_reason))
                 return None
-            if stop in stop_strings and _was_cut(stamp, state.detokenizer.output_text, is_all_constrained):
-                finish = reasons.LENGTH
-        return original(state, tokens, pooled, finish, stop, *rest, **named)
+            if stop_reason in stop_strings and _was_cut(stamp, state.detokenizer.output_text, is_all_constrained):
+                finish_reason = reasons.LENGTH
+        return original(state, new_token_ids, pooling_output, finish_reason, stop_reason, *rest, **named)
 
 
 def _was_cut(stamp: str, text: str, is_all_constrained: bool) -> bool:
