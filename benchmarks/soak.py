@@ -1,6 +1,7 @@
 """5,000 requests to a server on loopback, 32 at a time: new, repeated and bad constraints, disconnects, killed helpers.
 
-Exits with 1 on a 500 or an invalid finished output. Memory is that of the server and all its processes.
+Exits with 1 on a 500, an invalid finished output, or a request that goes on after its client has left.
+Memory is that of the server and all its processes.
 """
 
 import contextlib
@@ -18,10 +19,13 @@ import httpx
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from servers import TEXT, body, metric, serve
+from servers import TEXT, body, leave_in_mid_stream, metric, serve, wait_until_idle
 from support import is_valid, load_strictly, record
 
 REQUESTS, AT_ONCE, REPORT_EVERY = 5000, 32, 500
+KINDS = {"new": 30, "repeated": 43, "close": 3, "regex": 10, "bad": 8, "leave": 2.7, "hang up": 3, "kill": 0.3}
+# Only a request whose client hangs up may have this many tokens, so none should get near it.
+ENDLESS = 1000
 BAD = [{"guided_json": record(a={"enum": []})}, {"guided_regex": "a("}, {"guided_grammar": 'root ::= "a" root'}]
 SET = {"type": "array", "items": {"type": "string", "maxLength": 2}, "uniqueItems": True, "minItems": 2, "maxItems": 3}
 
@@ -35,7 +39,11 @@ def small_schema(rng):
 def one(http, number):
     """What became of the request."""
     rng = random.Random(number)
-    kind = rng.choices(["new", "repeated", "close", "regex", "bad", "leave", "kill"], [30, 45, 3, 10, 8, 3.7, 0.3])[0]
+    [kind] = rng.choices(list(KINDS), KINDS.values())
+    if kind == "hang up":
+        endless = rng.choice([{"ignore_eos": True}, {"guided_regex": "[a-z]{20000}"}])
+        leave_in_mid_stream(http, n=rng.randint(1, 3), max_tokens=ENDLESS, **endless)
+        return "hung up"
     schema = small_schema(rng if kind in ("new", "leave", "kill") else random.Random(rng.randrange(20)))
     regex = f"[a-f]{{{rng.randint(1, 30)}}}-{rng.randrange(100)}"
     fields = (
@@ -81,6 +89,10 @@ def main():
                 with contextlib.suppress(psutil.NoSuchProcess):
                     memory = sum(process.memory_info().rss for process in [server, *server.children(recursive=True)])
                     print(f"{done:5} requests {memory >> 20:6} MB", flush=True)
+        wait_until_idle(http)
+        lengths = 'vllm:request_generation_tokens_bucket{engine="0",le='
+        if ran_on := metric(http, lengths + '"+Inf"') - metric(http, lengths + '"500.0"'):
+            outcomes["FAULT: went on after its client left"] = int(ran_on)
         print(dict(outcomes), f"{metric(http, 'guided_helper_restarts_total'):.0f} helper restarts")
     return any(outcome.startswith("FAULT") for outcome in outcomes)
 

@@ -12,9 +12,9 @@ import jsonschema
 import numpy as np
 import referencing
 
+from vllm_guided_plugin.bitmasks import allows, to_flags
 from vllm_guided_plugin.constraint import Constraint
 from vllm_guided_plugin.matching import Masker
-from vllm_guided_plugin.matching.bitmasks import allows, to_flags
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
 from vllm_guided_plugin.settings import Settings

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .errors import ConstraintError
-from .settings import ENGINE_NAMES, Settings
+from .settings import REMOVED_ENGINE, Settings, read_backend
 
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-_BACKENDS = ("auto", *ENGINE_NAMES, *(f"{name}:no-fallback" for name in ("auto", *ENGINE_NAMES)))
+_BACKEND_OPTION = "guided_decoding_backend"
 _OPTIONS = {
-    "guided_decoding_backend": _BACKENDS,
     "guided_extra_keys": ("allow", "forbid"),
     "guided_finish": ("cut", "close"),
 }
@@ -46,11 +45,14 @@ class Constraint:
         """Combine a value (a pydantic class will do for a schema), a request's options and the server's settings."""
         settings, options = settings or Settings(), options or {}
         check_options(options)
-        if "guided_decoding_backend" in options:
-            backend, _, no_fallback = options["guided_decoding_backend"].partition(":")
-            fallback = not (no_fallback or settings.disable_fallback)
-        else:
+        asked = read_backend(options[_BACKEND_OPTION], _BACKEND_OPTION) if _BACKEND_OPTION in options else {}
+        backend, fallback = asked.get("backend"), not (asked.get("disable_fallback") or settings.disable_fallback)
+        if backend == REMOVED_ENGINE and not fallback:
+            raise ConstraintError("option", f'there is no {REMOVED_ENGINE} backend; write "auto"', _BACKEND_OPTION)
+        if backend is None or backend == REMOVED_ENGINE:
             backend, fallback = settings.backend, False
+        disable_any_whitespace = disable_any_whitespace or "disable_any_whitespace" in asked
+        disable_additional_properties = disable_additional_properties or "disable_additional_properties" in asked
         if not isinstance(whitespace_pattern, str | None):
             raise ConstraintError("malformed", "expected a string", "whitespace_pattern")
         closed = disable_additional_properties or settings.disable_additional_properties
@@ -74,9 +76,12 @@ def check_options(options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if not str(name).startswith("guided_"):
             continue
-        if name not in _OPTIONS:
-            raise ConstraintError("option", f"unknown option; the options are {', '.join(_OPTIONS)}", name)
-        if value not in _OPTIONS[name]:
+        if name == _BACKEND_OPTION:
+            read_backend(value, name)
+        elif name not in _OPTIONS:
+            known = ", ".join([_BACKEND_OPTION, *_OPTIONS])
+            raise ConstraintError("option", f"unknown option; the options are {known}", name)
+        elif value not in _OPTIONS[name]:
             raise ConstraintError("option", f"expected one of {', '.join(_OPTIONS[name])}, not {value!r}", name)
 
 

@@ -44,8 +44,9 @@ def kinds_in(params: Any) -> list[Kind]:
 def request_options(params: GuidedDecodingParams) -> dict[str, str]:
     if params.backend is None:
         return {}
-    pinned = params.disable_fallback and ":" not in params.backend
-    return {"guided_decoding_backend": params.backend + ":no-fallback" * pinned}
+    pin = ",no-fallback" if ":" in params.backend else ":no-fallback"
+    needs_pin = params.disable_fallback and "no-fallback" not in params.backend
+    return {"guided_decoding_backend": params.backend + pin * needs_pin}
 
 
 def to_constraint(params: Any, options: dict[str, Any] | None, settings: Settings) -> Constraint:

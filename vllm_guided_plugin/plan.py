@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     has_guards: bool = False
     can_run_out: bool = False
     fewest_tokens: int | None = None
+    # Unused, but plans that were pickled with it must load.
     most_bytes: int | None = None
 
 

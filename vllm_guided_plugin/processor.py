@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
+from .bitmasks import stacked
 from .errors import EngineError
 from .kernels import apply_masks
 from .matching import Masker, Sequence
-from .matching.bitmasks import stacked
 from .params import GuidedDecodingParams, to_constraint
 from .planning import Planner
 from .settings import Settings

@@ -9,6 +9,14 @@ from .errors import ConstraintError
 
 ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
 ARGUMENT_PREFIX = "guided_decoding_"
+# Older vLLMs have this engine. Asking for it states no preference.
+REMOVED_ENGINE = "lm-format-enforcer"
+# What older vLLMs take after a colon in a backend's name, and the switch that each turns on.
+_BACKEND_OPTIONS = {
+    "no-fallback": "disable_fallback",
+    "disable-any-whitespace": "disable_any_whitespace",
+    "no-additional-properties": "disable_additional_properties",
+}
 
 
 def _setting(default: Any, about: str, choices: tuple[str, ...] = ()) -> Any:
@@ -68,6 +76,9 @@ def add_flags(group: Any, names: Container[str] | None = None) -> None:
             form: dict[str, Any] = {"type": setting.type, "choices": setting.metadata["choices"] or None}
             if setting.type is bool:
                 form = {"action": BooleanOptionalAction}
+            elif setting.name == "backend":
+                # `read_backend` checks it, since it may carry options.
+                form = {"metavar": "{" + ",".join(form["choices"]) + "}"}
             elif not form["choices"]:
                 form["metavar"] = "FOLDER" if setting.type is str else "N"
             default = f" Unless given: {setting.default}." if setting.default else ""
@@ -77,4 +88,15 @@ def add_flags(group: Any, names: Container[str] | None = None) -> None:
 def from_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     """The settings among parsed flags or keyword arguments."""
     values = {setting.name: given.get(ARGUMENT_PREFIX + setting.name) for setting in fields(Settings)}
-    return {name: value for name, value in values.items() if value is not None}
+    values = {name: value for name, value in values.items() if value is not None}
+    return values | read_backend(values["backend"], flag("backend")) if "backend" in values else values
+
+
+def read_backend(text: Any, place: str) -> dict[str, Any]:
+    """The settings that `name` or `name:option,option` stands for. Raises `ConstraintError` on anything else."""
+    name, colon, rest = str(text).partition(":")
+    options = rest.split(",") if colon else []
+    if name not in ("auto", *ENGINE_NAMES, REMOVED_ENGINE) or not set(options) <= _BACKEND_OPTIONS.keys():
+        expected = f"one of auto, {', '.join(ENGINE_NAMES)}, and after a colon any of {', '.join(_BACKEND_OPTIONS)}"
+        raise ConstraintError("option", f"expected {expected}, not {text!r}", place)
+    return {"backend": name} | {_BACKEND_OPTIONS[option]: True for option in options}

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from .errors import ConstraintError
 
-Family = Literal["byte-level BPE", "SentencePiece", "Tekken"]
+Family = Literal["byte-level BPE", "SentencePiece", "Tekken", "tiktoken"]
 View = Literal["text", "markers", "native"]
 
 # In the "markers" view, special tokens stand for the characters from here on: Unicode's last private-use plane.
@@ -38,9 +38,11 @@ class Vocabulary:
         pieces, special, added, family = read(tokenizer)
         size = size or max([*pieces, *special.values()]) + 1
         special, added = ({name: id for name, id in names.items() if id < size} for names in (special, added))
-        hidden = {*special.values(), tokenizer.eos_token_id}
+        # Some tiktoken models name their EOS only in the generation config.
+        eos = min(special.values()) if tokenizer.eos_token_id is None else tokenizer.eos_token_id
+        hidden = {*special.values(), eos}
         tokens = [b"" if id in hidden else pieces.get(id, b"") for id in range(size)]
-        return cls(tokens, special, added, tokenizer.eos_token_id, family)
+        return cls(tokens, special, added, eos, family)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabulary, (self.tokens, self.special, self.added, self.eos, self.family, self.seen_as)
@@ -126,7 +128,7 @@ _Pieces = tuple[dict[int, bytes], dict[str, int], dict[str, int], Family]
 
 
 def _read_transformers(tokenizer: Any) -> _Pieces:
-    names: dict[str, int] = tokenizer.get_vocab()
+    names: dict[Any, int] = tokenizer.get_vocab()
     extra = getattr(tokenizer, "added_tokens_decoder", {})
     special = {token.content: id for id, token in extra.items() if token.special}
     special |= {name: names[name] for name in getattr(tokenizer, "all_special_tokens", ()) if name in names}
@@ -135,11 +137,28 @@ def _read_transformers(tokenizer: Any) -> _Pieces:
     family: Family
     if sum(name[:1] == "Ġ" for name in names) > sum(name[:1] == "▁" for name in names):
         decode, family = _byte_level, "byte-level BPE"
+    elif (encoding := _tiktoken_encoding(tokenizer)) or any(isinstance(name, bytes) for name in names):
+        return _read_tiktoken(encoding, names, special, added)
     elif "▁" in names or "<0x20>" in names:
         decode, family = _sentence_piece, "SentencePiece"
     else:
-        raise ConstraintError("unsupported", "the tokenizer is neither byte-level BPE, SentencePiece nor Tekken")
+        raise ConstraintError("unsupported", "the tokenizer is not byte-level BPE, SentencePiece, Tekken or tiktoken")
     return {id: decode(name) for name, id in names.items()}, special, added, family
+
+
+def _tiktoken_encoding(tokenizer: Any) -> Any:
+    """Each model's own code keeps it under another name."""
+    return next((value for value in vars(tokenizer).values() if hasattr(value, "decode_single_token_bytes")), None)
+
+
+def _read_tiktoken(encoding: Any, names: dict[Any, int], special: dict[str, int], added: dict[str, int]) -> _Pieces:
+    """Names are raw bytes, or text that has lost the tokens which are only part of a character."""
+    pieces = {id: name if isinstance(name, bytes) else name.encode() for name, id in names.items()}
+    if encoding is not None:
+        pieces |= {encoding.encode_single_token(piece): piece for piece in encoding.token_byte_values()}
+        reserved = encoding.special_tokens_set - added.keys()
+        special = special | {name: encoding.encode_single_token(name) for name in sorted(reserved)}
+    return pieces, special, added, "tiktoken"
 
 
 def _read_mistral(tokenizer: Any) -> _Pieces:

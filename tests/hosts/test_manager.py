@@ -1,8 +1,6 @@
 """vLLM's own calls into the engine core, with draft tokens and reasoning, which the no-GPU device cannot make."""
 
-import argparse
 import itertools
-import json
 from functools import cache
 
 import numpy as np
@@ -11,9 +9,6 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from support import ARITHMETIC, MODEL, STRING, record
-
-from vllm_guided_plugin import Settings
-from vllm_guided_plugin.settings import flag
 
 IDS = itertools.count()
 
@@ -88,7 +83,7 @@ def test_each_draft_position_has_its_mask_and_nothing_is_left_behind():
     assert allowed(manager, request, [one, two, end]) == [[one], [two], [end], [end]]
     assert allowed(manager, request, [one, three, one]) == [[one], [two], everything, everything]
     assert allowed(manager, request, [one, -1, -1])[:2] == [[one], [two]]
-    assert manager.trim_spec_tokens(request, [one, three, one]) == [one, three]
+    assert request.structured_output_request.grammar.validate_tokens([one, three, one]) == [one]
     assert not manager.accept_tokens(request, [one, three]) and manager.accept_tokens(request, [one, two, end])
 
 
@@ -123,25 +118,15 @@ def test_stopping_in_mid_reasoning_is_no_finished_output(regex, output, ending):
     assert request.stop_reason == ("guided_still_reasoning" if ending == "length" else None)
 
 
-def test_every_setting_is_a_flag_of_vllm_serve():
-    configured()
-    from vllm.engine.arg_utils import AsyncEngineArgs
-    from vllm.utils.argparse_utils import FlexibleArgumentParser
-
-    from vllm_guided_plugin._vllm.engine_args import settings_of
-
-    parser = AsyncEngineArgs.add_cli_args(FlexibleArgumentParser())
-    assert all(flag(name) in argparse.ArgumentParser.format_help(parser) for name in vars(Settings()))
-
-    def parsed(*flags):
-        return settings_of(AsyncEngineArgs.from_cli_args(parser.parse_args(flags)).structured_outputs_config)
-
-    assert parsed() == Settings()
-    assert parsed("--guided-decoding-disable-any-whitespace") == Settings(disable_any_whitespace=True)
-    stock = ["--structured-outputs-config", json.dumps({"backend": "guidance"})]
-    assert parsed(*stock, "--guided-decoding-max-seconds", "2") == Settings(backend="guidance", max_seconds=2)
-    with pytest.raises(ValueError, match="different engines"):
-        parsed(*stock, "--guided-decoding-backend", "xgrammar")
+def test_a_fault_in_one_request_s_bookkeeping_fails_only_that_request(monkeypatch):
+    manager, [one] = manager_with(drafts=2, reasoning=True), encode("1")
+    broken, sound = request_for(manager, regex="12"), request_for(manager, regex="12")
+    bounds = manager._get_constraint_bounds
+    monkeypatch.setattr(manager, "_get_constraint_bounds", lambda r, *a, **k: 1 / (r is sound) and bounds(r, *a, **k))
+    rows = manager.grammar_bitmask({"broken": broken, "sound": sound}, ["broken", "sound"], {})
+    assert [np.unpackbits(row.view(np.uint8)).sum() for row in rows[::3]] == [1, 49152]
+    assert not manager.accept_tokens(broken, [one]) and "division" in broken.stop_reason
+    assert manager.accept_tokens(sound, [one])
 
 
 CONSTRAINTS = [

@@ -1,11 +1,10 @@
 """A real `LLM` with real weights, and the offline examples."""
 
 import copy
-import json
 import pickle
-import subprocess
-import sys
+import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import lark
 import lark_arithmetic
@@ -105,26 +104,15 @@ def test_outlines_from_vllm_offline(llm):
     assert text and parser.parse_interactive(text).exhaust_lexer()
 
 
-def test_the_keywords_work_without_importing_the_plugin_and_a_mismatch_stops_start_up():
-    script = """
-import json, vllm
-from vllm import LLM, EngineArgs
-arguments = EngineArgs(guided_decoding_backend="outlines", guided_decoding_disable_any_whitespace=True)
-config = arguments.structured_outputs_config
-from vllm.v1.structured_output import StructuredOutputManager
-from vllm_guided_plugin._vllm import register
-register()
-del StructuredOutputManager.grammar_bitmask
-try:
-    register()
-except RuntimeError as error:
-    print(json.dumps([config.backend, config.disable_any_whitespace, str(error)]))
-"""
-    printed = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
-    backend, compact, message = json.loads(printed.splitlines()[-1])
-    assert (
-        (backend, compact) == ("outlines", True) and "supports vLLM 0.35.0" in message and "grammar_bitmask" in message
-    )
+@pytest.mark.parametrize("options", [{"guided_regex": "[0-9]{3}"}, SimpleNamespace(guided_regex="[0-9]{3}")])
+def test_guided_options_request(llm, options):
+    shared = params(max_tokens=8)
+    for given in (shared, [shared], None):
+        [result] = llm.generate(["Go."], given, guided_options_request=options, use_tqdm=False)
+        assert re.fullmatch("[0-9]{3}", result.outputs[0].text)
+    assert shared.structured_outputs is None
+    with pytest.raises(ConstraintError, match="write guided_regex"):
+        llm.generate("Go.", guided_options_request={"regex": "a"})
 
 
 def test_every_example_has_a_test():

@@ -2,15 +2,17 @@
 
 import json
 from importlib.resources import files
+from typing import get_args
 
 import pytest
+from raw_tokenizer import RawTokenizer
 from support import MODEL, STRING, Guided, record
 
 from vllm_guided_plugin import ConstraintError, Settings
+from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import ENGINES
 from vllm_guided_plugin.engines.base import FEATURES
-from vllm_guided_plugin.matching.bitmasks import allows
-from vllm_guided_plugin.vocabulary import Vocabulary
+from vllm_guided_plugin.vocabulary import Family, Vocabulary
 
 GEMMA_TAG = {"format": {"type": "json_schema", "style": "gemma", "json_schema": record(n={"type": "integer"})}}
 PROOFS = {
@@ -50,6 +52,8 @@ def load(family):
     from vllm.tokenizers.mistral import MistralTokenizer
 
     data = files("mistral_common") / "data"
+    if family == "tiktoken":
+        return RawTokenizer()
     if family == "byte-level BPE":
         tokenizer = AutoTokenizer.from_pretrained(MODEL)
         tokenizer.add_tokens(["<tool_call>", "né e"])
@@ -64,7 +68,7 @@ def load(family):
     return MistralTokenizer.from_pretrained(str(folder))
 
 
-@pytest.fixture(scope="module", params=["byte-level BPE", "SentencePiece", "SentencePiece by transformers", "Tekken"])
+@pytest.fixture(scope="module", params=[*get_args(Family), "SentencePiece by transformers"])
 def tokenizer(request, tmp_path_factory):
     load.folder = tmp_path_factory.mktemp("tokenizer")
     tokenizer = load(request.param)

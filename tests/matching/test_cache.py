@@ -8,8 +8,8 @@ import pytest
 from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
+from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.language.nodes import EMPTY
-from vllm_guided_plugin.matching.bitmasks import allows
 
 PERSON = record(
     name={"type": "string", "maxLength": 90},

@@ -6,8 +6,8 @@ from llguidance import LLParserLimits
 from support import INTEGER, STRING, Guided, assert_conforms, record, tekken_vocabulary
 
 from vllm_guided_plugin import ConstraintError, Settings
+from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
-from vllm_guided_plugin.matching.bitmasks import allows
 from vllm_guided_plugin.matching.conflicts import check_conflicts, is_whole
 
 ARTICLE = record(title=STRING, tags={"type": "array", "items": STRING}, kind={"enum": ["news", "opinion"]})

@@ -3,8 +3,8 @@ import json
 import pytest
 from support import INTEGER, STRING, Guided, assert_conforms, record, small_vocabulary, tekken_vocabulary
 
+from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.cursor.search import can_finish
-from vllm_guided_plugin.matching.bitmasks import allows
 
 
 def unique(items, **more):

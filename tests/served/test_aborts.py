@@ -1,7 +1,7 @@
 """A request that ends early takes its work with it, and nothing else."""
 
 import pytest
-from servers import TEXT, body, metric, texts, wait_until_idle
+from servers import TEXT, body, leave_in_mid_stream, metric, texts, wait_until_idle
 
 LONGEST = 1000
 
@@ -11,8 +11,7 @@ LONGEST = 1000
 def test_a_closed_stream_stops_generating(http, n, fields):
     ran_out = 'vllm:request_success_total{engine="0",finished_reason="length"'
     before = metric(http, ran_out), metric(http, "vllm:generation_tokens_total")
-    with http.stream("POST", TEXT, json=body(TEXT, n=n, stream=True, max_tokens=LONGEST, **fields)) as reply:
-        next(reply.raise_for_status().iter_lines())
+    leave_in_mid_stream(http, n=n, max_tokens=LONGEST, **fields)
     wait_until_idle(http)
     assert metric(http, ran_out) == before[0]
     assert metric(http, "vllm:generation_tokens_total") - before[1] < n * LONGEST

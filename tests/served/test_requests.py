@@ -75,8 +75,10 @@ def test_whitespace_options(http):
         ({"guided_grammar": RECURSIVE, "guided_decoding_backend": "outlines:no-fallback"}, "recursive"),
         ({"vllm_xargs": {"guided_finnish": "close"}}, "unknown option"),
         ({"guided_json": CAR, "vllm_xargs": {"guided_finish": "close"}, "max_tokens": 3}, "shortest valid output"),
-        ({"guided_json": CAR, "ignore_eos": True}, "ignore_eos"),
-        ({"guided_choice": ["a"], "min_tokens": 5}, "min_tokens"),
+        ({"guided_regex": "a", "guided_decoding_backend": "lm-format-enforcer:no-fallback"}, "write"),
+        ({"structured_outputs": "json"}, "expected an object"),
+        ({"structured_outputs": ["json"]}, "expected an object"),
+        ({"guided_regex": "a", "allowed_token_ids": [-(10**6)]}, "allowed_token_ids"),
         ({"guided_choice": ["a"], "use_beam_search": True}, "beam"),
         ({"structured_outputs": {"structural_tag": '{"format": {"type": "or"}}'}}, "elements is missing"),
     ],
@@ -158,17 +160,15 @@ def test_metrics_count_and_a_preloaded_constraint_is_not_planned_again(http):
     assert metric(http, 'guided_cache_bytes{cache="masks"}') > 0
 
 
-def test_a_client_that_leaves_takes_its_work_with_it(http):
+def test_a_client_that_leaves_takes_its_planning_with_it(http):
     endless = "start: " + " ".join(f'"{n}"?' for n in range(40))
     restarts = metric(http, "guided_helper_restarts_total")
     with ThreadPoolExecutor(1) as pool:
         leaving = pool.submit(http.post, TEXT, json=body(TEXT, guided_grammar=endless), timeout=2)
         assert texts(http, guided_choice=["meanwhile"]) == ["meanwhile"]
         assert isinstance(leaving.exception(), httpx.TimeoutException)
-    with http.stream("POST", TEXT, json=body(TEXT, guided_regex="a{900}", stream=True, max_tokens=900)) as reply:
-        next(reply.iter_lines())
     for _ in range(600):
-        if metric(http, "guided_helper_restarts_total") > restarts and not metric(http, "vllm:num_requests_running"):
+        if metric(http, "guided_helper_restarts_total") > restarts:
             break
     else:
         raise AssertionError("the work went on")

@@ -2,7 +2,7 @@ import pytest
 from support import INTEGER, STRING, Guided, record
 
 from vllm_guided_plugin import ConstraintError
-from vllm_guided_plugin.matching.bitmasks import allows
+from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.tags import TOOLS_KEY, arguments
 
 

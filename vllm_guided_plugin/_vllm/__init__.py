@@ -1,13 +1,14 @@
 """The only package that imports vLLM. It has no registry for structured-output backends, so this patches it."""
 
-import logging
 import os
 from functools import partial
 from importlib import import_module
 from types import ModuleType
 
+from ..log import logger
+from .compatibility import SUPPORTED, is_supported, mismatches
 from .imports import when_imported
-from .seams import SEAMS, SUPPORTED, Seam, mismatches
+from .seams import SEAMS, Seam
 
 _patched: set[Seam] = set()
 
@@ -22,13 +23,18 @@ def register() -> None:
 
     if problems := mismatches():
         raise RuntimeError(
-            f"vllm-guided-plugin supports vLLM {SUPPORTED}, and vLLM {__version__} differs: {'; '.join(problems)}. "
-            f"Install vllm=={SUPPORTED}, or leave the plugin out of VLLM_PLUGINS."
+            f"vllm-guided-plugin supports vLLM {', '.join(SUPPORTED)}, and vLLM {__version__} differs: "
+            f"{'; '.join(problems)}. Install one of those, or leave the plugin out of VLLM_PLUGINS."
         )
-    if __version__.partition("+")[0] != SUPPORTED:
-        logging.getLogger(__name__).warning("Tested with vLLM %s only, and this is %s.", SUPPORTED, __version__)
+    if not is_supported(__version__):
+        logger.warning("vllm-guided-plugin is tested with vLLM %s, and this is %s.", ", ".join(SUPPORTED), __version__)
     for seam in SEAMS:
-        when_imported(seam.module, partial(_patch, seam))
+        if seam.patch:
+            when_imported(seam.module, partial(_patch, seam))
+
+
+def load_early() -> None:
+    """An entry point that offers no platform. vLLM looks for platforms first of all, which imports this package."""
 
 
 def install_offline_api() -> None:
@@ -48,6 +54,5 @@ def _patch_if_it_fits(seam: Seam, module: ModuleType) -> None:
 def _patch(seam: Seam, module: ModuleType) -> None:
     if seam not in _patched:
         _patched.add(seam)
-        file, _, function = seam.patch.partition(".")
-        if file:
-            getattr(import_module(f"{__name__}.{file}"), function)(module)
+        file, _, function = seam.patch.rpartition(".")
+        getattr(import_module(f"{__name__}.{file}"), function)(module)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from . import is_enabled
-from .seams import SEAMS, SUPPORTED, mismatches
+from .compatibility import SUPPORTED, is_supported, mismatches
+from .seams import SEAMS
 
 
 def checks() -> Iterator[tuple[str, bool, str]]:
@@ -15,8 +16,8 @@ def checks() -> Iterator[tuple[str, bool, str]]:
         except metadata.PackageNotFoundError:
             yield package, False, "not installed"
             continue
-        is_supported = package != "vllm" or version.partition("+")[0] == SUPPORTED
-        yield package, is_supported, version if is_supported else f"{version}, but the plugin supports {SUPPORTED}"
+        fits = package != "vllm" or is_supported(version)
+        yield package, fits, version if fits else f"{version}, but the plugin supports {', '.join(SUPPORTED)}"
     is_registered = "guided" in metadata.entry_points(group="vllm.general_plugins").names
     yield (
         "entry point",

@@ -1,59 +1,85 @@
 """The `--guided-decoding-*` flags and `LLM(guided_decoding_...)`. Can go when plugins may add engine arguments."""
 
 import copy
-from dataclasses import fields, replace
+from dataclasses import fields, make_dataclass
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from ..settings import ARGUMENT_PREFIX, Settings, add_flags, flag, from_flags
-from .patching import wraps
+from ..log import logger
+from ..settings import ARGUMENT_PREFIX, REMOVED_ENGINE, Settings, add_flags, flag, from_flags
+from .patching import Call, wraps
 
-# vLLM's own config has these too. The rest ride on it as an attribute, which reaches every process with it.
-_SHARED = ("backend", "disable_any_whitespace", "disable_additional_properties")
 _ARGUMENTS = [ARGUMENT_PREFIX + setting.name for setting in fields(Settings)]
-_DEFAULTS = Settings()
+# vLLM's own config has these too, but refuses them under its default backend. So they are only read from there.
+_SWITCHES = ("disable_any_whitespace", "disable_additional_properties")
 
 
 def settings_of(config: Any) -> Settings:
-    """From a `StructuredOutputsConfig`."""
-    return _combined(getattr(config, "_guided_settings", _DEFAULTS), *[getattr(config, name) for name in _SHARED])
+    """From a `StructuredOutputsConfig`, on which the plugin's arguments ride to every process."""
+    shared = tuple([(name, getattr(config, name)) for name in ("backend", *_SWITCHES)])
+    return _combined(shared + getattr(config, "_guided_arguments", ()))
 
 
 @lru_cache(maxsize=8)
-def _combined(own: Settings, *shared: Any) -> Settings:
-    return replace(own, **dict(zip(_SHARED, shared, strict=True)))
+def _combined(given: tuple[tuple[str, Any], ...]) -> Settings:
+    values = dict(given)
+    if values["backend"] == REMOVED_ENGINE:
+        logger.warning("vllm-guided-plugin has no %s backend, and uses 'auto' in its place.", REMOVED_ENGINE)
+        values["backend"] = "auto"
+    return Settings(**values)
 
 
 def patch(module: ModuleType) -> None:
-    def construct(original: Any, self: Any, *arguments: Any, **named: Any) -> None:
-        original(self, *arguments, **{name: value for name, value in named.items() if name not in _ARGUMENTS})
-        _configure(module, self, from_flags(named))
+    # As fields, the arguments survive `asdict`, `replace` and `from_cli_args`.
+    added = make_dataclass("Added", [(name, Any, None) for name in _ARGUMENTS], kw_only=True)
 
-    wraps(module.EngineArgs, "__init__")(construct)
-    wraps(module.AsyncEngineArgs, "__init__")(construct)
+    def construct(call: Call) -> None:
+        given = {name: call.named.pop(name, None) for name in _ARGUMENTS}
+        call.proceed()
+        vars(call["self"]).update(given)
+        _configure(module, call["self"])
 
-    @wraps(module.EngineArgs, "from_cli_args")
-    def _(original: Any, cls: type, args: Any) -> Any:
-        engine_args = original(cls, args)
-        _configure(module, engine_args, from_flags(vars(args)))
-        return engine_args
+    for arguments_class in (module.EngineArgs, module.AsyncEngineArgs):
+        wraps(arguments_class, "__init__")(construct)
+        for added_field in fields(added):
+            arguments_class.__dataclass_fields__[added_field.name] = added_field
+            setattr(arguments_class, added_field.name, None)
+
+    @wraps(module.EngineArgs, "create_structured_outputs_config")
+    def _(call: Call) -> Any:
+        """An argument may have been assigned since, or have gone to a subclass's own constructor."""
+        _configure(module, call["self"])
+        _warn_of_the_rust_front_end()
+        return call.proceed()
 
     @wraps(module.EngineArgs, "add_cli_args")
-    def _(original: Any, parser: Any) -> Any:
-        parser = original(parser)
+    def _(call: Call) -> Any:
+        parser = call.proceed()
         add_flags(parser.add_argument_group("GuidedDecoding", "Structured output, by vllm-guided-plugin."))
         return parser
 
 
-def _configure(module: ModuleType, engine_args: Any, given: dict[str, Any]) -> None:
+def _configure(module: ModuleType, engine_args: Any) -> None:
+    given = from_flags(vars(engine_args))
     if not given:
         return
     config = engine_args.structured_outputs_config
     config = module.StructuredOutputsConfig(**config) if isinstance(config, dict) else copy.copy(config)
-    if config.backend not in ("auto", given.get("backend", config.backend)):
+    earlier = dict(getattr(config, "_guided_arguments", ()))
+    if config.backend not in ("auto", earlier.get("backend"), given.get("backend", config.backend)):
         raise ValueError(f"{flag('backend')} and --structured-outputs-config name different engines")
-    config._guided_settings = settings = replace(settings_of(config), **given)
-    for name in _SHARED:
-        setattr(config, name, getattr(settings, name))
+    config._guided_arguments = tuple((earlier | given).items())
+    config.backend = settings_of(config).backend
     engine_args.structured_outputs_config = config
+
+
+def _warn_of_the_rust_front_end() -> None:
+    from vllm import envs
+
+    if envs.VLLM_USE_RUST_FRONTEND:
+        logger.warning(
+            "THE RUST FRONT END IGNORES guided_json, guided_regex, guided_choice AND guided_grammar: a request with "
+            "one of them gets UNCONSTRAINED text. vllm-guided-plugin only enforces what that front end passes on, "
+            "such as response_format and structured_outputs. Unset VLLM_USE_RUST_FRONTEND to have them all enforced."
+        )

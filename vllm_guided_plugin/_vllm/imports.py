@@ -10,40 +10,37 @@ _waiting: dict[str, list[Callable[[ModuleType], None]]] = {}
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+    """`action` runs before the statement that imports the module goes on, or now if that is past."""
+    if is_imported(name):
+        action(sys.modules[name])
+        return
     _waiting.setdefault(name, []).append(action)
-    if _Watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _Watcher)
-    _run_finished()
+    if name in sys.modules:
+        # vLLM loads the plugin from the middle of its own imports.
+        sys.modules[name].__spec__.__class__ = _WatchedSpec
+    elif _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
 
 
 def is_imported(name: str) -> bool:
     return name in sys.modules and not getattr(sys.modules[name].__spec__, "_initializing", False)
 
 
-def _run_finished() -> None:
-    for name in [name for name in list(_waiting) if is_imported(name)]:
-        _run(name)
+class _WatchedSpec(ModuleSpec):
+    """importlib's last step in loading a module is to clear `_initializing` on its spec."""
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        super().__setattr__(attribute, value)
+        # A module whose import failed is no longer listed.
+        if attribute == "_initializing" and not value and self.name in sys.modules:
+            for action in _waiting.pop(self.name, ()):
+                action(sys.modules[self.name])
 
 
-def _run(name: str) -> None:
-    for action in _waiting.pop(name, ()):
-        action(sys.modules[name])
-
-
-class _Watcher:
+class _Finder:
     @staticmethod
     def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not name.startswith("vllm."):
-            return None
-        # A module that was already being imported when we began to wait is noticed at vLLM's next import.
-        _run_finished()
         spec = PathFinder.find_spec(name, path, target) if name in _waiting else None
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_then_act(module: ModuleType) -> None:
-                execute(module)
-                _run(name)
-
-            spec.loader.exec_module = execute_then_act  # type: ignore[method-assign]
+        if spec is not None:
+            spec.__class__ = _WatchedSpec
         return spec

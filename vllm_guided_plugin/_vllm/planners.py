@@ -24,8 +24,27 @@ def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: An
     settings, size = settings_of(structured_outputs_config), model_config.get_vocab_size()
     key = model_config.tokenizer, model_config.tokenizer_mode, model_config.tokenizer_revision, size, settings
     if (planner := planners.get(key)) is None:
-        planners.put(key, planner := Planner(Vocabulary.of(tokenizer, size), settings), 1)
+        planners.put(key, planner := Planner(_vocabulary(tokenizer, size), settings), 1)
     return planner
+
+
+def options_of(params: Any) -> dict[str, Any]:
+    """The options of a request, from its `SamplingParams`."""
+    options = params.extra_args or {}
+    transfer = options.get("kv_transfer_params")
+    # A prefill node's one token is thrown away. The node that decodes has the real budget.
+    is_prefill = isinstance(transfer, dict) and transfer.get("do_remote_decode")
+    return options | {"guided_finish": "cut"} if is_prefill else options
+
+
+def _vocabulary(tokenizer: Any, size: int) -> Vocabulary:
+    """A model's own code can make a tokenizer of any shape. That must cost only the requests with a constraint."""
+    try:
+        return Vocabulary.of(tokenizer, size)
+    except ConstraintError:
+        raise
+    except Exception as error:
+        raise ConstraintError("unsupported", f"the tokenizer's vocabulary cannot be read: {error!r}") from error
 
 
 def preloaded(planner: Planner) -> Iterator[Plan]:

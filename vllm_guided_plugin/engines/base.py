@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 import numpy as np
 import numpy.typing as npt
@@ -43,7 +43,7 @@ class Engine(ABC):
 
     name: ClassVar[str]
     features: ClassVar[frozenset[str]]
-    tokenizers: ClassVar[frozenset[Family]] = frozenset(["byte-level BPE", "SentencePiece", "Tekken"])
+    tokenizers: ClassVar[frozenset[Family]] = frozenset(get_args(Family))
     # Whether `prepare` does work that must stay out of the engine core.
     prepares: ClassVar[bool] = False
 

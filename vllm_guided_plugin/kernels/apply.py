@@ -5,11 +5,18 @@
 the end of a mask are padding, and are masked too.
 """
 
+import os
+
 import torch
 
 
+def uses_triton(tensor: torch.Tensor) -> bool:
+    """On a GPU, or anywhere under Triton's interpreter."""
+    return tensor.is_cuda or os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def apply_masks(logits: torch.Tensor, table: torch.Tensor, rows: torch.Tensor, starts: torch.Tensor) -> None:
-    if logits.is_cuda and logits.stride(1) == 1:
+    if uses_triton(logits) and logits.stride(1) == 1:
         from .triton_kernel import apply_masks_triton
 
         apply_masks_triton(logits, table, rows, starts)

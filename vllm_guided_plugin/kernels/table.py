@@ -1,19 +1,19 @@
 """A table of masks on the worker's device, and the messages that keep it in step with the scheduler."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 import torch
 
-from ..matching.bitmasks import stacked
+from ..bitmasks import stacked
+from .apply import apply_masks
 
 
 class Update(NamedTuple):
     """One step: the masks that the table lacks go in from row `first` on, and `rows` says which mask each row uses."""
 
     serial: int
-    capacity: int
     first: int
     fresh: npt.NDArray[np.int32]
     rows: npt.NDArray[np.int32]
@@ -40,33 +40,54 @@ class Sender:
         self._rows.update(zip(fresh, range(first, self.capacity), strict=False))
         self.serial += 1
         rows = np.array([self._rows[mask] for mask in masks], np.int32)
-        return Update(self.serial, self.capacity, first, stacked(fresh) if fresh else self._none, rows)
+        return Update(self.serial, first, stacked(fresh) if fresh else self._none, rows)
 
 
 class Table:
-    def __init__(self, device: torch.device) -> None:
-        self.device, self.serial = device, 0
-        self.masks = torch.empty((0, 0), dtype=torch.int32)
+    """The masks that a `Sender` has sent, on a worker's device."""
 
-    def receive(self, update: Update) -> None:
+    def __init__(self, capacity: int, words: int, device: torch.device) -> None:
+        self.serial = 0
+        self.masks = torch.zeros((capacity, words), dtype=torch.int32, device=device)
+
+    def receive(self, update: Update) -> "RowNumbers":
         if update.serial != self.serial + 1:
             raise RuntimeError(f"the mask table got update {update.serial} after {self.serial}, so it may be stale")
         self.serial = update.serial
-        if not len(self.masks):
-            self.masks = torch.zeros((update.capacity, update.fresh.shape[1]), dtype=torch.int32, device=self.device)
         if len(update.fresh):
             self.masks[update.first : update.first + len(update.fresh)].copy_(
                 self.staged(update.fresh), non_blocking=True
             )
+        rows = update.rows[:, None].view(RowNumbers)
+        rows.table = self
+        return rows
 
     def staged(self, array: npt.NDArray[np.int32]) -> torch.Tensor:
         """A copy in memory that the device can read while the host goes on."""
-        tensor = torch.empty(array.shape, dtype=torch.int32, pin_memory=self.device.type == "cuda")
+        tensor = torch.empty(array.shape, dtype=torch.int32, pin_memory=self.masks.is_cuda)
         tensor.numpy()[...] = array
         return tensor
 
-    def dense(self, rows: npt.NDArray[np.int32]) -> npt.NDArray[np.int32]:
-        """For a worker that applies masks its own way."""
-        masks: npt.NDArray[np.int32] = self.masks.numpy()[rows]
+
+class RowNumbers(np.ndarray):
+    """One step's rows of a `Table`. It takes the place of the masks, as one column, so that vLLM can slice it."""
+
+    table: Table
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.table = getattr(source, "table", None)  # type: ignore[assignment]
+
+    def apply(self, logits: torch.Tensor, request_ids: list[str], batch_ids: list[str], starts: torch.Tensor) -> None:
+        """`batch_ids` are the requests in the order of `starts`, with and without a constraint."""
+        blocks = np.asarray(self).reshape(len(request_ids), -1)
+        order = {id: index for index, id in enumerate(batch_ids)}
+        rows = np.full((len(batch_ids), blocks.shape[1]), -1, np.int32)
+        rows[[order[id] for id in request_ids]] = blocks
+        apply_masks(logits, self.table.masks, self.table.staged(rows).to(logits.device, non_blocking=True), starts)
+
+    def dense(self) -> npt.NDArray[np.int32]:
+        """The masks themselves, for a worker that applies them its own way."""
+        rows = np.asarray(self)[:, 0]
+        masks: npt.NDArray[np.int32] = self.table.masks.cpu().numpy()[rows]
         masks[rows < 0] = -1
         return masks

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..bitmasks import from_flags, set_bits, to_flags
 from ..cursor.endings import Endings
-from .bitmasks import from_flags, set_bits, to_flags
 from .guide import Guide, Position
 
 _NEVER = 1 << 30
@@ -39,7 +39,7 @@ class Closer:
         if key not in self._cache:
             closing = from_flags(to_flags(mask, len(groups)) & ~too_far[groups])
             set_bits(closing, (self.endings.tokens(threads) or [])[:1], True)
-            set_bits(closing, [t for t in self.guide.stops if mask[t >> 3] >> (t & 7) & 1], True)
+            set_bits(closing, [t for t in self.guide.ending if mask[t >> 3] >> (t & 7) & 1], True)
             found = self.guide.store.interned(bytes(closing))
             self._cache[key] = found if any(closing) and found != mask else mask
         return self._cache[key]
@@ -55,7 +55,7 @@ class Closer:
             assert position.mask is not None and position.threads is not None
             tokens = self.guide.vocabulary.tokens
             states = self.guide.destinations.of(position.threads) * to_flags(position.mask, len(tokens))
-            states[list(self.guide.stops)] = 0
+            states[list(self.guide.ending)] = 0
             example = np.zeros(states.max() + 1, np.int64)
             example[states] = np.arange(len(states))
             present = np.flatnonzero(np.bincount(states, minlength=1)[1:]) + 1

@@ -18,25 +18,21 @@ def check_conflicts(
     vocabulary: Vocabulary,
     *,
     max_tokens: int | None,
-    min_tokens: int,
-    can_stop: bool,
     allowed_token_ids: Collection[int] | None,
     stop_token_ids: Collection[int],
 ) -> None:
-    fewest, most = plan.traits.fewest_tokens, plan.traits.most_bytes
+    fewest = plan.traits.fewest_tokens
     if fewest is not None and max_tokens is not None and fewest > max_tokens:
         reason = f"the shortest valid output takes {fewest} tokens, and only {max_tokens} are left"
         raise ConstraintError("option", reason, "max_tokens")
-    if most is not None and min_tokens > most:
-        raise ConstraintError("option", f"no valid output has more than {most} tokens", "min_tokens")
-    if not can_stop and (plan.kind.startswith("json") or (most is not None and (max_tokens or most + 1) > most)):
-        raise ConstraintError(
-            "option", "no token is allowed once the output is complete, so it must stop", "ignore_eos"
-        )
-    if allowed_token_ids and plan.traits.has_cursor and plan.traits.view == "text":
-        usable = [token for token in set(allowed_token_ids) - set(stop_token_ids) if token < len(vocabulary.tokens)]
-        if _cannot_be_spelled(plan, vocabulary, [vocabulary.tokens[token] for token in usable]):
-            raise ConstraintError("option", "these tokens cannot spell any valid output", "allowed_token_ids")
+    if not allowed_token_ids:
+        return
+    # vLLM refuses these too, but only after the plan has been checked.
+    if min(allowed_token_ids) < 0 or max(allowed_token_ids) >= len(vocabulary.tokens):
+        raise ConstraintError("option", "a token id is not in the vocabulary", "allowed_token_ids")
+    pieces = [vocabulary.tokens[token] for token in set(allowed_token_ids).difference(stop_token_ids)]
+    if plan.traits.has_cursor and plan.traits.view == "text" and _cannot_be_spelled(plan, vocabulary, pieces):
+        raise ConstraintError("option", "these tokens cannot spell any valid output", "allowed_token_ids")
 
 
 def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) -> bool:

@@ -3,8 +3,9 @@
 import weakref
 from concurrent.futures import Future
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
+from ..bitmasks import allows, from_flags, set_bits
 from ..cursor.destinations import Destinations
 from ..cursor.guard import Guard
 from ..cursor.memory import REPEATED
@@ -14,11 +15,18 @@ from ..language import wire
 from ..language.nodes import Node
 from ..plan import Plan
 from ..vocabulary import Vocabulary
-from .bitmasks import allows, from_flags, set_bits
 from .compiled import Compiled
 
 if TYPE_CHECKING:
     from .closing import Closer
+
+
+class Stops(NamedTuple):
+    """The tokens that may end a request's output where it is complete."""
+
+    tokens: frozenset[int]
+    # For a request that ignores EOS: the token that ends it where nothing else can follow.
+    last_resort: int | None = None
 
 
 class Position:
@@ -48,15 +56,15 @@ class Store(Tally):
 class Guide:
     """A plan with no cursor shares nothing: each sequence has positions of its own, and asks the engine."""
 
-    def __init__(
-        self, plan: Plan, stops: frozenset[int], vocabulary: Vocabulary, compiled: Compiled, store: Store
-    ) -> None:
+    def __init__(self, plan: Plan, stops: Stops, vocabulary: Vocabulary, compiled: Compiled, store: Store) -> None:
         self.positions: dict[Threads, Position] = {}
         self.engine_masks: dict[object, bytes] = {}
         self.cursor: Cursor | None = None
         self.closer: Closer | None = None
         self.plan, self.vocabulary, self.compiled, self.store = plan, vocabulary, compiled, store
-        self.stops = frozenset(token for token in stops if 0 <= token < len(vocabulary.tokens))
+        self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
+        self.last_resort = stops.last_resort
+        self.ending = self.stops if stops.last_resort is None else self.stops | {stops.last_resort}
         self.spares: dict[str, Future[Compiled]] = {}
         traits = plan.traits
         if traits.has_cursor:
@@ -69,9 +77,9 @@ class Guide:
         self._marker_stops = [t for t in self.stops if traits.view == "markers" and t in vocabulary.special.values()]
         self._padding = bytes(3 - (len(self._tokens) >> 3 & 3))
         ending = bytearray(4 * vocabulary.mask_words)
-        set_bits(ending, self.stops or [vocabulary.eos], True)
+        set_bits(ending, self.ending or [vocabulary.eos], True)
         self.finished = Position(None, mask=store.interned(bytes(ending)))
-        self.finished.next = dict.fromkeys(self.stops, self.finished)
+        self.finished.next = dict.fromkeys(self.ending, self.finished)
         # A sampler needs one token to pick. Whichever it is will be rejected.
         self.failed = Position(None, mask=self.finished.mask)
 
@@ -96,7 +104,7 @@ class Guide:
         assert position.mask is not None
         if position is self.failed or not allows(position.mask, token):
             return None
-        if token in self.stops:
+        if token in self.ending:
             following = self.finished
         elif position.loops and self._plain[token]:
             return position
@@ -147,6 +155,8 @@ class Guide:
 
     def _set_stops(self, mask: bytearray | memoryview, position: Position, complete: bool) -> None:
         set_bits(mask, self.stops, complete)
+        if complete and self.last_resort is not None and not any(mask):
+            set_bits(mask, [self.last_resort], True)
         if self._marker_stops and self.cursor and position.threads:
             # Some models end a tool call with a marker that is also a stop token.
             after = self.cursor.after

@@ -21,7 +21,7 @@ from ..planning.routing import engine, prepare
 from ..settings import ENGINE_NAMES, flag
 from .closing import Closer
 from .compiled import Compiled
-from .guide import Guide, Store
+from .guide import Guide, Stops, Store
 from .sequence import Sequence
 
 _BYTES_PER_NODE = 900
@@ -43,7 +43,7 @@ class Masker:
         self.misses = self.flushes = self.engine_switches = 0
         self._budget = self.settings.cache_mb << 19
         self._store = Store()
-        self._guides: Lru[tuple[str, frozenset[int]], Guide] = Lru(self._budget)
+        self._guides: Lru[tuple[str, Stops], Guide] = Lru(self._budget)
         self._compiling: dict[object, threading.Lock] = {}
         self._in_use: weakref.WeakKeyDictionary[Guide, None] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
@@ -73,10 +73,10 @@ class Masker:
         chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
         _ = self.vocabulary.plain
 
-    def known_guide(self, packed: str, stops: frozenset[int]) -> Guide | None:
+    def known_guide(self, packed: str, stops: Stops) -> Guide | None:
         return self._guides.get((packed, stops))
 
-    def guide(self, plan: Plan, stops: frozenset[int]) -> Guide:
+    def guide(self, plan: Plan, stops: Stops) -> Guide:
         """Compiles once, however many threads ask at the same moment."""
         key = pack(plan), stops
         with self._compiling.setdefault(key, threading.Lock()):
@@ -89,7 +89,7 @@ class Masker:
             finally:
                 self._compiling.pop(key, None)
 
-    def _new_guide(self, plan: Plan, stops: frozenset[int]) -> Guide:
+    def _new_guide(self, plan: Plan, stops: Stops) -> Guide:
         vocabulary = self.vocabulary.view(plan.traits.view)
         if plan.traits.has_guards:
             Guard.warm(vocabulary)
@@ -110,7 +110,7 @@ class Masker:
         return Compiled(chosen, plan.printed if is_ready else self.planner.pool.run(prepare, plan, name))
 
     def open(self, plan: Plan, stops: Iterable[int] | None = None) -> Sequence:
-        return Sequence(self, self.guide(plan, frozenset([self.vocabulary.eos] if stops is None else stops)))
+        return Sequence(self, self.guide(plan, Stops(frozenset([self.vocabulary.eos] if stops is None else stops))))
 
     def masks(self, sequences: list[Sequence]) -> list[bytes]:
         """One look-up for each sequence whose position has been seen, and one call to an engine for the rest."""

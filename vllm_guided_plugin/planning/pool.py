@@ -1,6 +1,5 @@
 """Helper processes: the only bound on an engine's time and memory that holds is a process that can be killed."""
 
-import logging
 import os
 import pickle
 import subprocess
@@ -14,11 +13,10 @@ from multiprocessing import Pipe
 from typing import Any
 
 from ..errors import ConstraintError, OverloadedError
+from ..log import logger
 from ..settings import Settings
 from ..vocabulary import Vocabulary
 from .helper import IMPORTING, TIDYING
-
-logger = logging.getLogger(__name__)
 
 # A job that takes longer is a slow one. Slow jobs never hold every helper.
 _QUICK_SECONDS = 1.0

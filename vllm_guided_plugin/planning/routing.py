@@ -10,11 +10,11 @@ from ..engines import ENGINES
 from ..engines.base import FEATURES, Engine
 from ..errors import ConstraintError, EngineError
 from ..language import wire
-from ..language.automata import TooComplexError, longest
+from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
-from ..language.nodes import Both, Node, Repeat, Rule, Scope, Seq, Text, walk
+from ..language.nodes import Both, Node, Repeat, Scope, Seq, Text, walk
 from ..language.reading import Language, Native, Reading
-from ..language.rules import fused, recursive_rules
+from ..language.rules import recursive_rules
 from ..plan import Plan, Traits
 from ..settings import Settings
 from ..vocabulary import View, Vocabulary
@@ -135,7 +135,4 @@ def _traits(order: list[Node], constraint: Constraint, language: Language, vocab
         cursor = Cursor(root, vocabulary.longest)
         tokens = Endings(cursor, vocabulary.view(view)).tokens(cursor.start())
         fewest = None if tokens is None else len(tokens)
-    whole = None if scopes or any(type(node) is Rule for node in order) else fused(root)
-    length = float("inf") if whole is None else longest(whole, in_bytes=True)
-    most = None if length == float("inf") else int(length)
-    return Traits(view, has_cursor, bool(scopes), any(not s.keyed or s.room <= _FEW_KEYS for s in scopes), fewest, most)
+    return Traits(view, has_cursor, bool(scopes), any(not s.keyed or s.room <= _FEW_KEYS for s in scopes), fewest)

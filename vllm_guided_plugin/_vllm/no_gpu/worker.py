@@ -1,27 +1,26 @@
 """Runs the model with `transformers`, one request at a time.
 
-With `--load-format dummy` there are no weights and the logits are random: a fast, careless model. Penalties, prompt
-logprobs and draft tokens are not implemented. Under tensor or pipeline parallelism every rank does all the work.
+With `--load-format dummy` there are no weights and the logits are random: a fast, careless model. Prompt logprobs
+and draft tokens are not implemented. Under tensor or pipeline parallelism every rank does all the work.
 """
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import torch
 from transformers import AutoModelForCausalLM
 from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
-from ..transport import RowNumbers
-
-Logits = npt.NDArray[np.float32]
+from ...kernels.table import RowNumbers
+from .sampler import Logits, sample
 
 
 @dataclass
 class _Request:
     params: Any
+    prompt: list[int]
     unread: list[int]
     rng: np.random.Generator
     output: list[int] = field(default_factory=list)
@@ -65,9 +64,9 @@ class NoGpuWorker(WorkerBase):
         for id in step.finished_req_ids:
             self.requests.pop(id, None)
         for new in step.scheduled_new_reqs:
-            tokens, params = list(new.prefill_token_ids), new.sampling_params
+            prompt, tokens, params = list(new.prompt_token_ids), list(new.prefill_token_ids), new.sampling_params
             rng = np.random.default_rng(None if params.seed is None else params.seed % 2**64)
-            self.requests[new.req_id] = _Request(params, tokens, rng, tokens[len(new.prompt_token_ids) :])
+            self.requests[new.req_id] = _Request(params, prompt, tokens, rng, tokens[len(prompt) :])
         self.logits = {id: self._forward(self.requests[id]) for id in step.num_scheduled_tokens}
         return None if self.logits else ModelRunnerOutput([])
 
@@ -88,30 +87,15 @@ class NoGpuWorker(WorkerBase):
             for id, mask in zip(grammar.structured_output_request_ids, masks, strict=True):
                 allowed = np.unpackbits(mask.view(np.uint8), bitorder="little", count=logits.shape[1])
                 logits[ids.index(id)] = np.where(allowed, logits[ids.index(id)], -np.inf)
-        tokens = [self._sample(request, row) for request, row in zip(requests, logits, strict=True)]
+        tokens = [
+            # Random logits are a random choice already.
+            sample(row, request.params, request.prompt, request.output, None if self.model is None else request.rng)
+            for request, row in zip(requests, logits, strict=True)
+        ]
         for request, token in zip(requests, tokens, strict=True):
             request.unread = [token]
             request.output.append(token)
         return ModelRunnerOutput(ids, [[token] for token in tokens], logprobs=_logprobs(requests, logits, tokens))
-
-    def _sample(self, request: _Request, logits: Logits) -> int:
-        params, logits = request.params, logits.copy()
-        for token, bias in (params.logit_bias or {}).items():
-            logits[token] += bias
-        if params.allowed_token_ids:
-            logits[np.setdiff1d(np.arange(len(logits)), params.allowed_token_ids)] = -np.inf
-        if len(request.output) < params.min_tokens:
-            logits[list(params.all_stop_token_ids)] = -np.inf
-        for *prefix, last in params.bad_words_token_ids or ():
-            if request.output[len(request.output) - len(prefix) :] == prefix:
-                logits[last] = -np.inf
-        if self.model is None or not params.temperature:
-            return int(logits.argmax())
-        order = np.argsort(-logits)[: params.top_k if params.top_k > 0 else None]
-        scaled = logits[order] / params.temperature
-        mass = np.cumsum(np.exp(scaled - scaled[0]))
-        kept = scaled[: np.searchsorted(mass, params.top_p * mass[-1]) + 1]
-        return int(order[(kept + request.rng.gumbel(size=len(kept))).argmax()])
 
 
 def _logprobs(requests: list[_Request], logits: Logits, tokens: list[int]) -> LogprobsLists | None:

@@ -1,7 +1,6 @@
 """vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
 
 import gc
-import logging
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
@@ -14,15 +13,16 @@ from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
-from ..errors import ConstraintError, printable
-from ..matching import Masker, Sequence
-from ..matching.bitmasks import set_bits, stacked
-from ..params import to_constraint
-from ..plan import is_packed, unpack
-from .outputs import CLOSED, FAILED, STILL_REASONING
-from .planners import planner_for, preloaded
-
-logger = logging.getLogger(__name__)
+from ...bitmasks import set_bits, stacked
+from ...errors import ConstraintError, printable
+from ...log import logger
+from ...matching import Masker, Sequence
+from ...matching.guide import Stops
+from ...params import to_constraint
+from ...plan import is_packed, unpack
+from ..engine_args import settings_of
+from ..planners import options_of, planner_for, preloaded
+from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
 
 _GC_THRESHOLD = 20_000
 
@@ -51,7 +51,7 @@ class GuidedManager(StructuredOutputManager):
         super().__init__(vllm_config)
         self.totals: Counter[str] = Counter()
         # With the mask table, the masks are turned into row numbers when they are sent.
-        self.pack_masks: Any = stacked
+        self._pack_masks: Any = list if settings_of(vllm_config.structured_outputs_config).mask_table else stacked
         if self.reasoner_cls and getattr(self.reasoner_cls.is_reasoning_end, "__isabstractmethod__", False):
             logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
             self.enable_in_reasoning = True
@@ -67,7 +67,7 @@ class GuidedManager(StructuredOutputManager):
                 stops = model_config.try_get_generation_config().get("eos_token_id") or []
                 stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
                 for plan in preloaded(self.masker.planner):
-                    self.masker.guide(plan, stops)
+                    self.masker.guide(plan, Stops(stops))
 
     @cached_property
     def masker(self) -> Masker:
@@ -82,9 +82,8 @@ class GuidedManager(StructuredOutputManager):
         state, params = request.structured_output_request, request.sampling_params
         if state is None:
             return
-        stops = frozenset((params.stop_token_ids or ()) if params.ignore_eos else params.all_stop_token_ids)
-        stamp = params.structured_outputs._backend
         try:
+            stamp, stops = params.structured_outputs._backend, self._stops(params)
             if guide := is_packed(stamp) and self.masker.known_guide(stamp, stops):
                 state.grammar = self._grammar(request, guide)
             elif self._use_async_grammar_compilation:
@@ -95,13 +94,20 @@ class GuidedManager(StructuredOutputManager):
             state.grammar = failed = Future[Grammar]()
             failed.set_exception(error)
 
-    def _compile(self, request: Any, stops: frozenset[int]) -> Grammar:
+    def _stops(self, params: Any) -> Stops:
+        if not params.ignore_eos:
+            return Stops(frozenset(params.all_stop_token_ids))
+        # The masks now do the ignoring, and the scheduler must stop at the EOS that they force in the end.
+        params._eos_token_id = eos = self.masker.vocabulary.eos
+        return Stops(frozenset(params.stop_token_ids or ()), last_resort=eos)
+
+    def _compile(self, request: Any, stops: Stops) -> Grammar:
         params, planner = request.sampling_params, self.masker.planner
         if is_packed(stamp := params.structured_outputs._backend):
             plan = unpack(stamp)
         else:
             # A front end that is not Python sends its requests unplanned.
-            plan = planner.plan(to_constraint(params.structured_outputs, params.extra_args, planner.settings))
+            plan = planner.plan(to_constraint(params.structured_outputs, options_of(params), planner.settings))
         return self._grammar(request, self.masker.guide(plan, stops))
 
     def _grammar(self, request: Any, guide: Any) -> Grammar:
@@ -136,7 +142,7 @@ class GuidedManager(StructuredOutputManager):
         elif self._has_closers:
             for index in [index for index, grammar in enumerate(grammars) if grammar.guide.closer]:
                 masks[index] = self.masker.closing_mask(grammars[index], self._budget(requests[ids[index]]))
-        packed = self.pack_masks(masks)
+        packed = self._pack_masks(masks)
         self._masks += len(masks)
         self._seconds += perf_counter() - started
         return packed
@@ -148,7 +154,14 @@ class GuidedManager(StructuredOutputManager):
         for index, request in enumerate(requests):
             grammar, tokens = request.structured_output_request.grammar, list(drafts.get(request.request_id, ()))
             tokens = tokens[: next((at for at, token in enumerate(tokens) if token < 0), len(tokens))]
-            bounds = self._get_constraint_bounds(request, tokens)
+            if not isinstance(grammar, Grammar):
+                # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
+                continue
+            try:
+                bounds = self._get_constraint_bounds(request, tokens)
+            except Exception as error:
+                grammar.fail(error)
+                bounds = 0, 0
             active.append((index, request, grammar, tokens, bounds, len(grammar.tokens)))
         advanced = list(active)
         for position in range(self._stride):
@@ -157,7 +170,7 @@ class GuidedManager(StructuredOutputManager):
             for entry in active:
                 index, request, grammar, tokens, (grammar_start, constraint_start), _ = entry
                 if position < constraint_start:
-                    mask = self._unconstrained(self._masked_reasoning_ends(request))
+                    mask = self._reasoning_mask(request, grammar)
                 elif grammar.guide.closer:
                     mask = self.masker.closing_mask(grammar, self._budget(request) - position)
                 else:
@@ -169,6 +182,10 @@ class GuidedManager(StructuredOutputManager):
         for _, _, grammar, _, _, length in advanced:
             grammar.rollback(len(grammar.tokens) - length)
         return masks
+
+    def _reasoning_mask(self, request: Any, grammar: Grammar) -> bytes:
+        ignored = () if grammar.guide.last_resort is None else (grammar.guide.last_resort,)
+        return self._unconstrained((*self._masked_reasoning_ends(request), *ignored))
 
     @cached_property
     def _reasoning_masks(self) -> dict[tuple[int, ...], bytes]:
@@ -183,6 +200,9 @@ class GuidedManager(StructuredOutputManager):
         return self._reasoning_masks[but]
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
+        if request.stop_reason in (CLOSED, STILL_REASONING):
+            # Left over from an earlier turn of streaming input.
+            request.stop_reason = None
         state = request.structured_output_request
         if state is None:
             return True
@@ -190,7 +210,11 @@ class GuidedManager(StructuredOutputManager):
         if type(grammar) is not Grammar:
             grammar = state.grammar
         if self._is_gated and not state.reasoning_ended:
-            accepted = super().accept_tokens(request, new_token_ids)
+            try:
+                accepted = super().accept_tokens(request, new_token_ids) and grammar.error is None
+            except Exception as error:
+                grammar.fail(error)
+                accepted = False
             has_stopped = request.status == RequestStatus.FINISHED_STOPPED
             if has_stopped and not state.reasoning_ended and not grammar.valid_prefix(new_token_ids[-1:]):
                 # Forbidding the stop instead would run a model that never reasons to the end of its context.

@@ -4,7 +4,7 @@ Can go when vLLM lets a backend validate requests, and awaits it.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -12,15 +12,17 @@ from http import HTTPStatus
 from types import ModuleType
 from typing import Any
 
-from ..constraint import Constraint, check_options
-from ..errors import ConstraintError, OverloadedError
-from ..matching.conflicts import check_conflicts
-from ..params import to_constraint
-from ..plan import Plan, pack
-from ..planning import Planner
+import msgspec
+
+from ...constraint import Constraint, check_options
+from ...errors import ConstraintError, OverloadedError
+from ...matching.conflicts import check_conflicts
+from ...params import to_constraint
+from ...plan import Plan, pack
+from ...planning import Planner
+from ..patching import Call, wraps
+from ..planners import options_of, planner_for, preloaded
 from . import metrics
-from .patching import wraps
-from .planners import planner_for, preloaded
 
 # The plans of the HTTP request being served, for its response's headers.
 served: ContextVar[list[Plan] | None] = ContextVar("served", default=None)
@@ -62,7 +64,7 @@ def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -
             "unsupported", "structured outputs need a tokenizer, which skip_tokenizer_init leaves out"
         )
     planner = planner_for(model_config, config, tokenizer)
-    return planner, to_constraint(params.structured_outputs, params.extra_args, planner.settings)
+    return planner, to_constraint(params.structured_outputs, options_of(params), planner.settings)
 
 
 def _check(params: Any, plan: Plan, planner: Planner) -> None:
@@ -70,8 +72,6 @@ def _check(params: Any, plan: Plan, planner: Planner) -> None:
         plan,
         planner.vocabulary,
         max_tokens=params.max_tokens,
-        min_tokens=params.min_tokens,
-        can_stop=not params.ignore_eos or bool(params.stop_token_ids),
         allowed_token_ids=params.allowed_token_ids,
         stop_token_ids=params.stop_token_ids or (),
     )
@@ -94,27 +94,44 @@ def patch_params(module: ModuleType) -> None:
     stock = next(cls for cls in module.SamplingParams.__mro__ if "_validate_structured_outputs" in vars(cls))
 
     @wraps(stock, "_validate_structured_outputs")
-    def _(original: Any, params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
+    def _(call: Call) -> None:
+        params, config = call["self"], call["structured_outputs_config"]
         with as_vllm_errors():
             check_options(params.extra_args or {})
             if config is None or params.structured_outputs is None:
                 return
-            planner, constraint = constraint_of(params, model_config, config, tokenizer)
+            planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"])
             plan = planner.plan(constraint)
             _check(params, plan, planner)
         metrics.REQUESTS.labels(plan.engine, plan.kind, plan.fidelity).inc()
         # `_backend` is the one field that reaches the core and that a client cannot set. It is always overwritten,
         # and on a copy, because callers share these objects between requests.
-        params.structured_outputs = copy.copy(params.structured_outputs)
+        params.structured_outputs = _sendable_copy(params.structured_outputs, constraint)
         params.structured_outputs._backend = pack(plan)
         if plan.traits.view == "markers":
             params.skip_special_tokens = False
 
 
+def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:
+    """MessagePack, which carries a request to the core, has no integer beyond 64 bits and no lone surrogate.
+
+    The core reads only the plan, so such a constraint can travel as escaped text.
+    """
+    outputs = copy.copy(outputs)
+    try:
+        msgspec.msgpack.encode(outputs)
+    except (OverflowError, TypeError, UnicodeEncodeError):
+        for name, text in ((constraint.kind, constraint.source), ("whitespace_pattern", outputs.whitespace_pattern)):
+            if isinstance(getattr(outputs, name), dict | str):
+                setattr(outputs, name, text.encode(errors="backslashreplace").decode())
+    return outputs
+
+
 def patch_async_llm(module: ModuleType) -> None:
     @wraps(module.AsyncLLM, "__init__")
-    def _(original: Any, engine: Any, *arguments: Any, **named: Any) -> None:
-        original(engine, *arguments, **named)
+    def _(call: Call) -> None:
+        call.proceed()
+        engine = call["self"]
         model_config, tokenizer = engine.model_config, engine.renderer.tokenizer
         if tokenizer is not None and model_config.runner_type == "generate":
             # A tokenizer that no engine supports matters only to a request with a constraint.
@@ -124,6 +141,15 @@ def patch_async_llm(module: ModuleType) -> None:
                 list(preloaded(planner))
 
     @wraps(module.AsyncLLM, "add_request")
-    async def _(original: Any, engine: Any, request_id: str, prompt: Any, params: Any, *rest: Any, **named: Any) -> Any:
-        await plan_ahead(engine, params)
-        return await original(engine, request_id, prompt, params, *rest, **named)
+    async def _(call: Call) -> Any:
+        await plan_ahead(call["self"], call["params"])
+        if isinstance(call["prompt"], AsyncGenerator):
+            call["prompt"] = _planned_turns(call["self"], call["prompt"])
+        return await call.proceed()
+
+
+async def _planned_turns(engine: Any, turns: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+    """Each turn of streaming input may bring a constraint of its own."""
+    async for turn in turns:
+        await plan_ahead(engine, turn.sampling_params)
+        yield turn

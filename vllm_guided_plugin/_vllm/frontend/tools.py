@@ -7,8 +7,8 @@ import json
 from types import ModuleType
 from typing import Any
 
-from ..tags import SUFFIX_KEY, TOOLS_KEY
-from .patching import wraps
+from ...tags import SUFFIX_KEY, TOOLS_KEY
+from ..patching import Call, wrapped, wraps
 
 
 def with_tool_names(outputs: Any, request: Any) -> None:
@@ -25,23 +25,24 @@ def with_tool_names(outputs: Any, request: Any) -> None:
 
 
 def patch_tag_check(module: ModuleType) -> None:
-    vars(module)["validate_structural_tag_payload"] = lambda payload, *, parameter: None
+    wraps(module, "validate_structural_tag_payload")(lambda call: None)
 
 
 def patch_parser(module: ModuleType) -> None:
-    vars(module)["_xgrammar_supports"] = lambda structured_outputs: True
+    wraps(module, "_xgrammar_supports")(lambda call: True)
 
     @wraps(module.DelegatingParser, "adjust_request")
-    def _(original: Any, parser: Any, request: Any) -> Any:
+    def _(call: Call) -> Any:
+        parser, request = call["self"], call["request"]
         if parser.tool_strict_level is not None or not request.tools or request.tool_choice in (None, "none"):
-            return original(parser, request)
+            return call.proceed()
         if request.tool_choice != "auto":
             parser.tool_strict_level = module.ToolStrictLevel.PARAMETER
         elif request.extract_structured_outputs() is not None:
             # Without a tag, the response format alone would apply, and no tool could be called.
             parser.tool_strict_level = module.ToolStrictLevel.FUNCTION
         try:
-            return original(parser, request)
+            return call.proceed()
         finally:
             vars(parser).pop("tool_strict_level", None)
 
@@ -50,15 +51,13 @@ def patch_builders(module: ModuleType) -> None:
     """These two spell the arguments out themselves, and lose most of the schema on the way."""
 
     @wraps(module, "_k3_arguments_block")
-    def _(original: Any, parameters: Any) -> Any:
-        if not isinstance(parameters, dict):
-            return original(parameters)
+    def _(call: Call) -> Any:
+        if not isinstance(parameters := call["parameters"], dict):
+            return call.proceed()
         return module.JSONSchemaFormat(json_schema=parameters, style="kimi_k3_xml")
 
-    stock_hy_v4 = module._VLLM_STRUCTURAL_TAG_REGISTRY["hy_v4"]
-
-    def hy_v4(tools: Any, builtin: Any, choice: Any, reasoning: bool, suffix: str = "") -> Any:
-        tag = stock_hy_v4(tools, builtin, choice, reasoning, suffix)
+    def hy_v4(call: Call) -> Any:
+        tag, tools, suffix = call.proceed(), call["tools"], call["token_suffix"]
         schemas = {f"<tool_call{suffix}>{t.function.name}": module.get_function_parameters(t.function) for t in tools}
         pending = [tag.format]
         for node in pending:
@@ -69,4 +68,5 @@ def patch_builders(module: ModuleType) -> None:
                 pending += filter(None, [getattr(node, "content", None)])
         return tag
 
-    module._VLLM_STRUCTURAL_TAG_REGISTRY["hy_v4"] = hy_v4
+    builders = module._VLLM_STRUCTURAL_TAG_REGISTRY
+    builders["hy_v4"] = wrapped(builders["hy_v4"], hy_v4)

@@ -1,3 +1,5 @@
+"""The kernel and the mask table. These tests need only torch, Triton, numpy and pytest."""
+
 import os
 import subprocess
 import sys
@@ -8,10 +10,13 @@ import numpy as np
 import pytest
 import torch
 
+from vllm_guided_plugin.bitmasks import stacked
 from vllm_guided_plugin.kernels import apply_masks, apply_masks_torch
 from vllm_guided_plugin.kernels.table import Sender, Table
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
 def check(apply, dtype, device="cpu"):
@@ -37,7 +42,7 @@ def test_the_torch_version(dtype):
     check(apply_masks_torch, dtype)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_kernel_on_a_gpu(dtype):
     check(apply_masks, dtype, "cuda")
@@ -50,7 +55,7 @@ from vllm_guided_plugin.kernels.triton_kernel import apply_masks_triton
 for dtype in DTYPES:
     check(apply_masks_triton, dtype)
 """
-    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parents[2])}
     subprocess.run([sys.executable, "-c", script], check=True, env=environment, cwd=Path(__file__).parent)
 
 
@@ -70,41 +75,36 @@ def test_the_kernel_compiles_for(capability, dtype):
     assert compiled.asm["cubin"] and f"sm_{capability}" in compiled.asm["ptx"]
 
 
-def test_the_table_keeps_in_step_under_eviction_and_sends_a_mask_once():
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_table_keeps_in_step_under_eviction_and_sends_a_mask_once(device):
     rng = np.random.default_rng(0)
     masks = [rng.bytes(16) for _ in range(12)] + [b"\xff" * 16]
-    sender, table = Sender(capacity=6, words=4), Table(torch.device("cpu"))
+    sender, table = Sender(capacity=6, words=4), Table(6, 4, torch.device(device))
+    ids, starts = list("abcdef"), torch.arange(7, dtype=torch.int32, device=device)
+    results = []
+    # Nothing waits for the device until the end, as under async scheduling.
     for _ in range(200):
         step = [masks[index] for index in rng.integers(0, len(masks), 6)]
         for is_repeat in (False, True):
-            table.receive(update := sender.update(step))
-            assert [row.tobytes() for row in table.dense(update.rows)] == step
+            rows = table.receive(update := sender.update(step))
+            rows.apply(logits := torch.zeros((6, 128), device=device), ids, ids, starts)
+            results.append((step, logits))
             assert not (is_repeat and len(update.fresh))
+    for step, logits in results:
+        assert [np.packbits(row, bitorder="little").tobytes() for row in logits.isfinite().cpu().numpy()] == step
+    assert [row.tobytes() for row in rows.dense()] == step
     sender.update(step)
     with pytest.raises(RuntimeError, match="stale"):
         table.receive(sender.update(step))
 
 
-def test_row_numbers_pass_through_vllm_s_sharding_and_its_gpu_worker_s_seam():
-    from vllm.plugins import load_general_plugins
-
-    load_general_plugins()
-    from vllm.v1.core.sched.output import GrammarOutput
-    from vllm.v1.worker.gpu.sample.batch_shard import _shard_grammar_output
-    from vllm.v1.worker.gpu.structured_outputs import StructuredOutputsWorker
-    from vllm.v1.worker.worker_base import WorkerWrapperBase
-
-    applier, logits = object.__new__(StructuredOutputsWorker), torch.zeros((3, 32))
-    applier.device = torch.device("cpu")
-
-    def sample_tokens(output):
-        output = _shard_grammar_output(output, ["free", "b"])
-        batch = SimpleNamespace(req_ids=["free", "b"], cu_num_logits=torch.tensor([0, 1, 3], dtype=torch.int32))
-        applier.apply_grammar_bitmask(logits, batch, output.structured_output_request_ids, output.grammar_bitmask)
-
-    wrapper = WorkerWrapperBase()
-    wrapper.worker = SimpleNamespace(
-        sample_tokens=sample_tokens, model_runner=SimpleNamespace(structured_outputs_worker=applier)
-    )
-    wrapper.sample_tokens(GrammarOutput(["a", "b"], Sender(8, 1).update([bytes([1 << n, 0, 0, 0]) for n in range(4)])))
-    assert [row.isfinite().nonzero().flatten().tolist() for row in logits] == [list(range(32)), [2], [3]]
+@needs_gpu
+def test_the_kernel_agrees_with_vllm_s_own():
+    worker_class = pytest.importorskip("vllm.v1.worker.gpu.structured_outputs").StructuredOutputsWorker
+    rng, device, ids = np.random.default_rng(0), torch.device("cuda"), ["a", "b", "c"]
+    masks, starts = [rng.bytes(4 * 4096) for _ in range(4)], torch.tensor([0, 1, 3, 5], dtype=torch.int32).cuda()
+    theirs = torch.randn((5, 131_072), dtype=torch.bfloat16, device=device)
+    ours, batch = theirs.clone(), SimpleNamespace(req_ids=ids, cu_num_logits=starts)
+    worker_class(6, 131_072, device, 2).apply_grammar_bitmask(theirs, batch, ["c", "a"], stacked(masks))
+    Table(4, 4096, device).receive(Sender(4, 4096).update(masks)).apply(ours, ["c", "a"], ids, starts)
+    assert torch.equal(ours, theirs)

@@ -8,11 +8,11 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from ..bodies import guided_fields, only_one
-from ..errors import ConstraintError
-from ..params import kinds_in
+from ...bodies import guided_fields, only_one
+from ...errors import ConstraintError
+from ...params import kinds_in
+from ..patching import Call, wrapped, wraps
 from .admission import as_vllm_errors
-from .patching import wraps
 from .tools import with_tool_names
 
 # The sampling parameters made for the HTTP request being served, which must be planned before it starts to stream.
@@ -52,14 +52,14 @@ def fold(request: Any) -> None:
 
 def _patch(request_class: Any) -> None:
     @wraps(request_class, "extract_structured_outputs")
-    def _(original: Any, request: Any) -> Any:
-        fold(request)
-        return original(request)
+    def _(call: Call) -> Any:
+        fold(call["self"])
+        return call.proceed()
 
     @wraps(request_class, "to_sampling_params")
-    def _(original: Any, request: Any, *arguments: Any, **named: Any) -> Any:
-        fold(request)
-        params, sent = original(request, *arguments, **named), request.__pydantic_private__[_SENT]
+    def _(call: Call) -> Any:
+        fold(request := call["self"])
+        params, sent = call.proceed(), request.__pydantic_private__[_SENT]
         if params.structured_outputs is not None:
             params.structured_outputs = outputs = copy.copy(params.structured_outputs)
             if getattr(request, "tools", None) and _constraint(outputs) != _constraint(sent):
@@ -73,15 +73,32 @@ def _patch(request_class: Any) -> None:
             pending.append(params)
         return params
 
-    if hasattr(request_class, "to_beam_search_params"):
 
-        @wraps(request_class, "to_beam_search_params")
-        def _(original: Any, request: Any, *arguments: Any, **named: Any) -> Any:
-            with as_vllm_errors():
-                if request.extract_structured_outputs() is not None:
-                    reason = "the server's beam search cannot enforce a constraint; an offline LLM's can"
-                    raise ConstraintError("unsupported", reason, "use_beam_search")
-            return original(request, *arguments, **named)
+def _patch_completion_request(request_class: Any) -> None:
+    """What chat and plain completions have beyond a Responses request."""
+    _patch(request_class)
+
+    @wraps(request_class, "to_beam_search_params")
+    def _(call: Call) -> Any:
+        with as_vllm_errors():
+            if call["self"].extract_structured_outputs() is not None:
+                reason = "the server's beam search cannot enforce a constraint; an offline LLM's can"
+                raise ConstraintError("unsupported", reason, "use_beam_search")
+        return call.proceed()
+
+    # pydantic holds on to the function itself, so replacing the class's attribute would change nothing.
+    validator = request_class.__pydantic_decorators__.model_validators["check_structured_outputs_count"]
+    validator.func = wrapped(validator.func, _require_an_object)
+    request_class.model_rebuild(force=True)
+
+
+def _require_an_object(call: Call) -> Any:
+    """vLLM's check takes `structured_outputs` for an object, and answers 500 if it is not."""
+    outputs = call["data"].get("structured_outputs") if isinstance(call["data"], dict) else None
+    if isinstance(outputs, str | list | int | float):
+        with as_vllm_errors():
+            raise ConstraintError("malformed", 'expected an object, such as {"json": SCHEMA}', "structured_outputs")
+    return call.proceed()
 
 
 def _constraint(outputs: Any) -> list[Any]:
@@ -89,11 +106,11 @@ def _constraint(outputs: Any) -> list[Any]:
 
 
 def patch_chat(module: ModuleType) -> None:
-    _patch(module.ChatCompletionRequest)
+    _patch_completion_request(module.ChatCompletionRequest)
 
 
 def patch_completion(module: ModuleType) -> None:
-    _patch(module.CompletionRequest)
+    _patch_completion_request(module.CompletionRequest)
 
 
 def patch_responses(module: ModuleType) -> None:

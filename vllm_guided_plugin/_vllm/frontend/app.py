@@ -10,23 +10,24 @@ from typing import Any
 
 from fastapi import Request
 
-from ..bodies import read_request
-from ..errors import ConstraintError
-from ..language.reading import Reading
-from ..params import to_constraint
-from ..plan import Plan
+from ...bodies import read_request
+from ...errors import ConstraintError
+from ...language.reading import Reading
+from ...params import to_constraint
+from ...plan import Plan
+from ..patching import Call, wraps
+from ..planners import planner_for, planners
 from . import metrics
 from .admission import as_vllm_errors, served
-from .patching import wraps
-from .planners import planner_for, planners
 
 _COLLECT_SECONDS = 2
 
 
 def patch(module: ModuleType) -> None:
     @wraps(module, "attach_endpoint_plugins")
-    def _(original: Any, app: Any, *arguments: Any) -> None:
-        original(app, *arguments)
+    def _(call: Call) -> None:
+        call.proceed()
+        app = call["app"]
         # Under /v1, so that the server's API key guards it.
         app.add_api_route("/v1/guided/explain", explain, methods=["POST"])
         app.add_middleware(Observer)

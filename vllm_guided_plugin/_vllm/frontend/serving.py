@@ -6,23 +6,23 @@ Can go when vLLM validates sampling parameters before it starts to stream.
 from types import ModuleType
 from typing import Any
 
-from ..errors import ConstraintError
+from ...errors import ConstraintError
+from ..patching import Call, wraps
 from .admission import as_vllm_errors, plan_ahead
-from .patching import wraps
 from .requests import fold, made
 
 
-async def _create(original: Any, serving: Any, request: Any, *arguments: Any, **named: Any) -> Any:
-    fold(request)
+async def _create(call: Call) -> Any:
+    fold(request := call["request"])
     pending: list[Any] = []
     token = made.set(pending)
     try:
-        response = await original(serving, request, *arguments, **named)
+        response = await call.proceed()
     finally:
         made.reset(token)
     if hasattr(response, "__anext__") or getattr(request, "background", False):
         for params in pending:
-            await plan_ahead(serving.engine_client, params)
+            await plan_ahead(call["self"].engine_client, params)
     return response
 
 
@@ -40,10 +40,10 @@ def patch_responses(module: ModuleType) -> None:
 
 def patch_tokens(module: ModuleType) -> None:
     @wraps(module.ServingTokens, "serve_tokens")
-    async def _(original: Any, serving: Any, request: Any, *arguments: Any, **named: Any) -> Any:
-        response = await original(serving, request, *arguments, **named)
+    async def _(call: Call) -> Any:
+        response = await call.proceed()
         if hasattr(response, "__anext__"):
-            await plan_ahead(serving.engine_client, request.sampling_params)
+            await plan_ahead(call["self"].engine_client, call["request"].sampling_params)
         return response
 
 
@@ -52,7 +52,8 @@ def patch_messages(module: ModuleType) -> None:
     from vllm.entrypoints.anthropic.protocol import AnthropicJsonOutputFormat, AnthropicOutputConfig
 
     @wraps(module.AnthropicServingMessages, "create_messages")
-    async def _(original: Any, serving: Any, request: Any, raw_request: Any = None) -> Any:
+    async def _(call: Call) -> Any:
+        request, raw_request = call["request"], call["raw_request"]
         older = (await raw_request.json()).get("output_format") if raw_request is not None else None
         if older is not None:
             wanted = AnthropicJsonOutputFormat.model_validate(older)
@@ -61,14 +62,14 @@ def patch_messages(module: ModuleType) -> None:
                 if request.output_config.format not in (None, wanted):
                     raise ConstraintError("option", "output_config gives another format", "output_format")
             request.output_config.format = wanted
-        return await original(serving, request, raw_request)
+        return await call.proceed()
 
     @wraps(module.AnthropicServingMessages, "_handle_output_config")
-    def _(original: Any, cls: type, converted: Any, request: Any) -> None:
-        wanted = getattr(getattr(request, "output_config", None), "format", None)
+    def _(call: Call) -> Any:
+        wanted = getattr(getattr(call["anthropic_request"], "output_config", None), "format", None)
         if wanted is not None and not wanted.json_schema:
             with as_vllm_errors():
                 if wanted.json_schema is None:
                     raise ConstraintError("malformed", "a json_schema format needs a schema", "output_config/format")
             wanted.json_schema = {"description": "any JSON value"}
-        original(cls, converted, request)
+        return call.proceed()

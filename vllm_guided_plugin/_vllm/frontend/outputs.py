@@ -1,0 +1,55 @@
+"""Tell the client how a constrained output ended. Can go when the core can say why it failed a running request."""
+
+from types import ModuleType
+from typing import Any
+
+from ...log import logger
+from ...matching.conflicts import is_whole
+from ...plan import is_packed, unpack
+from ..patching import Call, wraps
+from ..planners import planners
+from ..stop_reasons import FAILED
+
+
+def patch(module: ModuleType) -> None:
+    reasons = module.FinishReason
+
+    @wraps(module.RequestState, "from_new_request")
+    def _(call: Call) -> Any:
+        state, request = call.proceed(), call["request"]
+        params = request.sampling_params
+        if params is not None and params.structured_outputs is not None and params.stop:
+            state.guided_request = request
+        return state
+
+    @wraps(module.RequestState, "make_request_output")
+    def _(call: Call) -> Any:
+        """This runs in the loop that serves every request, where an exception ends the server."""
+        if isinstance(stop_reason := call["stop_reason"], str):
+            state = call["self"]
+            if call["finish_reason"] == reasons.ERROR and stop_reason.startswith(FAILED) and state.queue is not None:
+                from vllm.exceptions import VLLMValidationError
+
+                state.queue.put(VLLMValidationError(stop_reason))
+                return None
+            if hasattr(state, "guided_request") and _was_cut(state, stop_reason):
+                # Every client knows "length" as an output that is not whole.
+                call["finish_reason"] = reasons.LENGTH
+        return call.proceed()
+
+
+def _was_cut(state: Any, stop_reason: str) -> bool:
+    """Whether a stop string ended the output short of its constraint. In doubt, it did."""
+    params = state.guided_request.sampling_params
+    if stop_reason not in params.stop or not is_packed(stamp := params.structured_outputs._backend):
+        return False
+    try:
+        plan = unpack(stamp)
+        if plan.kind == "structural_tag" and state.guided_request.reasoning_ended is False:
+            return False
+        return not any(
+            is_whole(plan, planner.vocabulary, state.detokenizer.output_text) for planner in planners.values()
+        )
+    except Exception:
+        logger.exception("Request %r: cannot tell whether its output is whole.", state.request_id)
+        return True

@@ -1,0 +1,44 @@
+"""The worker's end of the mask table: it gets row numbers and new masks instead of every mask.
+
+Can go when vLLM's `GrammarOutput` can refer to masks that a worker already has.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ...kernels.apply import uses_triton
+from ...kernels.table import RowNumbers, Table
+from ..patching import Call, wraps
+
+
+def attach_table(wrapper: Any, capacity: int, words: int) -> str:
+    """Patch this one worker, given vLLM's wrapper around it. The core calls this, and logs what applies the masks."""
+    worker = wrapper.worker
+    applier = getattr(getattr(worker, "model_runner", None), "structured_outputs_worker", None)
+    takes_rows = applier is not None or getattr(worker, "takes_row_numbers", False)
+    table = Table(capacity, words, torch.device((applier or worker).device if takes_rows else "cpu"))
+
+    @wraps(wrapper, "sample_tokens")
+    def _(call: Call) -> Any:
+        """Every rank gets every update here, before vLLM shards the batch or finds that the rank does not sample."""
+        if (output := call["grammar_output"]) is not None:
+            rows = table.receive(output.grammar_bitmask)
+            call["grammar_output"] = replace(output, grammar_bitmask=rows if takes_rows else rows.dense())
+        return call.proceed()
+
+    if applier is not None:
+        wraps(applier, "apply_grammar_bitmask")(_apply)
+    if not takes_rows:
+        return "the worker, which makes them dense again"
+    return "the plugin's Triton kernel" if uses_triton(table.masks) else "torch"
+
+
+def _apply(call: Call) -> None:
+    # vLLM's warm-up passes dense masks.
+    if isinstance(rows := call["grammar_bitmask"], RowNumbers):
+        batch = call["input_batch"]
+        rows.apply(call["logits"], call["grammar_req_ids"], batch.req_ids, batch.cu_num_logits)
+    else:
+        call.proceed()
