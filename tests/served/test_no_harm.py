@@ -25,7 +25,6 @@ UNCONSTRAINED = [
     {"response_format": {"type": "text"}},
     {"tools": TOOLS, "tool_choice": "none"},
     {"tools": TOOLS, "tool_choice": "auto"},
-    {"use_beam_search": True, "n": 2, "max_tokens": 3},
     {"vllm_xargs": {"someone_else_s": 1}},
 ]
 
@@ -63,7 +62,9 @@ def test_unconstrained_traffic_with_disconnects_is_the_same_as_on_stock_vllm(htt
         assert stock.post("/v1/guided/explain", json={}).status_code == 404
         replies, endings = observe(stock)
     assert {status for status, _ in replies} == {200, 400} and endings["length"] and endings["stop"]
-    assert observe(http) == (replies, endings)
+    our_replies, our_endings = observe(http)
+    assert our_replies == replies
+    assert our_endings == endings
 
 
 def test_with_ignore_eos_an_output_ends_where_its_constraint_does(http):

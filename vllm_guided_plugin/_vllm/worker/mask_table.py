@@ -20,14 +20,15 @@ def attach_table(wrapper: Any, capacity: int, words: int) -> str:
     takes_rows = applier is not None or getattr(worker, "takes_row_numbers", False)
     table = Table(capacity, words, torch.device((applier or worker).device if takes_rows else "cpu"))
 
-    @wraps(wrapper, "sample_tokens")
-    def _(call: Call) -> Any:
+    def sample_tokens(grammar_output: Any) -> Any:
         """Every rank gets every update here, before vLLM shards the batch or finds that the rank does not sample."""
-        if (output := call["grammar_output"]) is not None:
-            rows = table.receive(output.grammar_bitmask)
-            call["grammar_output"] = replace(output, grammar_bitmask=rows if takes_rows else rows.dense())
-        return call.proceed()
+        if grammar_output is not None:
+            rows = table.receive(grammar_output.grammar_bitmask)
+            grammar_output = replace(grammar_output, grammar_bitmask=rows if takes_rows else rows.dense())
+        return worker.sample_tokens(grammar_output)
 
+    # vLLM's wrapper has no such method, and hands what it lacks to the worker.
+    wrapper.sample_tokens = sample_tokens
     if applier is not None:
         wraps(applier, "apply_grammar_bitmask")(_apply)
     if not takes_rows:
