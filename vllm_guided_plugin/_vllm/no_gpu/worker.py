@@ -47,6 +47,9 @@ class NoGpuWorker(WorkerBase):
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:
         return {}
 
+    # Its name before vLLM 0.35.
+    get_kv_cache_spec = get_kv_cache_layer_configs
+
     def get_supported_kv_cache_layouts(self) -> list[str]:
         return ["LBHNC"]
 
