@@ -21,6 +21,7 @@ REAL_RUNNER = {
     "CUDA_VISIBLE_DEVICES": "",
     "OMP_NUM_THREADS": "1",
     "VLLM_GUIDED_NO_GPU": "0",
+    "VLLM_LOGGING_LEVEL": "INFO",
 }
 
 

@@ -1,5 +1,6 @@
 """xgrammar: any context-free grammar, with no lexer."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -50,7 +51,10 @@ class Xgrammar(Engine):
         # In a dialect of its own, xgrammar matches a special token by its name.
         tokens = [token.removeprefix(b"\xff") if len(token) > 1 else token for token in self.vocabulary.tokens]
         info = TokenizerInfo([*tokens, b""], stop_token_ids=[self.end])
-        return GrammarCompiler(info, max_threads=1, cache_enabled=False, enable_dynamic_compilation=True)
+        # Before 0.2.9, which vLLM 0.35 brings, xgrammar works out every mask as it compiles.
+        lazily = {"enable_dynamic_compilation": True}
+        options = lazily if lazily.keys() <= inspect.signature(GrammarCompiler).parameters.keys() else {}
+        return GrammarCompiler(info, max_threads=1, cache_enabled=False, **options)
 
     @cached_property
     def _batch(self) -> Any:
