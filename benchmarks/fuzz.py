@@ -12,17 +12,18 @@ import traceback
 import atheris
 
 with atheris.instrument_imports(include=["vllm_guided_plugin"]):
+    from vllm_guided_plugin.engines.lark import print_lark
+
     from vllm_guided_plugin import ConstraintError, Settings
     from vllm_guided_plugin.constraint import Constraint
-    from vllm_guided_plugin.engines.lark import print_lark
     from vllm_guided_plugin.language import nodes, wire
     from vllm_guided_plugin.language.automata import TooComplexError
     from vllm_guided_plugin.language.lexing import is_greedy_safe
     from vllm_guided_plugin.language.reading import Native, Reading
     from vllm_guided_plugin.planning.languages import read_language
-    from vllm_guided_plugin.schema.keywords import ENFORCED
-    from vllm_guided_plugin.tags.formats import FIELDS
-    from vllm_guided_plugin.tags.parameters import STYLES
+    from vllm_guided_plugin.readers.schema.keywords import ENFORCED
+    from vllm_guided_plugin.readers.tags.formats import FIELDS
+    from vllm_guided_plugin.readers.tags.parameters import STYLES
     from vllm_guided_plugin.vocabulary import Vocabulary
 
 VOCABULARY = Vocabulary([*(bytes([b]) for b in range(256)), b"", b""], {"<e>": 256, "<s>": 257}, {}, 256, "Tekken")

@@ -10,9 +10,9 @@ from _stack import tekken_model
 from transformers import AutoTokenizer
 
 from vllm_guided_plugin.constraint import Constraint
-from vllm_guided_plugin.matching import Masker
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
+from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.vocabulary import Vocabulary
 
 

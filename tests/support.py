@@ -14,9 +14,9 @@ import referencing
 
 from vllm_guided_plugin.bitmasks import allows, to_flags
 from vllm_guided_plugin.constraint import Constraint
-from vllm_guided_plugin.matching import Masker
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
+from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.settings import Settings
 from vllm_guided_plugin.vocabulary import Vocabulary
 

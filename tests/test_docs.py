@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 
 from vllm_guided_plugin import Settings
-from vllm_guided_plugin.schema.formats import FORMATS
-from vllm_guided_plugin.schema.keywords import ENFORCED
+from vllm_guided_plugin.readers.schema.formats import FORMATS
+from vllm_guided_plugin.readers.schema.keywords import ENFORCED
 
 ROOT = Path(__file__).parents[1]
 

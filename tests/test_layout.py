@@ -7,8 +7,8 @@ import vllm_guided_plugin
 
 PACKAGE = Path(vllm_guided_plugin.__file__).parent
 # A module may import those before it.
-ORDER = "errors log lru bitmasks settings constraint plan params vocabulary language regex schema grammar tags"
-ORDER += " cursor engines planning matching kernels bodies files stock api _vllm cli processor __init__"
+ORDER = "errors log lru bitmasks settings constraint plan params vocabulary language readers recognizer engines"
+ORDER += " planning runtime kernels request stock api _vllm cli processor __init__"
 
 
 def imports(path):

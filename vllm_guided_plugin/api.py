@@ -11,7 +11,7 @@ from .plan import Plan
 from .settings import Settings
 
 if TYPE_CHECKING:
-    from .matching import Masker
+    from .runtime import Masker
 
 Options = dict[str, Any] | None
 _END = 256
@@ -92,8 +92,8 @@ def _allowed(mask: bytes) -> list[int]:
 @lru_cache(maxsize=2)
 def _masker(settings: Settings) -> "Masker":
     """Over a vocabulary of single bytes. Imported late: vLLM imports this package in every process."""
-    from .matching import Masker
     from .planning import Planner
+    from .runtime import Masker
     from .vocabulary import Vocabulary
 
     vocabulary = Vocabulary([*(bytes([byte]) for byte in range(256)), b""], {}, {}, _END, "byte-level BPE")

@@ -13,8 +13,8 @@ from typing import Any
 from . import api
 from ._vllm.doctor import checks
 from .errors import ConstraintError, printable, with_caret
-from .files import Found, read_file, read_text
 from .params import GuidedDecodingParams
+from .request.files import Found, read_file, read_text
 from .settings import ENGINE_NAMES, Settings, add_flags, from_flags
 from .stock import stock_gaps
 

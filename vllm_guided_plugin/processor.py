@@ -11,9 +11,9 @@ import torch
 from .bitmasks import stacked
 from .errors import EngineError
 from .kernels import apply_masks
-from .matching import Masker, Sequence
 from .params import GuidedDecodingParams, to_constraint
 from .planning import Planner
+from .runtime import Masker, Sequence
 from .settings import Settings
 from .vocabulary import Vocabulary
 

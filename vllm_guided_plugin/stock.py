@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .params import GuidedDecodingParams
-from .schema.reader import pointer
-from .schema.references import subschemas
+from .readers.schema.reader import pointer
+from .readers.schema.references import subschemas
 
 _IGNORES, _REFUSES = "lets invalid output through", "refuses the schema"
 # For each keyword, what each engine does with it when it reads the schema itself.

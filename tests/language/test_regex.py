@@ -9,7 +9,7 @@ from support import Guided, tekken_vocabulary
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.language.derivatives import matches
 from vllm_guided_plugin.language.reading import Reading
-from vllm_guided_plugin.regex import read_pattern, read_regex, read_terminal
+from vllm_guided_plugin.readers.regex import read_pattern, read_regex, read_terminal
 
 TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab é\n", repeat=size)]
 ATOMS = ["a", "b", " ", "é", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s", r"[^\W\d]", "(?i:A)", "(?s:.)", r"\n"]

@@ -8,7 +8,7 @@ import pytest
 from support import INTEGER, STRING, Guided, assert_conforms, record
 
 from vllm_guided_plugin import ConstraintError, GuidedDecodingParams, Settings, check
-from vllm_guided_plugin.schema.formats import FORMATS
+from vllm_guided_plugin.readers.schema.formats import FORMATS
 
 DRAFT_4, DRAFT_7 = ({"$schema": f"http://json-schema.org/draft-0{n}/schema#"} for n in (4, 7))
 TREE = {

@@ -3,7 +3,7 @@ from support import INTEGER, STRING, Guided, record
 
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.bitmasks import allows
-from vllm_guided_plugin.tags import TOOLS_KEY, arguments
+from vllm_guided_plugin.readers.tags import TOOLS_KEY, arguments
 
 
 def const(value):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ConstraintError
-from ..files import KIND_OF_SUFFIX, read_file
 from ..lru import Lru
 from ..params import to_constraint
 from ..plan import Plan
 from ..planning import Planner
+from ..request.files import KIND_OF_SUFFIX, read_file
 from ..settings import flag
 from ..vocabulary import Vocabulary
 from .engine_args import settings_of

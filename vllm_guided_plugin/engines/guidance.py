@@ -8,7 +8,7 @@ from typing import Any, cast
 from ..errors import EngineError
 from ..language.nodes import Node
 from .base import Engine, Matcher, Rows
-from .lark import print_lark
+from .guidance_lark import print_lark
 
 # Forcing would allow only the tokenizer's own spelling of fixed text, and make a mask depend on the tokens so far.
 _OPTIONS = '\n%llguidance {"no_forcing": true}\n'

@@ -8,7 +8,7 @@ from typing import Any, cast
 from ..errors import EngineError
 from ..language.nodes import Node
 from .base import Engine, Matcher, Rows
-from .ebnf import print_ebnf
+from .xgrammar_ebnf import print_ebnf
 
 
 class Xgrammar(Engine):

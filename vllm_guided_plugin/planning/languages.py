@@ -2,13 +2,13 @@
 
 from ..constraint import Constraint
 from ..errors import ConstraintError
-from ..grammar import read_grammar
 from ..language.automata import is_empty
 from ..language.nodes import Node, words
 from ..language.reading import Language, Native, Reading
-from ..regex import read_regex
-from ..schema import Style, read_schema
-from ..tags import read_tag, read_tool_schema
+from ..readers.grammar import read_grammar
+from ..readers.regex import read_regex
+from ..readers.schema import Style, read_schema
+from ..readers.tags import read_tag, read_tool_schema
 from ..vocabulary import Vocabulary
 
 

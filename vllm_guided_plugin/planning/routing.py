@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 
 from ..constraint import Constraint
-from ..cursor.endings import Endings
-from ..cursor.threads import Cursor
 from ..engines import ENGINES
 from ..engines.base import FEATURES, Engine
 from ..errors import ConstraintError, EngineError
@@ -16,6 +14,8 @@ from ..language.nodes import Both, Node, Repeat, Scope, Seq, Text, walk
 from ..language.reading import Language, Native, Reading
 from ..language.rules import recursive_rules
 from ..plan import Plan, Traits
+from ..recognizer.endings import Endings
+from ..recognizer.threads import Cursor
 from ..settings import Settings
 from ..vocabulary import View, Vocabulary
 from .languages import read_language

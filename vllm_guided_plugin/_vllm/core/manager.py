@@ -16,10 +16,10 @@ from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 from ...bitmasks import set_bits, stacked
 from ...errors import ConstraintError, printable
 from ...log import logger
-from ...matching import Masker, Sequence
-from ...matching.guide import Stops
 from ...params import to_constraint
 from ...plan import is_packed, unpack
+from ...runtime import Masker, Sequence
+from ...runtime.guide import Stops
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING

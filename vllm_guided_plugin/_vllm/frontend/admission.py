@@ -16,10 +16,10 @@ import msgspec
 
 from ...constraint import Constraint, check_options
 from ...errors import ConstraintError, OverloadedError
-from ...matching.conflicts import check_conflicts
 from ...params import to_constraint
 from ...plan import Plan, pack
 from ...planning import Planner
+from ...runtime.conflicts import check_conflicts
 from ..patching import Call, wraps
 from ..planners import options_of, planner_for, preloaded
 from . import metrics

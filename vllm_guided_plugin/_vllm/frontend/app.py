@@ -10,11 +10,11 @@ from typing import Any
 
 from fastapi import Request
 
-from ...bodies import read_request
 from ...errors import ConstraintError
 from ...language.reading import Reading
 from ...params import to_constraint
 from ...plan import Plan
+from ...request.bodies import read_request
 from ..patching import Call, wraps
 from ..planners import planner_for, planners
 from . import metrics

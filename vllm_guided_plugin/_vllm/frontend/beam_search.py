@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ...matching import Masker
-from ...matching.guide import Stops
+from ...runtime import Masker
+from ...runtime.guide import Stops
 from ..patching import Call, wraps
 from .admission import as_vllm_errors, constraint_of
 

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from ...bodies import guided_fields, only_one
 from ...constraint import KINDS
 from ...errors import ConstraintError
 from ...params import GuidedDecodingParams, kinds_in, request_options
+from ...request.bodies import guided_fields, only_one
 from ..patching import Call, wraps
 
 _SHARED = (*KINDS, "disable_any_whitespace", "disable_additional_properties", "whitespace_pattern")

@@ -4,8 +4,8 @@ from types import ModuleType
 from typing import Any
 
 from ...log import logger
-from ...matching.conflicts import is_whole
 from ...plan import is_packed, unpack
+from ...runtime.conflicts import is_whole
 from ..patching import Call, wraps
 from ..planners import planners
 from ..stop_reasons import FAILED

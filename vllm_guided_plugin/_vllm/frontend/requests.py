@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
-from ...bodies import guided_fields, only_one
 from ...errors import ConstraintError
 from ...params import kinds_in
+from ...request.bodies import guided_fields, only_one
 from ..patching import Call, wrapped, wraps
 from .admission import as_vllm_errors
 from .tools import with_tool_names

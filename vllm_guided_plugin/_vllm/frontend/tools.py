@@ -7,7 +7,7 @@ import json
 from types import ModuleType
 from typing import Any
 
-from ...tags import SUFFIX_KEY, TOOLS_KEY
+from ...readers.tags import SUFFIX_KEY, TOOLS_KEY
 from ..patching import Call, wrapped, wraps
 
 

@@ -1,0 +1,87 @@
+import json
+
+import pytest
+from support import INTEGER, STRING, Guided, assert_conforms, record, small_vocabulary, tekken_vocabulary
+
+from vllm_guided_plugin.bitmasks import allows
+from vllm_guided_plugin.recognizer.search import can_finish
+
+
+def unique(items, **more):
+    return {"type": "array", "items": items, "uniqueItems": True, **more}
+
+
+LETTER, FLAG = {"type": "string", "pattern": "^[ab]{1,2}$"}, {"type": "boolean"}
+SCHEMAS = [
+    {"type": "object"},
+    {"type": "object", "propertyNames": {"enum": ["a", "ab"]}, "additionalProperties": STRING},
+    {"type": "object", "propertyNames": LETTER, "minProperties": 6, "additionalProperties": FLAG},
+    unique(STRING),
+    unique({}),
+    unique(LETTER, minItems=6),
+    unique({"type": "integer", "minimum": -1, "maximum": 12}, minItems=13),
+    unique({"type": "number", "minimum": 0, "maximum": 2, "multipleOf": 0.5}, minItems=5),
+    unique(record(a=FLAG, b={"enum": ["a", 1]}), minItems=4),
+    unique(unique(FLAG)),
+    unique({"type": "object", "propertyNames": {"enum": ["a", "b"]}, "additionalProperties": {"const": 1}}),
+    unique({"enum": ["a", "b", 1]}, contains={"const": "a"}, minItems=2),
+    {"anyOf": [unique({}), {"type": "array", "items": INTEGER}]},
+    {"anyOf": [unique(STRING), {"type": "array", "items": {"type": "string", "maxLength": 1}}]},
+]
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.parametrize("vocabulary", [small_vocabulary, tekken_vocabulary])
+def test_no_repeat_and_no_dead_end(schema, vocabulary):
+    guided = Guided("json", schema, vocabulary=vocabulary())
+    assert_conforms(schema, guided.outputs(25, limit=150, favourites='"""",,,,:}]{[[01ab'))
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_the_guard_s_shortcuts_find_what_trying_every_token_finds(schema):
+    guided = Guided("json", schema)
+    cursor, tokens = guided.open().guide.cursor, guided.vocabulary.tokens
+    for text in guided.outputs(6, favourites='"""",,,,:}]{[[01ab'):
+        sequence = guided.open()
+        for token in guided.tokens(text):
+            threads = sequence.position.threads
+            viable = [t for t, data in enumerate(tokens) if data and can_finish(cursor, cursor.after(threads, data))]
+            assert [t for t in guided.allowed(sequence.mask()) if tokens[t]] == viable, guided.text(sequence.tokens)
+            sequence.advance(token)
+
+
+@pytest.mark.parametrize("key", ['"a"', '"\\u0061"', '"n"', '"\\u006e"'])
+def test_a_key_cannot_come_back_in_any_spelling(key):
+    guided = Guided("json", {"properties": {"n": INTEGER}}, extra_keys="allow")
+    assert guided.accepts('{"n": 1, "a": {"a": 1}, "ab": 2}')
+    assert not guided.accepts(f'{{"n": 1, "a": 1, {key}: 2}}')
+
+
+def test_a_key_and_an_item_with_the_same_text_are_remembered_apart():
+    guided = Guided("json", {"additionalProperties": unique(STRING)})
+    assert guided.accepts('{"b": ["b"]}') and not guided.accepts('{"a": ["b", "b"]}')
+
+
+@pytest.mark.parametrize("item", [lambda n: n * 7, lambda n: f"item {n}", lambda n: {"a": f"b{n % 3}", "n": n}])
+def test_every_member_of_a_long_list_is_remembered(item):
+    guided, items = Guided("json", unique({}), vocabulary=tekken_vocabulary()), [item(n) for n in range(40)]
+    assert guided.accepts(json.dumps(items))
+    assert not any(guided.accepts(json.dumps([*items, items[n]])) for n in (0, 15, 16, 32, 39))
+
+
+def test_a_long_list_can_use_up_its_values():
+    schema = unique({"type": "string", "pattern": "^[a-f]{2}$"}, minItems=36)
+    guided = Guided("json", schema, vocabulary=tekken_vocabulary())
+    assert_conforms(schema, guided.outputs(3, limit=600, favourites='",]['))
+
+
+def test_a_guard_rolls_back():
+    guided = Guided("json", unique({"enum": ["a", "b"]}))
+    sequence, comma = guided.after('["a" , "b"'), ord(",")
+    assert not allows(sequence.mask(), comma)
+    sequence.rollback(len(sequence.tokens))
+    assert sequence.accept(guided.tokens('["b"')) and allows(sequence.mask(), comma)
+
+
+def test_a_plan_with_nothing_to_guard_has_no_guard():
+    assert Guided("json", record(a=STRING, b={"type": "array", "items": INTEGER})).open().guide.guard is None

@@ -1,0 +1,108 @@
+"""What lark's scanner takes for each terminal, and for the ignored text between terminals."""
+
+from collections.abc import Callable
+
+from ...errors import ConstraintError
+from ...language import charset
+from ...language.automata import first_chars, intersect, non_empty, paths
+from ...language.charset import CharSet
+from ...language.lexing import Surroundings, last_chars, neighbours, overruns
+from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, lexeme, optional, seq, text
+from ...language.reading import Reading
+from ..regex import read_terminal
+
+
+class Terminals:
+    """A terminal may end anywhere that `re.match` would end on a shortened text. Ignored text may not: lark skips
+    all that an ignored terminal matches, so the next character must be one that does not extend it.
+    """
+
+    def __init__(
+        self, patterns: dict[str, str], ignored: list[str], place: Callable[[str], str], reading: Reading
+    ) -> None:
+        self.patterns, self.ignored, self.place, self.reading = patterns, ignored, place, reading
+        self.languages: dict[str, Node] = {}
+        self.looks_around: list[str] = []
+        self.extensions: dict[str, CharSet] = {}
+        self.built: dict[str, Node] = {}
+        for name in patterns:
+            self.languages[name], depends = self._read(name, None)
+            self.looks_around += [name] * depends
+
+    def _read(self, name: str, around: Surroundings | None) -> tuple[Node, bool]:
+        inner = Reading(self.reading.settings)
+        try:
+            found = read_terminal(self.patterns[name], inner, around)
+        except ConstraintError as error:
+            raise ConstraintError(error.cause, f"in the terminal {name}: {error.reason}", self.place(name)) from None
+        for note in inner.narrowed:
+            self.reading.narrow(self.place(name), f"in the terminal {name}, {note.reason}")
+        return found
+
+    def settle(self, grammar: Callable[[Callable[[str], Node]], Node]) -> None:
+        """Keep only those matches of a terminal that its neighbours cannot spoil."""
+        if self.looks_around:
+            alone = dict(self.languages)
+            names = {text(f"{number};"): name for number, name in enumerate(alone)}
+            stand_ins = {name: lexeme(node) for node, name in names.items()}
+            follow = neighbours(grammar(stand_ins.__getitem__))
+            pairs = [(names[a], names[b]) for a in follow for b in follow[a] if a in names and b in names]
+            pairs += [pair for skip in self.ignored for name in alone for pair in ((skip, name), (name, skip))]
+            for name in self.looks_around:
+                anywhere, _ = self._read(name, Surroundings(charset.ALL, charset.ALL))
+                if intersect([alone[name]], [anywhere]) is EMPTY:
+                    continue
+                # A terminal that can be empty lets any other show through.
+                before = [charset.ALL if alone[a].nullable else last_chars(alone[a]) for a, b in pairs if b == name]
+                after = [charset.ALL if alone[b].nullable else first_chars(alone[b]) for a, b in pairs if a == name]
+                self.languages[name], _ = self._read(name, Surroundings(charset.union(*before), charset.union(*after)))
+                if before or after:
+                    reason = f"{name} looks past its own text, so it keeps only matches that hold beside any neighbour"
+                    self.reading.narrow(self.place(name), reason)
+        for name in self.ignored:
+            self.languages[name] = language = non_empty(self.languages[name])
+            self.extensions[name] = overruns(language, language)
+
+    def _starting_outside(self, language: Node, skipped: str) -> Node:
+        """`language`, where it comes right after the ignored terminal `skipped`."""
+        first, barred = first_chars(language), self.extensions[skipped]
+        if not charset.intersect(first, barred):
+            return language
+        return intersect([language, seq(chars(charset.subtract(first, barred)), ANYTHING)])
+
+    def _gap(self, last: list[str]) -> Node:
+        """Ignored text that ends with one of these terminals."""
+        states = dict(enumerate(self.ignored, 1))
+        steps = {0: {state: self.languages[name] for state, name in states.items()}}
+        for source, skipped in states.items():
+            steps[source] = {t: self._starting_outside(self.languages[name], skipped) for t, name in states.items()}
+        return paths(steps, [state for state, name in states.items() if name in last])
+
+    def with_ignored_text(self, name: str) -> Node:
+        if name not in self.built:
+            language = non_empty(self.languages[name])
+            after: dict[Node, list[str]] = {language: []}
+            for skipped in self.ignored:
+                after.setdefault(self._starting_outside(language, skipped), []).append(skipped)
+            self._note_overlaps(name)
+            options = [
+                seq(optional(gap) if node is language else gap, lexeme(node))
+                for node, last in after.items()
+                for gap in [lexeme(self._gap(last)) if last else EMPTY]
+            ]
+            self.built[name] = alt(*options, *[EPSILON] * self.languages[name].nullable)
+        return self.built[name]
+
+    def trailing(self) -> Node:
+        for name in self.ignored:
+            self._note_overlaps(name)
+        return optional(self._gap(self.ignored))
+
+    def _note_overlaps(self, name: str) -> None:
+        """Barring a character loses nothing if it extends every match of the ignored terminal into another."""
+        for skipped, extensions in self.extensions.items():
+            barred = chars(charset.intersect(extensions, first_chars(self.languages[name])))
+            language = self.languages[skipped]
+            if intersect([seq(language, barred)], [language]) is not EMPTY:
+                reason = f"{name} cannot follow the ignored {skipped} with a character that might extend it"
+                self.reading.narrow(self.place(name), reason)

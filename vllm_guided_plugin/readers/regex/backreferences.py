@@ -1,0 +1,79 @@
+"""Backreferences, removed by writing the pattern out once for each value of the group."""
+
+from collections.abc import Callable
+
+from ...language import automata
+from ...language.derivatives import edges
+from ...language.nodes import Node
+from .syntax import Backreference, Choice, End, Group, Look, Loop, Start, Syntax, UnsupportedError, literal
+
+MOST_VALUES = 256
+_MOST_COPIES = 2048
+
+
+def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[[int], None]) -> Syntax:
+    """`narrow` is called with a backreference's offset if its group had to be limited to its shortest values."""
+    references = {node.number: node.offset for node in tree.descendants() if isinstance(node, Backreference)}
+    most = min(MOST_VALUES, int(_MOST_COPIES ** (1 / max(1, len(references)))))
+
+    def has(node: Syntax, kind: type[Group | Backreference], number: int) -> int:
+        return sum(isinstance(inner, kind) and inner.number == number for inner in node.descendants())
+
+    def expand(node: Syntax, number: int, negated: bool) -> Syntax:
+        """Copy the smallest part that holds the group and all references to it."""
+        uses = has(node, Backreference, number)
+        holders = [part for part in node.parts if has(part, Group, number)]
+        if not uses or not holders:
+            return node
+        if sum(has(part, Backreference, number) for part in holders) == uses:
+            negated = negated or (isinstance(node, Look) and node.negated)
+            return node.over(*(expand(part, number, negated) for part in node.parts))
+        offset = references[number]
+        group = _always_matched(node, number, offset)
+        if any(isinstance(inner, Look | Start | End | Backreference) for inner in group.descendants()):
+            raise UnsupportedError("a backreference to a group that holds an assertion is not supported", offset)
+        values = automata.texts(language(group), most)
+        if values is None:
+            if negated:
+                raise UnsupportedError(f"a negated backreference's group has more than {most} values", offset)
+            narrow(offset)
+            values = _shortest_values(language(group), most)
+        return Choice(tuple(_with_value(node, number, value) for value in values))
+
+    for number in sorted(references):
+        tree = expand(tree, number, False)
+    for node in tree.descendants():
+        if isinstance(node, Backreference):
+            raise UnsupportedError("this backreference is not supported", node.offset)
+    return tree
+
+
+def _always_matched(node: Syntax, number: int, offset: int) -> Syntax:
+    while not (isinstance(node, Group) and node.number == number):
+        # A look-around keeps only the first value that it finds, and a loop only the last.
+        if isinstance(node, Choice | Loop | Look):
+            raise UnsupportedError("the referenced group must match exactly once, outside any look-around", offset)
+        node = next(p for p in node.parts if any(isinstance(n, Group) and n.number == number for n in p.descendants()))
+    return node
+
+
+def _with_value(node: Syntax, number: int, value: str) -> Syntax:
+    if isinstance(node, Group | Backreference) and node.number == number:
+        return literal(value, node.fold if isinstance(node, Backreference) else None)
+    return node.over(*(_with_value(part, number, value) for part in node.parts)) if node.parts else node
+
+
+def _shortest_values(group: Node, most: int) -> list[str]:
+    found: list[str] = []
+    level = [("", group)]
+    while level and len(found) < most:
+        found += [prefix for prefix, state in level if state.nullable]
+        following = [
+            (prefix + chr(point), rest)
+            for prefix, state in level
+            for members, rest in edges(state)
+            for low, high in members[:8]
+            for point in range(low, min(high, low + 127) + 1)
+        ]
+        level = sorted(following, key=lambda step: (not step[0].isascii(), not step[0].isprintable()))[:most]
+    return found[:most]

@@ -1,0 +1,102 @@
+"""The string formats that are enforced, as regexes. Any other format is an annotation."""
+
+from functools import cache
+
+from ...language.nodes import Node
+from ...language.reading import Reading
+from ..regex import read_regex
+
+_HEX = "[0-9a-fA-F]"
+
+# RFC 3339. Clients reject the year 0 and leap seconds, so neither is written.
+_YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
+_MONTH_DAY = r"(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+_DATE = rf"(?:{_YEAR}-{_MONTH_DAY}|(?:\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d+)?(?:[zZ]|[+-]{_CLOCK})"
+_HOURS = r"T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S)"
+_DURATION = rf"P(?:(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)(?:{_HOURS})?|{_HOURS}|\d+W)"
+
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+_H16 = f"{_HEX}{{1,4}}"
+_LS32 = f"(?:{_H16}:{_H16}|{_IPV4})"
+_IPV6_TAILS = [*(f"(?:{_H16}:){{{count}}}{_LS32}" for count in range(5, -1, -1)), _H16, ""]
+_IPV6 = "(?:{})".format(
+    "|".join(
+        [f"(?:{_H16}:){{6}}{_LS32}", f"::{_IPV6_TAILS[0]}"]
+        + [f"(?:(?:{_H16}:){{0,{count}}}{_H16})?::{tail}" for count, tail in enumerate(_IPV6_TAILS[1:])]
+    )
+)
+_LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
+_ATOM = "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+"
+_EMAIL = rf"{_ATOM}(?:\.{_ATOM})*@{_LABEL}(?:\.{_LABEL})+"
+_HOSTNAME = rf"(?=.{{1,253}}\Z){_LABEL}(?:\.{_LABEL})*"
+_POINTER = "(?:/(?:[^~/]|~[01])*)*"
+
+
+def _uri(letters: str, relative: bool) -> str:
+    """RFC 3986, or RFC 3987 with more `letters`."""
+
+    def of(others: str) -> str:
+        return f"(?:[a-zA-Z0-9._~!$&'()*+,;={letters}{others}-]|%{_HEX}{{2}})"
+
+    authority = rf"//(?:{of(':')}*@)?(?:\[{_IPV6}\]|{of('')}*)(?::\d*)?(?:/{of(':@/')}*)?"
+    path = f"{of(':@')}{of(':@/')}*"
+    ending = rf"(?:\?{of(':@/?')}*)?(?:#{of(':@/?')}*)?"
+    absolute = f"[a-zA-Z][a-zA-Z0-9+.-]*:(?:{authority}|/?(?:{path})?)"
+    reference = f"{authority}|/(?:{path})?|(?:{of('@')}+(?:/{of(':@/')}*)?)?"
+    return f"(?:{absolute}|{reference}){ending}" if relative else absolute + ending
+
+
+def _uuid(version: str, variant: str) -> str:
+    return f"{_HEX}{{8}}-{_HEX}{{4}}-{version}{_HEX}{{3}}-{variant}{_HEX}{{3}}-{_HEX}{{12}}"
+
+
+_INTERNATIONAL = r"\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U00010000-\U0001fffd\U00020000-\U0002fffd"
+_VARIABLE = r"\w+(?:\.\w+)*(?::[1-9]\d{0,3}|\*)?"
+
+# What every regex dialect reads: no flags, look-around or backreferences, and groups two deep.
+_RANGE = r"(?:a-[f-z]|A-[F-Z]|[01]-[1-9]|[\w .,:;@#%+*?/=!$(){}]|\\[dwsDWS.\\/\[\]-])"
+_SINGLE = rf"(?:[^\\()\[\]{{}}*+?|^$\x00-\x1f]|\\[dwsDWSnt.\\/()\[\]{{}}*+?|^$-]|\[\^?{_RANGE}+-?\])"
+_QUANTIFIER = r"(?:(?:[*+?]|\{\d{1,2},?\}|\{[01],[1-9]\d?\}|\{[2-9],[1-9]\d\}|\{2,[2-9]\})\??)?"
+
+
+def _safe_regex(depth: int) -> str:
+    group = rf"|\((?:\?:)?{_safe_regex(depth - 1)}\)" if depth else ""
+    return f"(?:[|^$]|(?:{_SINGLE}{group}){_QUANTIFIER})*"
+
+
+FORMATS = {
+    "date": _DATE,
+    "time": _TIME,
+    "date-time": f"{_DATE}[tT]{_TIME}",
+    "duration": _DURATION,
+    "email": _EMAIL,
+    "idn-email": _EMAIL,
+    "hostname": _HOSTNAME,
+    "idn-hostname": _HOSTNAME,
+    "ipv4": _IPV4,
+    "ipv6": _IPV6,
+    "uri": _uri("", False),
+    "uri-reference": _uri("", True),
+    "iri": _uri(_INTERNATIONAL, False),
+    "iri-reference": _uri(_INTERNATIONAL, True),
+    "uri-template": rf"(?:[!#$&(-;=?-\[\]_a-z~]|%{_HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*",
+    "json-pointer": _POINTER,
+    "relative-json-pointer": rf"(?:0|[1-9]\d*)(?:#|{_POINTER})",
+    "regex": _safe_regex(2),
+    "uuid": _uuid(_HEX, _HEX),
+    **{f"uuid{version}": _uuid(version, "[89abAB]") for version in "1345678"},
+}
+NARROWED = {
+    "regex": "a regex is limited to a subset that every dialect reads",
+    "idn-email": "an address is limited to ASCII",
+    "idn-hostname": "a host name is limited to ASCII",
+}
+
+
+@cache
+def language(name: str) -> Node:
+    return read_regex(f"(?a){FORMATS[name]}", Reading())

@@ -1,0 +1,106 @@
+"""A schema as logic over JSON values, free of drafts and references. Formulas compare by identity."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ...errors import ConstraintError
+from ...plan import Note
+
+if TYPE_CHECKING:
+    from .shapes import Shape
+
+KINDS = ("null", "boolean", "number", "string", "array", "object")
+
+
+@dataclass(eq=False)
+class Formula:
+    place: str = field(default="", kw_only=True)
+    negation: "Formula | None" = field(default=None, init=False, repr=False)
+
+
+# What a value must meet: all of these. Shapes keep their children in this form, unexpanded, so recursion is free.
+Conjunction = tuple[Formula, ...]
+
+
+@dataclass(eq=False)
+class All(Formula):
+    parts: list[Formula]
+
+
+@dataclass(eq=False)
+class AnyOf(Formula):
+    parts: list[Formula]
+
+
+@dataclass(eq=False)
+class OneOf(Formula):
+    parts: list[Formula]
+
+
+@dataclass(eq=False)
+class Not(Formula):
+    part: Formula
+
+
+@dataclass(eq=False)
+class Types(Formula):
+    kinds: frozenset[str]
+
+
+@dataclass(eq=False)
+class Atom(Formula):
+    """A value of the shape's kind has that shape. Values of other kinds pass."""
+
+    shape: "Shape"
+
+
+@dataclass(eq=False)
+class KeyNames(Formula):
+    part: Formula
+
+
+@dataclass(eq=False)
+class Condition(Formula):
+    """A test that picks a branch. The properties that it mentions do not close an object."""
+
+    part: Formula
+
+
+@dataclass(eq=False)
+class AtLeast(Formula):
+    """A formula that is sure to hold where `inner` does, and never sure to fail."""
+
+    inner: Formula
+    inner_loss: Note
+    outer_loss: Note
+
+
+@dataclass(eq=False)
+class Unenforceable(Formula):
+    """Refuses the schema only if an output could reach it."""
+
+    kind: str
+    error: ConstraintError
+
+
+# A loss that spoils proofs of impossibility, but that the schema's author would not call one.
+AS_MEANT = Note("", "")
+TRUE: Formula = All([])
+FALSE: Formula = AnyOf([])
+TRUE.negation, FALSE.negation = FALSE, TRUE
+
+
+def negated(formula: Formula) -> Formula:
+    if formula.negation is None:
+        formula.negation = Not(formula, place=formula.place)
+        formula.negation.negation = formula
+    return formula.negation
+
+
+def joined(*conjunctions: Conjunction) -> Conjunction:
+    parts = dict.fromkeys(part for conjunction in conjunctions for part in conjunction if part is not TRUE)
+    return (FALSE,) if FALSE in parts else tuple(parts)
+
+
+def opposite(conjunction: Conjunction) -> Conjunction:
+    return (negated(conjunction[0] if len(conjunction) == 1 else All(list(conjunction)) if conjunction else TRUE),)

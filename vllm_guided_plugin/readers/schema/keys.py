@@ -1,0 +1,133 @@
+"""Which keys an object may have, in what order, and what is still owed by its clauses."""
+
+from dataclasses import dataclass, replace
+
+from ...language.automata import TooComplexError, intersect, texts
+from ...language.derivatives import matches
+from ...language.nodes import ANYTHING, EMPTY, Both, Node, both, words
+from .formulas import FALSE, Conjunction, joined, opposite
+from .normal_form import NormalForm
+from .shapes import Clause, Keys, Objects, Option
+
+_MOST_REGIONS = 64
+# Undeclared names may come in any order while they are this few: each one doubles the grammar.
+_MOST_UNORDERED = 4
+
+
+@dataclass(frozen=True)
+class Region:
+    """Unnamed keys that all fall under the same rules. `within` holds the key sets that clauses ask about."""
+
+    keys: Node
+    value: Conjunction
+    within: frozenset[Keys] = frozenset()
+    explicit: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    shape: Objects
+    ordered: tuple[str, ...]
+    unordered: tuple[str, ...]
+    regions: tuple[Region, ...]
+
+
+def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | None:
+    """A `closed` object has only the keys that it declares, requires or matches by `patternProperties`."""
+    mentioned = [option.key for clause in shape.clauses for option in clause]
+    key_sets = [key for key in mentioned if isinstance(key, Keys)]
+    for keys in key_sets:
+        # A few keys could all be used up before one has the value that a clause wants, so they count as names.
+        mentioned += texts(keys.pattern, 8) or ()
+    excepted = sorted({name for keys in (*key_sets, *(keys for keys, _ in shape.rules)) for name in keys.but})
+    owed = dict.fromkeys([*shape.required, *(key for key in mentioned if isinstance(key, str))])
+    names = dict.fromkeys([*shape.declared, *owed, *shape.invited, *shape.properties, *excepted])
+    welcome = {*shape.declared, *shape.required, *shape.invited}
+
+    def is_possible(name: str) -> bool:
+        if closed and name not in welcome and not any(k.explicit and k.include(name) for k, _ in shape.rules):
+            return False
+        return shape.value(name) != (FALSE,)
+
+    possible = dict.fromkeys(filter(is_possible, names))
+    if not all(name in possible for name in shape.required):
+        return None
+    regions = [region for region in _regions(shape, key_sets, list(names)) if region.explicit or not closed]
+    clauses = _open_clauses(shape, normal_form, possible, regions) if shape.clauses else ()
+    if not all(clauses):
+        return None
+    asked = {*shape.required, *(option.key for clause in clauses for option in clause)}
+    declared = set(shape.declared)
+    unordered = [name for name in possible if name not in declared and name in asked]
+    regions += [
+        Region(words([name]), shape.value(name)) for name in possible if name not in declared and name not in asked
+    ]
+    ordered = [name for name in shape.declared if name in possible]
+    if len(unordered) > _MOST_UNORDERED:
+        ordered, unordered = ordered + unordered, []
+    return Layout(replace(shape, clauses=clauses), tuple(ordered), tuple(unordered), tuple(regions))
+
+
+def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Region]:
+    regions = [Region(ANYTHING, ())]
+    # Rules that forbid come first, since what they remove needs no further splitting.
+    rules = sorted(shape.rules, key=lambda rule: rule[1] != (FALSE,))
+    for keys, value in [*rules, *((keys, None) for keys in dict.fromkeys(key_sets))]:
+        split = []
+        for region in regions:
+            if (inside := intersect([region.keys, keys.pattern])) is EMPTY:
+                split.append(region)
+                continue
+            if value != (FALSE,):
+                within = region.within | {keys} if value is None else region.within
+                explicit = region.explicit or (keys.explicit and value is not None)
+                split.append(Region(inside, joined(region.value, value or ()), within, explicit))
+            if (outside := intersect([region.keys], [keys.pattern])) is not EMPTY:
+                split.append(replace(region, keys=outside))
+        if len(regions := split) > _MOST_REGIONS:
+            raise TooComplexError
+    regions = [replace(region, keys=_unnamed(region.keys, names)) for region in regions]
+    return [region for region in regions if region.keys is not EMPTY]
+
+
+def _unnamed(keys: Node, names: list[str]) -> Node:
+    """Without the names, and with no exclusion that excludes nothing: each one costs the engine in every mask."""
+    if keys is ANYTHING:
+        return both([keys], [words(names)])
+    wanted, unwanted = (keys.parts[: keys.split], keys.parts[keys.split :]) if type(keys) is Both else ((keys,), ())
+    needed = [part for part in unwanted if intersect([*wanted, part]) is not EMPTY]
+    return intersect(wanted, [*needed, words(name for name in names if matches(keys, name))])
+
+
+def _open_clauses(
+    shape: Objects, normal_form: NormalForm, possible: dict[str, None], regions: list[Region]
+) -> tuple[Clause, ...]:
+    """The clauses that do not hold by themselves, with only the options that can."""
+    required, remaining = set(shape.required), []
+    for clause in shape.clauses:
+        options: list[Option] = []
+        for key, value in clause:
+            if isinstance(key, Keys):
+                options += [Option(name, value) for name in possible if key.include(name)]
+                options += [Option(key, value)] * any(key in region.within for region in regions)
+            else:
+                options.append(Option(key, value))
+        kept: list[Option] = []
+        for option in dict.fromkeys(options):
+            key, value = option
+            if isinstance(key, Keys):
+                kept.append(option)
+            elif value is None:
+                if key not in possible or normal_form.is_impossible(shape.value(key)):
+                    break
+                kept += [option] * (key not in required)
+            elif key in possible and normal_form.can_hold(shape, option):
+                if value and normal_form.is_impossible(joined(shape.value(key), opposite(value))):
+                    option = Option(key, ())
+                if key in required and not option.value:
+                    break
+                kept.append(option)
+        else:
+            if not any(value == () and Option(key, None) in kept for key, value in kept):
+                remaining.append(tuple(dict.fromkeys(kept)))
+    return tuple(dict.fromkeys(remaining))

@@ -1,0 +1,157 @@
+"""A schema to the grammar of its JSON texts."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...errors import ConstraintError
+from ...language import charset
+from ...language.automata import TooComplexError, intersect
+from ...language.nodes import EMPTY, Chars, Node, Rule, alt, chars, lexeme, rule, text, with_leaves, words
+from ...language.reading import Reading
+from ...language.rules import pruned
+from .arrays import ArrayGrammar
+from .formulas import AS_MEANT, Conjunction, joined
+from .normal_form import NormalForm
+from .numbers import number_language
+from .objects import ObjectSyntax, json_syntax, object_grammar
+from .reader import read_formula
+from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
+from .spelling import Style
+
+_WIDE = 2000
+_DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
+
+
+def read_schema(document: Any, style: Style, reading: Reading) -> Node:
+    compiler = Compiler(document, style, reading)
+    node = compiler.finished(compiler.value(compiler.root))
+    if node is EMPTY:
+        raise compiler.why_nothing(compiler.root)
+    return node
+
+
+class Compiler:
+    def __init__(self, document: Any, style: Style, reading: Reading) -> None:
+        self.style, self.reading = style, reading
+        self.root = joined((read_formula(document, reading),))
+        self.normal_form = NormalForm(reading)
+        self._values: dict[tuple[object, bool], Node | None] = {}
+        self._rules: dict[Node, Node] = {}
+        self._recursive = False
+
+    def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
+        """A `canonical` value has one spelling, near enough for a guard to foresee a repeat."""
+        key = self.normal_form.essence(conjunction), canonical
+        if key in self._values:
+            if (known := self._values[key]) is None:
+                known = self._values[key] = Rule()
+                # Any value at all is recursive too, but never needs pruning.
+                self._recursive = self._recursive or key[0] != self.normal_form.essence(())
+            return known
+        self._values[key] = None
+        node = alt(*(self.of_kind(conjunction, kind, canonical) for kind in self.normal_form.kinds(conjunction)))
+        if isinstance(promised := self._values[key], Rule):
+            promised.body = node
+        self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
+        return found
+
+    def rule(self, body: Node) -> Node:
+        """Subschemas that come to the same grammar share it, since an engine's time goes by the number of rules."""
+        return self._rules.get(body) or self._rules.setdefault(body, rule(body))
+
+    def of_kind(
+        self, conjunction: Conjunction, kind: str, canonical: bool = False, syntax: ObjectSyntax | None = None
+    ) -> Node:
+        place = _place(conjunction)
+        try:
+            shapes = self.shapes(conjunction, kind)
+            if kind == "object":
+                return self._objects(shapes, syntax or self._json_syntax(shapes, canonical, place), place)
+            return alt(*(self._shape(shape, canonical, place) for shape in shapes))
+        except TooComplexError:
+            self.reading.cannot_enforce(ConstraintError("limit", f"this {kind} needs too large an automaton", place))
+            return self.of_kind((), kind, canonical, syntax)
+
+    def _json_syntax(self, shapes: tuple[Shape, ...], canonical: bool, place: str) -> ObjectSyntax:
+        """Each token of whitespace before a key makes an engine look at every key that may come next."""
+        syntax, gap = json_syntax(self, canonical), self.style.gap
+        if any(len(s.declared) - len(s.required) > _WIDE for s in shapes if isinstance(s, Objects)):
+            tight = replace(self.style, gap=words(["", " "]))
+            if intersect([tight.gap], [gap]) is EMPTY and intersect([gap], [tight.gap]) is not EMPTY:
+                self.reading.narrow(place, f"with over {_WIDE} optional keys, at most one space comes before a key")
+                return syntax._replace(opening=tight.opening("{"), comma=tight.comma)
+        return syntax
+
+    def _objects(self, shapes: tuple[Shape, ...], syntax: ObjectSyntax, place: str) -> Node:
+        """Closing is a convention, and yields where the schema cannot be met without other keys."""
+        objects = [shape for shape in shapes if isinstance(shape, Objects)]
+        for may_close in (False,) if self.style.extra_keys else (True, False):
+            node = alt(
+                *(object_grammar(s, self, syntax, may_close and s.closes and not s.opens, place) for s in objects)
+            )
+            if node is not EMPTY:
+                break
+        return node
+
+    def shapes(self, conjunction: Conjunction, kind: str) -> tuple[Shape, ...]:
+        shapes, losses = self.normal_form.union(conjunction, kind)
+        for loss in losses:
+            if loss != AS_MEANT:
+                self.reading.narrow(loss.place or _place(conjunction), loss.reason)
+        return shapes
+
+    def finished(self, node: Node) -> Node:
+        return pruned(node) if self._recursive else node
+
+    def _shape(self, shape: Shape, canonical: bool, place: str) -> Node:
+        if isinstance(shape, Strings):
+            return self.style.string(self.decoded(shape), canonical)
+        if isinstance(shape, Numbers):
+            node, is_cut = number_language(shape, canonical)
+            if is_cut:
+                self.reading.narrow(place, "only the smaller multiples of this step are kept")
+            return lexeme(node)
+        if isinstance(shape, Arrays):
+            return ArrayGrammar(shape, self, canonical, place).build()
+        if isinstance(shape, Booleans):
+            return lexeme(words(str(value).lower() for value in shape.values))
+        return lexeme(text("null"))
+
+    def decoded(self, shape: Strings) -> Node:
+        return with_leaves(shape.language, _undisputed) if shape.mentions_space else shape.language
+
+    def why_nothing(self, conjunction: Conjunction) -> ConstraintError:
+        """Follow required keys and items down to the innermost schema that no value meets."""
+        seen, place, field = {conjunction}, _place(conjunction) or "#", ""
+        while True:
+            causes = [(name, inner) for name, inner in self._demands(conjunction) if inner not in seen]
+            failing = next(((n, inner) for n, inner in causes if pruned(self.value(inner)) is EMPTY), None)
+            if failing is None:
+                break
+            field, conjunction = failing[0] or field, failing[1]
+            seen.add(conjunction)
+            place = _place(conjunction) or place
+        subject = f"the required field {field!r}" if field else "the schema"
+        lost = [note for note in self.reading.narrowed if note.place.startswith(place)] or [*self.reading.narrowed]
+        if lost:
+            return ConstraintError("unsupported", f"no value for {subject} can be enforced: {lost[0]}", place)
+        return ConstraintError("unsatisfiable", f"no value can meet {subject}", place)
+
+    def _demands(self, conjunction: Conjunction) -> list[tuple[str, Conjunction]]:
+        demands: list[tuple[str, Conjunction]] = []
+        for kind in self.normal_form.kinds(conjunction):
+            shape = self.normal_form.outline(conjunction, kind)
+            if isinstance(shape, Objects):
+                demands += [(name, shape.value(name)) for name in shape.required]
+            elif isinstance(shape, Arrays):
+                demands += [("", shape.item(index)) for index in range(min(shape.least, len(shape.prefix) + 1))]
+        return demands
+
+
+def _undisputed(leaf: Node) -> Node:
+    """Python's \\s and ECMA-262's disagree on a few characters, and an output should pass both validators."""
+    return chars(charset.subtract(leaf.members, _DISPUTED_SPACES)) if type(leaf) is Chars else leaf
+
+
+def _place(conjunction: Conjunction) -> str:
+    return next((formula.place for formula in conjunction if formula.place), "")

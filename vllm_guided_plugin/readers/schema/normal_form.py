@@ -1,0 +1,278 @@
+"""A formula, for one kind of value, as a union of shapes.
+
+Negation is pushed down to the atoms first, so dropping shapes from any union only ever narrows. A union that has
+lost some says so, and is then never taken as proof that something is impossible.
+"""
+
+from typing import NamedTuple
+
+from ...errors import ConstraintError
+from ...language.automata import TooComplexError, intersect
+from ...language.nodes import ANYTHING, EMPTY, alt
+from ...language.reading import Reading
+from ...plan import Note
+from .formulas import (
+    FALSE,
+    KINDS,
+    All,
+    AnyOf,
+    AtLeast,
+    Atom,
+    Condition,
+    Conjunction,
+    Formula,
+    KeyNames,
+    Not,
+    OneOf,
+    Types,
+    Unenforceable,
+    joined,
+    negated,
+)
+from .shapes import EVERY, Arrays, Keys, Objects, Option, Shape, Strings
+
+MOST_SHAPES = 128
+
+
+class Union(NamedTuple):
+    shapes: tuple[Shape, ...] = ()
+    losses: tuple[Note, ...] = ()
+
+
+class NormalForm:
+    def __init__(self, reading: Reading) -> None:
+        self.reading = reading
+        self._unions: dict[tuple[Conjunction, str], Union] = {}
+        self._impossible: dict[Conjunction, bool] = {}
+        self._essences: dict[Conjunction, object] = {}
+        self._kinds: dict[Formula, frozenset[str]] = {}
+        self._expanding: set[tuple[Conjunction, str]] = set()
+
+    def kinds(self, conjunction: Conjunction) -> list[str]:
+        """The kinds that are not plainly ruled out, which spares most schemas five of six passes."""
+        allowed = frozenset(KINDS).intersection(*map(self._kinds_of, conjunction))
+        return [kind for kind in KINDS if kind in allowed]
+
+    def _kinds_of(self, formula: Formula) -> frozenset[str]:
+        if isinstance(formula, Types):
+            return formula.kinds
+        if not isinstance(formula, All | AnyOf | OneOf):
+            return frozenset(KINDS)
+        if formula not in self._kinds:
+            self._kinds[formula] = _LOOPS
+            parts = [self._kinds_of(part) for part in formula.parts]
+            if any(part is _LOOPS for part in parts):
+                raise _loop(formula)
+            combined = frozenset(KINDS).intersection if isinstance(formula, All) else frozenset[str]().union
+            self._kinds[formula] = combined(*parts)
+        return self._kinds[formula]
+
+    def union(self, conjunction: Conjunction, kind: str) -> Union:
+        key = conjunction, kind
+        if key not in self._unions:
+            self._unions[key] = self._restricted(Union((EVERY[kind],)), conjunction, kind)
+        return self._unions[key]
+
+    def is_impossible(self, conjunction: Conjunction) -> bool:
+        """True only on proof. A schema that is being asked about already counts as possible."""
+        if conjunction not in self._impossible:
+            self._impossible[conjunction] = False
+            outer, self._expanding = self._expanding, set()
+            self._impossible[conjunction] = not any(
+                self.union(conjunction, kind) != ((), ()) for kind in self.kinds(conjunction)
+            )
+            self._expanding = outer
+        return self._impossible[conjunction]
+
+    def essence(self, conjunction: Conjunction) -> object:
+        """Equal for schemas that differ only in annotations, or in the references that lead to their keywords."""
+        if conjunction not in self._essences:
+            keywords = [part for part in self._flattened(conjunction) if not isinstance(part, Types)]
+            self._essences[conjunction] = (*self.kinds(conjunction), *keywords)
+        return self._essences[conjunction]
+
+    def outline(self, conjunction: Conjunction, kind: str) -> Shape:
+        """What the keywords that always apply say together, even if that is impossible."""
+        shape = EVERY[kind]
+        for part in self._flattened(conjunction):
+            if isinstance(part, Atom) and part.shape.kind == kind:
+                shape = shape.meet(part.shape) or shape
+        return shape
+
+    def _restricted(self, union: Union, parts: Conjunction, kind: str) -> Union:
+        """Negations come last, when the most is known and many turn out to exclude nothing."""
+        flat = self._flattened(parts)
+        for part in sorted(flat, key=lambda part: isinstance(part, OneOf) + 2 * isinstance(part, Not)):
+            if not union.shapes:
+                break
+            if isinstance(part, OneOf):
+                union = self._exactly_one(union, part, kind)
+            elif isinstance(part, Not):
+                union = self._without(union, part, kind)
+            elif not isinstance(part, Atom) or part.shape.kind == kind:
+                union = self._product(union, self._alone(part, kind), kind, part.place)
+        return union
+
+    def _flattened(self, parts: Conjunction) -> list[Formula]:
+        flat, seen, pending = [], set(), list(reversed(parts))
+        while pending:
+            part = pending.pop()
+            if part not in seen:
+                seen.add(part)
+                if isinstance(part, All):
+                    self._kinds_of(part)
+                    pending += reversed(part.parts)
+                else:
+                    flat.append(part)
+        return flat
+
+    def _exactly_one(self, union: Union, choice: OneOf, kind: str) -> Union:
+        branches = [part for part in choice.parts if kind in self._kinds_of(part)]
+        results = []
+        for index, branch in enumerate(branches):
+            chosen = self._product(union, self._nested((branch,), kind), kind, choice.place)
+            for other in branches[:index] + branches[index + 1 :]:
+                if chosen.shapes:
+                    chosen = self._restricted(chosen, (negated(other),), kind)
+            results.append(chosen)
+        return _united(results or [Union((), union.losses)], kind)
+
+    def _without(self, union: Union, exclusion: Not, kind: str) -> Union:
+        overlapping = union.shapes
+        if kind in ("array", "object"):
+            excluded = self._nested((exclusion.part,), kind)
+            if not excluded.losses:
+                overlapping = tuple(s for s in union.shapes if any(self._met(s, other) for other in excluded.shapes))
+        if not overlapping:
+            return union
+        rest = self._product(Union(overlapping), self._alone(exclusion, kind), kind, exclusion.place)
+        return _united([Union(tuple(s for s in union.shapes if s not in overlapping), union.losses), rest], kind)
+
+    def _nested(self, conjunction: Conjunction, kind: str) -> Union:
+        """`union`, for a subschema that applies to the same value."""
+        key = conjunction, kind
+        if key in self._expanding:
+            raise _loop(conjunction[0])
+        self._expanding.add(key)
+        found = self.union(conjunction, kind)
+        self._expanding.discard(key)
+        return found
+
+    def _alone(self, formula: Formula, kind: str) -> Union:
+        """The union of a formula that is neither a conjunction nor a `oneOf`."""
+        everything = Union((EVERY[kind],))
+        if isinstance(formula, Atom):
+            return Union((formula.shape,))
+        if isinstance(formula, Types):
+            return everything if kind in formula.kinds else Union()
+        if isinstance(formula, AnyOf):
+            return _united([self._nested((part,), kind) for part in formula.parts], kind)
+        if isinstance(formula, AtLeast):
+            inner = self._nested((formula.inner,), kind)
+            return inner if inner == everything else Union(inner.shapes, (*inner.losses, formula.inner_loss))
+        if isinstance(formula, Condition):
+            shapes, losses = self._nested((formula.part,), kind)
+            return Union(tuple(s.unclosed() if isinstance(s, Objects) else s for s in shapes), losses)
+        if isinstance(formula, KeyNames):
+            return self._key_names(formula.part, True) if kind == "object" else everything
+        if isinstance(formula, Unenforceable):
+            if kind == formula.kind:
+                self.reading.cannot_enforce(formula.error)
+            return everything
+        assert isinstance(formula, Not)
+        key = ((formula, formula), kind)
+        if key not in self._unions:
+            self._unions[key] = self._complement(formula.part, kind)
+        return self._unions[key]
+
+    def _complement(self, formula: Formula, kind: str) -> Union:
+        if isinstance(formula, Atom):
+            return Union(tuple(formula.shape.complement()) if formula.shape.kind == kind else ())
+        if isinstance(formula, Types):
+            return Union(() if kind in formula.kinds else (EVERY[kind],))
+        if isinstance(formula, All):
+            if kind not in self._kinds_of(formula):
+                return Union((EVERY[kind],))
+            return _united([self._nested((negated(part),), kind) for part in formula.parts], kind)
+        if isinstance(formula, AnyOf):
+            return self._nested(tuple(map(negated, formula.parts)), kind)
+        if isinstance(formula, OneOf):
+            parts = formula.parts
+            pairs = [(Condition(a), Condition(b)) for index, a in enumerate(parts) for b in parts[:index]]
+            return _united([self._nested(option, kind) for option in (tuple(map(negated, parts)), *pairs)], kind)
+        if isinstance(formula, AtLeast):
+            always = self._nested((formula.inner,), kind) == Union((EVERY[kind],))
+            return Union((), () if always else (formula.outer_loss,))
+        if isinstance(formula, Condition):
+            return self._nested((negated(formula.part),), kind)
+        if isinstance(formula, KeyNames):
+            return self._key_names(negated(formula.part), False) if kind == "object" else Union()
+        assert isinstance(formula, Unenforceable)
+        return self._alone(formula, kind) if kind == formula.kind else Union()
+
+    def _key_names(self, formula: Formula, every_key: bool) -> Union:
+        outer, self._expanding = self._expanding, set()
+        shapes, losses = self.union((formula,), "string")
+        self._expanding = outer
+        names = alt(*(shape.language for shape in shapes if isinstance(shape, Strings)))
+        if every_key:
+            return Union((Objects(rules=((Keys(intersect([ANYTHING], [names])), (FALSE,)),), opens=True),), losses)
+        return Union((Objects(clauses=((Option(Keys(names), ()),),)),) if names is not EMPTY else (), losses)
+
+    def _product(self, left: Union, right: Union, kind: str, place: str) -> Union:
+        losses = tuple(dict.fromkeys(left.losses + right.losses))
+        if right.shapes == (EVERY[kind],):
+            return Union(left.shapes, losses)
+        most = max(MOST_SHAPES, len(left.shapes), len(right.shapes))
+        found: dict[Shape, None] = {}
+        for ours in left.shapes:
+            for theirs in right.shapes:
+                if len(found) == most:
+                    return Union(tuple(found), (*losses, Note(place, f"only the first {most} combinations are kept")))
+                if shape := self._met(ours, theirs):
+                    found[shape] = None
+        return Union(tuple(found), losses)
+
+    def _met(self, left: Shape, right: Shape) -> Shape | None:
+        shape = right if left is EVERY[left.kind] else left.meet(right)
+        if isinstance(shape, Strings) and shape.values is None:
+            try:
+                return None if shape.language is EMPTY else shape
+            except TooComplexError:
+                return shape
+        if isinstance(shape, Arrays):
+            needed = [shape.item(index) for index in range(min(shape.least, len(shape.prefix) + 1))]
+            needed += [joined(shape.rest, count.item) for count in shape.contains if count.least and not shape.prefix]
+            return None if any(map(self.is_impossible, needed)) else shape
+        if isinstance(shape, Objects):
+            if any(self.is_impossible(shape.value(name)) for name in shape.required):
+                return None
+            if not all(any(self.can_hold(shape, option) for option in clause) for clause in shape.clauses):
+                return None
+        return shape
+
+    def can_hold(self, shape: Objects, option: Option) -> bool:
+        if option.value is None:
+            return option.key not in shape.required
+        return not isinstance(option.key, str) or not self.is_impossible(joined(shape.value(option.key), option.value))
+
+
+_LOOPS = frozenset(["a schema that is still being looked at"])
+
+
+def _loop(formula: Formula) -> ConstraintError:
+    return ConstraintError("malformed", "the schema refers to itself without moving into the value", formula.place)
+
+
+def _united(unions: list[Union], kind: str) -> Union:
+    shapes = dict.fromkeys(shape for union in unions for shape in union.shapes)
+    if EVERY[kind] in shapes:
+        return Union((EVERY[kind],))
+    losses = tuple(dict.fromkeys(loss for union in unions for loss in union.losses))
+    choices = [shape for shape in shapes if isinstance(shape, Objects) and shape.as_clause()]
+    if len(choices) > 1:
+        clause = tuple(dict.fromkeys(option for shape in choices for option in shape.as_clause() or ()))
+        invited = tuple(name for shape in choices for name in shape.required + shape.invited)
+        merged = Objects(clauses=(clause,), invited=invited)
+        return Union((merged, *(shape for shape in shapes if shape not in choices)), losses)
+    return Union(tuple(shapes), losses)

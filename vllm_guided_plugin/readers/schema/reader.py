@@ -1,0 +1,335 @@
+"""A schema document to a formula."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import lookup_recursive_ref
+
+from ...errors import ConstraintError
+from ...language.automata import TooComplexError, intersect
+from ...language.nodes import ANYTHING, Node
+from ...language.reading import Reading
+from ...plan import Note
+from ..regex import read_pattern
+from . import formats
+from .evaluation import Evaluated, unevaluated
+from .formulas import (
+    AS_MEANT,
+    FALSE,
+    KINDS,
+    TRUE,
+    All,
+    AnyOf,
+    AtLeast,
+    Atom,
+    Condition,
+    Formula,
+    KeyNames,
+    OneOf,
+    Types,
+    Unenforceable,
+    joined,
+    negated,
+)
+from .keywords import DRAFTS, ENFORCED, FORMS, foreign_keywords, is_strings
+from .literals import one_of_values
+from .references import specification
+from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, exact
+
+_INTEGER = Atom(Numbers(step=Fraction(1), integer=True))
+_OBJECT = Types(frozenset(["object"]))
+# Keywords that are read as part of another.
+_GROUPS = {
+    "patternProperties": "properties",
+    "additionalProperties": "properties",
+    "prefixItems": "items",
+    "additionalItems": "items",
+}
+_NEGATING = {"not", "oneOf", "if", "maxContains"}
+
+
+def pointer(place: str, *steps: object) -> str:
+    return place + "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+@dataclass
+class _Site:
+    """One schema object, and what is being made of it."""
+
+    schema: dict[str, Any]
+    place: str
+    resolver: Any
+    formula: All
+    evaluated: Evaluated
+
+
+def read_formula(document: Any, reading: Reading) -> Formula:
+    reader = _Reader(document, reading)
+    formula = reader.read()
+    if reader.is_dynamic:
+        reader = _Reader(document, reading, by_scope=True)
+        formula = reader.read()
+    if not (reader.has_foreign_keywords and reader.negates):
+        return formula
+    # Another draft's keywords are enforced, as their author meant. But a validator ignores them, and under a negation
+    # that makes it the stricter one, so the output must pass both readings.
+    return All([formula, _Reader(document, reading, reader.is_dynamic, own_keywords_only=True).read()], place="#")
+
+
+def _is_conditional(schema: dict[str, Any], name: str) -> bool:
+    """The keys that such a keyword mentions come after those that the schema declares."""
+    if name == "allOf":
+        return all(isinstance(part, dict) and "if" in part for part in schema[name])
+    return name in ("if", "dependencies", "dependentSchemas")
+
+
+class _Reader:
+    """With `by_scope`, a subschema is read once for each dynamic scope that reaches it, which few documents need."""
+
+    def __init__(
+        self, document: Any, reading: Reading, by_scope: bool = False, own_keywords_only: bool = False
+    ) -> None:
+        self.document, self.reading = document, reading
+        self.by_scope, self.own_keywords_only = by_scope, own_keywords_only
+        stated = document.get("$schema") if isinstance(document, dict) else None
+        self.draft = next((draft for name, draft in DRAFTS.items() if name in str(stated)), None)
+        self.foreign = foreign_keywords(self.draft or 2020)
+        self.specification = specification(self.draft)
+        self.root_resolver = Registry().resolver_with_root(self.specification.create_resource(document))
+        self.sites: dict[object, _Site] = {}
+        self.queue: list[_Site] = []
+        self.deferred: list[Callable[[], None]] = []
+        self.patterns: dict[str, tuple[Node, tuple[Note, ...]]] = {}
+        self.evaluated: dict[Formula, Evaluated] = {}
+        self.is_dynamic = self.has_foreign_keywords = self.negates = False
+
+    def read(self) -> Formula:
+        root = self._schema(self.document, "#", self.root_resolver)
+        for site in self.queue:
+            self._fill(site)
+        for finish in self.deferred:
+            finish()
+        return root
+
+    def _schema(self, schema: Any, place: str, resolver: Any) -> Formula:
+        """The formula, to be filled in later: nothing here recurses, however long a chain of references is."""
+        if isinstance(schema, bool):
+            return TRUE if schema else FALSE
+        if not isinstance(schema, dict):
+            raise ConstraintError("malformed", "a schema must be an object or a boolean", place)
+        if not schema:
+            return TRUE
+        key: object = id(schema)
+        if self.by_scope:
+            key = key, tuple(dict.fromkeys(reversed([uri for uri, _ in resolver.dynamic_scope()])))
+        if key not in self.sites:
+            site = self.sites[key] = _Site(schema, place, resolver, All([], place=place), Evaluated())
+            self.evaluated[site.formula] = site.evaluated
+            self.queue.append(site)
+        return self.sites[key].formula
+
+    def _child(self, site: _Site, *steps: Any) -> Formula:
+        schema: Any = site.schema
+        for step in steps:
+            schema = schema[step]
+        place, resolver = pointer(site.place, *steps), site.resolver
+        if isinstance(schema, dict) and ("$id" in schema or "id" in schema):
+            try:
+                resolver = resolver.in_subresource(self.specification.create_resource(schema))
+            except ValueError as error:
+                raise ConstraintError("malformed", f"invalid identifier: {error}", place) from None
+        return self._schema(schema, place, resolver)
+
+    def _applied(self, site: _Site, formula: Formula, *conditions: Formula) -> Formula:
+        """Note that `formula` looks at the same value as `site`, so that what it evaluates counts."""
+        if formula in self.evaluated:
+            site.evaluated.inner.append((conditions, self.evaluated[formula]))
+        return formula
+
+    def _fill(self, site: _Site) -> None:
+        if not self.foreign.isdisjoint(site.schema):
+            self.has_foreign_keywords = True
+            if self.own_keywords_only:
+                site.schema = {name: value for name, value in site.schema.items() if name not in self.foreign}
+        schema = site.schema
+        self.negates = self.negates or not _NEGATING.isdisjoint(schema)
+        overridden = "$ref" in schema and self.draft is not None and self.draft <= 7
+        names = ["$ref"] if overridden else [name for name in schema if name in ENFORCED]
+        for name in names:
+            is_valid, expected = FORMS[ENFORCED[name].form]
+            if not is_valid(schema[name]):
+                raise ConstraintError("malformed", f"{name} must be {expected}", pointer(site.place, name))
+        groups = dict.fromkeys(_GROUPS.get(name, name) for name in names)
+        for name in sorted(groups, key=lambda name: _is_conditional(schema, name)):
+            try:
+                site.formula.parts += self._keyword(site, name)
+            except TooComplexError:
+                raise ConstraintError("limit", "the patterns here need too large an automaton", site.place) from None
+
+    def _keyword(self, site: _Site, name: str) -> Iterator[Formula]:
+        schema, value = site.schema, site.schema.get(name)
+        match name:
+            case "type":
+                yield from self._types(site)
+            case "properties":
+                yield self._properties(site)
+            case "required" if not isinstance(value, bool):
+                # Draft 3's boolean belongs to the parent, and later drafts give it no meaning.
+                yield Atom(Objects(required=tuple(dict.fromkeys(schema[name]))))
+            case "$ref" | "$dynamicRef" | "$recursiveRef":
+                yield self._or_null(site, self._applied(site, self._reference(site, name)))
+            case "enum" | "const":
+                yield one_of_values(schema[name] if name == "enum" else [value], pointer(site.place, name))
+            case "items":
+                yield self._items(site)
+            case "allOf" | "anyOf" | "oneOf":
+                parts = [self._child(site, name, index) for index in range(len(schema[name]))]
+                for part in parts:
+                    self._applied(site, part, *([] if name == "allOf" else [part]))
+                combined = {"allOf": All, "anyOf": AnyOf, "oneOf": OneOf}[name]
+                yield self._or_null(site, combined(parts, place=pointer(site.place, name)))
+            case "not":
+                yield negated(self._child(site, name))
+            case "if":
+                yield self._conditional(site)
+            case "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" if not isinstance(value, bool):
+                exclusive = name.startswith("ex") or schema.get(f"exclusive{name.title()}") is True
+                bound = Bound(exact(schema[name]), exclusive)
+                yield Atom(Numbers(low=bound) if name.endswith("inimum") else Numbers(high=bound))
+            case "multipleOf":
+                yield Atom(Numbers(step=exact(schema[name])))
+            case "minLength" | "minItems" | "minProperties" | "maxLength" | "maxItems" | "maxProperties":
+                shape: Any = {"Length": Strings, "Items": Arrays, "Properties": Objects}[name[3:]]
+                yield Atom(shape(**{"least" if name.startswith("min") else "most": int(schema[name])}))
+            case "pattern":
+                yield self._string_pattern(schema[name], pointer(site.place, name))
+            case "format" if value in formats.FORMATS:
+                place, narrowing = pointer(site.place, name), formats.NARROWED.get(schema[name])
+                loss = Note(place, "a validator may ignore a format, so no string is taken to fail it")
+                inner = Atom(Strings((formats.language(schema[name]),)))
+                yield AtLeast(inner, Note(place, narrowing) if narrowing else AS_MEANT, loss)
+            case "uniqueItems" if value:
+                loss = Note(pointer(site.place, name), "an array cannot be made to repeat an item")
+                yield AtLeast(Atom(Arrays(unique=True)), AS_MEANT, loss)
+            case "contains":
+                item = self._child(site, name)
+                site.evaluated.contains += [item] if self.draft in (None, 2020) else []
+                most = int(schema["maxContains"]) if "maxContains" in schema else None
+                yield Atom(Arrays(contains=(Contains((item,), int(schema.get("minContains", 1)), most),)))
+            case "propertyNames":
+                yield KeyNames(self._child(site, name))
+            case "dependencies" | "dependentRequired" | "dependentSchemas":
+                yield from (self._dependency(site, name, key) for key in schema[name])
+            case "unevaluatedProperties" | "unevaluatedItems":
+                yield self._unevaluated(site, name)
+
+    def _types(self, site: _Site) -> Iterator[Formula]:
+        stated = site.schema["type"]
+        names = {stated} if isinstance(stated, str) else set(stated)
+        if unknown := names - {*KINDS, "integer"}:
+            raise ConstraintError("malformed", f"unknown type {min(unknown)!r}", pointer(site.place, "type"))
+        if "integer" in names and "number" not in names:
+            yield _INTEGER
+        yield self._or_null(site, Types(frozenset("number" if name == "integer" else name for name in names)))
+
+    def _or_null(self, site: _Site, formula: Formula) -> Formula:
+        """OpenAPI's `nullable`. A schema that names its draft is not OpenAPI."""
+        if site.schema.get("nullable") is True and self.draft is None:
+            return AnyOf([formula, Types(frozenset(["null"]))], place=formula.place)
+        return formula
+
+    def _reference(self, site: _Site, name: str) -> Formula:
+        reference, place = site.schema[name], pointer(site.place, name)
+        self.is_dynamic = self.is_dynamic or name != "$ref"
+        # Many documents give a definition an identifier, and still point into the whole document from inside it.
+        for resolver in (site.resolver, *[self.root_resolver] * reference.startswith("#/")):
+            try:
+                found = lookup_recursive_ref(resolver) if name == "$recursiveRef" else resolver.lookup(reference)
+            except (Unresolvable, ValueError, TypeError, AttributeError):
+                continue
+            return self._schema(found.contents, reference if "#" in reference else f"{reference}#", found.resolver)
+        hint = "" if reference.startswith("#") else "; nothing outside the document is fetched"
+        raise ConstraintError("malformed", f"cannot resolve {reference!r}{hint}", place)
+
+    def _pattern(self, source: str, place: str) -> tuple[Node, tuple[Note, ...]]:
+        if source not in self.patterns:
+            inner = Reading(self.reading.settings)
+            try:
+                self.patterns[source] = read_pattern(source, inner), tuple(inner.narrowed)
+            except ConstraintError as error:
+                raise error.within(place) from None
+        return self.patterns[source]
+
+    def _string_pattern(self, source: str, place: str) -> Formula:
+        try:
+            node, losses = self._pattern(source, place)
+        except ConstraintError as error:
+            return Unenforceable("string", error)
+        atom = Atom(Strings((node,), mentions_space=bool(re.search(r"\\[sS]", source))))
+        return AtLeast(atom, Note(place, losses[0].reason), Note(place, losses[0].reason)) if losses else atom
+
+    def _properties(self, site: _Site) -> Formula:
+        schema, rules = site.schema, []
+        properties = {name: joined((self._child(site, "properties", name),)) for name in schema.get("properties", ())}
+        for source in schema.get("patternProperties", ()):
+            place = pointer(site.place, "patternProperties", source)
+            try:
+                node, losses = self._pattern(source, place)
+                if losses:
+                    raise ConstraintError("unsupported", "the keys that this pattern matches are not regular", place)
+            except ConstraintError as error:
+                return Unenforceable("object", error)
+            rules.append((Keys(node, explicit=True), joined((self._child(site, "patternProperties", source),))))
+        site.evaluated.names += properties
+        site.evaluated.patterns += [keys.pattern for keys, _ in rules]
+        if opens := "additionalProperties" in schema:
+            site.evaluated.everything.add("object")
+            others = Keys(intersect([ANYTHING], [keys.pattern for keys, _ in rules]), frozenset(properties))
+            rules.append((others, joined((self._child(site, "additionalProperties"),))))
+        return Atom(Objects(properties, tuple(rules), declared=tuple(properties), closes=True, opens=opens))
+
+    def _items(self, site: _Site) -> Formula:
+        schema = site.schema
+        first, others = (
+            ("items", "additionalItems") if isinstance(schema.get("items"), list) else ("prefixItems", "items")
+        )
+        prefix = tuple((self._child(site, first, index),) for index in range(len(schema.get(first, ()))))
+        site.evaluated.prefix = len(prefix)
+        if others not in schema:
+            return Atom(Arrays(prefix))
+        site.evaluated.everything.add("array")
+        return Atom(Arrays(prefix, joined((self._child(site, others),))))
+
+    def _conditional(self, site: _Site) -> Formula:
+        test = self._child(site, "if")
+        holds, fails = Condition(test), negated(test)
+        then, otherwise = (self._child(site, name) if name in site.schema else TRUE for name in ("then", "else"))
+        for formula, condition in ((test, holds), (then, holds), (otherwise, fails)):
+            self._applied(site, formula, condition)
+        if otherwise is TRUE:
+            return TRUE if then is TRUE else AnyOf([All([holds, then]), fails], place=site.place)
+        return AnyOf([All([holds, then]), All([fails, otherwise])], place=site.place)
+
+    def _dependency(self, site: _Site, name: str, key: str) -> Formula:
+        present, needs = Atom(Objects(required=(key,))), site.schema[name][key]
+        absent = negated(All([_OBJECT, present]))
+        if name != "dependentSchemas" and (is_strings(needs) or isinstance(needs, str)):
+            names = [needs] if isinstance(needs, str) else needs
+            return All([AnyOf([absent, Atom(Objects(required=(other,)))]) for other in names])
+        if name == "dependentRequired":
+            raise ConstraintError("malformed", "expected a list of strings", pointer(site.place, name, key))
+        dependent = self._applied(site, self._child(site, name, key), present)
+        return AnyOf([absent, All([present, Condition(dependent)])], place=site.place)
+
+    def _unevaluated(self, site: _Site, name: str) -> Formula:
+        kind = "object" if name == "unevaluatedProperties" else "array"
+        site.evaluated.everything.add(f"unevaluated {kind}")
+        rest, result = self._child(site, name), All([])
+        place = pointer(site.place, name)
+        self.deferred.append(lambda: result.parts.append(unevaluated(kind, site.evaluated, rest, place)))
+        return result

@@ -1,0 +1,1 @@
+"""Finding the constraints in a request's body, or in a file that holds one."""

@@ -1,0 +1,93 @@
+"""Constraints in files, for the command line and for preloading."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConstraintError
+from ..language.reading import Reading
+from ..params import GuidedDecodingParams
+from ..settings import Settings
+from .bodies import is_request, read_request
+
+KIND_OF_SUFFIX = {
+    ".json": "json",
+    ".yaml": "yaml",
+    ".yml": "yaml",
+    ".lark": "grammar",
+    ".gbnf": "grammar",
+    ".ebnf": "grammar",
+    ".regex": "regex",
+}
+Found = tuple[dict[str, GuidedDecodingParams], dict[str, Any]]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConstraintError("malformed", "the file is not UTF-8; save it as UTF-8", f"line {line}") from None
+    except OSError as error:
+        raise ConstraintError("malformed", f"cannot read the file: {error.strerror}") from None
+
+
+def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
+    """The file's constraints by name (a request body can hold several), and its request options."""
+    kind = kind or KIND_OF_SUFFIX.get(path.suffix.lower())
+    if kind is None:
+        raise ConstraintError("option", f"cannot tell the kind from the name; use one of {' '.join(KIND_OF_SUFFIX)}")
+    if path.is_file() and path.stat().st_size > 4 * settings.max_size:
+        raise settings.exceeded("max_size", f"the file has {path.stat().st_size} bytes")
+    source = read_text(path)
+    if kind == "grammar":
+        return {"output": GuidedDecodingParams(grammar=source)}, {}
+    if kind == "regex":
+        # The line break with which an editor ends a file is not part of the regex.
+        return {"output": GuidedDecodingParams(regex=source.rstrip("\n"))}, {}
+    document = _load_yaml(source, settings) if kind == "yaml" else Reading(settings).load_json(source)
+    if is_request(document):
+        constraints, options = read_request(document)
+        if not constraints:
+            raise ConstraintError("malformed", "the request has no constraint and no tool")
+        return constraints, options
+    if isinstance(document, list):
+        return {"output": GuidedDecodingParams(choice=document)}, {}
+    if isinstance(document, dict) and document.get("type") == "structural_tag":
+        return {"output": GuidedDecodingParams(structural_tag=json.dumps(document))}, {}
+    return {"output": GuidedDecodingParams(json=json.dumps(document))}, {}
+
+
+def _load_yaml(source: str, settings: Settings) -> Any:
+    """With YAML 1.2's scalars, as OpenAPI has them: `no`, `12:30` and `2024-01-01` are strings."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    for name, pattern in {
+        "null": "~|null|Null|NULL|",
+        "bool": "true|True|TRUE|false|False|FALSE",
+        "int": "-?(?:0|[1-9][0-9]*)",
+        "float": r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
+        "merge": "<<",
+    }.items():
+        Loader.add_implicit_resolver(f"tag:yaml.org,2002:{name}", re.compile(f"(?:{pattern})$"), None)
+    try:
+        document = yaml.load(source, Loader)
+        # An alias can stand for any amount of text, so the size is checked while writing it out.
+        size, chunks = 0, []
+        for chunk in json.JSONEncoder().iterencode(document):
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > settings.max_size:
+                raise settings.exceeded("max_size", "the document is too long with its aliases written out")
+        return json.loads("".join(chunks))
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise ConstraintError("malformed", f"invalid YAML: {error.problem}", place) from None
+    except ConstraintError:
+        raise
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise ConstraintError("malformed", f"invalid YAML: {error}") from None

@@ -1,0 +1,70 @@
+"""Sampling options that plainly cannot go together with a plan, and whether a text that was cut short is whole."""
+
+from collections.abc import Collection
+
+from ..errors import ConstraintError, EngineError
+from ..language import nodes, wire
+from ..plan import Plan
+from ..recognizer.threads import Cursor, is_complete
+from ..vocabulary import Vocabulary
+
+# These checks run on a server's event loop.
+_MOST_STEPS = 3000
+_MOST_NODES = 100_000
+
+
+def check_conflicts(
+    plan: Plan,
+    vocabulary: Vocabulary,
+    *,
+    max_tokens: int | None,
+    allowed_token_ids: Collection[int] | None,
+    stop_token_ids: Collection[int],
+) -> None:
+    fewest = plan.traits.fewest_tokens
+    if fewest is not None and max_tokens is not None and fewest > max_tokens:
+        reason = f"the shortest valid output takes {fewest} tokens, and only {max_tokens} are left"
+        raise ConstraintError("option", reason, "max_tokens")
+    if not allowed_token_ids:
+        return
+    # vLLM refuses these too, but only after the plan has been checked.
+    if min(allowed_token_ids) < 0 or max(allowed_token_ids) >= len(vocabulary.tokens):
+        raise ConstraintError("option", "a token id is not in the vocabulary", "allowed_token_ids")
+    pieces = [vocabulary.tokens[token] for token in set(allowed_token_ids).difference(stop_token_ids)]
+    if plan.traits.has_cursor and plan.traits.view == "text" and _cannot_be_spelled(plan, vocabulary, pieces):
+        raise ConstraintError("option", "these tokens cannot spell any valid output", "allowed_token_ids")
+
+
+def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) -> bool:
+    cursor = _cursor(plan, vocabulary)
+    pending = [cursor.start()]
+    seen, steps = set(pending), 0
+    while pending:
+        if is_complete(threads := pending.pop()) or (steps := steps + len(pieces)) > _MOST_STEPS:
+            return False
+        fresh = {cursor.after(threads, piece) for piece in pieces if piece} - seen - {frozenset()}
+        seen |= fresh
+        pending += fresh
+    return True
+
+
+def is_whole(plan: Plan, vocabulary: Vocabulary, text: str) -> bool:
+    """False too where only the engine could tell."""
+    if not plan.traits.has_cursor:
+        return False
+    for name, marker in vocabulary.markers.items() if plan.traits.view == "markers" else ():
+        text = text.replace(name, marker)
+    try:
+        cursor = _cursor(plan, vocabulary)
+        threads, data = cursor.start(), text.encode()
+        for start in range(0, len(data), 64):
+            threads = cursor.after(threads, data[start : start + 64])
+        return is_complete(threads)
+    except (EngineError, RecursionError):
+        return False
+
+
+def _cursor(plan: Plan, vocabulary: Vocabulary) -> Cursor:
+    if nodes.interned_count() > _MOST_NODES:
+        nodes.forget()
+    return Cursor(wire.loads(plan.language), vocabulary.longest)
