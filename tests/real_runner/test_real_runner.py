@@ -21,8 +21,8 @@ PROMPT += "And one more, for the capital of France, with the same fields as thes
 # Each has a step of the sampler decide the output.
 SAMPLER_CASES = [
     {"choice": ["1", "123"], "min_tokens": 9},
-    {"choice": ["1", "123"], "ignore_eos": True, "logit_bias": {2: 100}},
-    {"regex": "[0-9]{4}", "logit_bias": {39: 30}, "bad_words": ["77"]},
+    {"choice": ["1", "123"], "ignore_eos": True},
+    {"regex": "[0-9]{4}", "allowed_token_ids": [2, 33, 39], "bad_words": ["11", "77"]},
     {"regex": "[0-9]{4}", "allowed_token_ids": [2, 35, 36], "frequency_penalty": 2.0, "presence_penalty": 2.0},
     {"regex": "[0-9]{4}", "repetition_penalty": 2.0},
 ]
