@@ -75,14 +75,14 @@ class Guided:
         return self.vocabulary.fewest_tokens(text.encode())
 
     def after(self, text):
-        sequence = self.open()
-        assert sequence.accept(self.tokens(text)), text
-        return sequence
+        matcher = self.open()
+        assert matcher.accept(self.tokens(text)), text
+        return matcher
 
     def accepts(self, text):
-        sequence = self.open()
-        accepted = sequence.accept([*self.tokens(text), self.vocabulary.eos])
-        assert sequence.error is None, (text, sequence.error)
+        matcher = self.open()
+        accepted = matcher.accept([*self.tokens(text), self.vocabulary.eos])
+        assert matcher.error is None, (text, matcher.error)
         return accepted
 
     def allowed(self, mask):
@@ -94,17 +94,17 @@ class Guided:
 
     def walk(self, seed, limit=120, favourites='""",,:}]{[01ab-.'):
         """A random output, or None if it was cut. Fails on a dead end."""
-        rng, sequence = random.Random(seed), self.open()
+        rng, matcher = random.Random(seed), self.open()
         liked = [
             self.vocabulary.ids[c.encode()][0] for c in [*favourites, *AWKWARD] if c.encode() in self.vocabulary.ids
         ]
         liked += [self.vocabulary.eos, *self.vocabulary.special.values()] * 3
-        while len(sequence.tokens) < limit:
-            mask = sequence.mask()
+        while len(matcher.tokens) < limit:
+            mask = matcher.mask()
             choices = [token for token in liked if allows(mask, token)] if rng.random() < 0.8 else []
-            assert sequence.advance(rng.choice(choices or self.allowed(mask))), (sequence.error, sequence.tokens)
-            if sequence.is_finished:
-                return self.text(sequence.tokens[:-1])
+            assert matcher.advance(rng.choice(choices or self.allowed(mask))), (matcher.error, matcher.tokens)
+            if matcher.is_finished:
+                return self.text(matcher.tokens[:-1])
         return None
 
     def outputs(self, count, **options):
@@ -143,3 +143,14 @@ def assert_conforms(schema, texts):
     assert texts
     for text in texts:
         assert is_valid(schema, load_strictly(text)), text
+
+
+def assert_masks_allow_exactly(guided, texts):
+    """After every start of one of the texts, the mask is what the list itself allows."""
+    texts, tokens = {text.encode() for text in texts}, guided.vocabulary.tokens
+    starts = {text[:end] for text in texts for end in range(len(text) + 1)}
+    for start in sorted(starts):
+        matcher = guided.open()
+        assert matcher.accept(list(start)), start
+        expected = [token for token, data in enumerate(tokens) if data and start + data in starts]
+        assert guided.allowed(matcher.mask()) == expected + [guided.vocabulary.eos] * (start in texts), start

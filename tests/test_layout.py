@@ -7,7 +7,7 @@ import vllm_guided_plugin
 
 PACKAGE = Path(vllm_guided_plugin.__file__).parent
 # A module may import those before it.
-ORDER = "errors log lru bitmasks settings constraint plan params vocabulary language readers recognizer engines"
+ORDER = "errors log bitmasks settings deadline constraint plan params vocabulary language readers recognizer engines"
 ORDER += " planning runtime kernels request stock api _vllm cli processor __init__"
 
 

@@ -39,12 +39,12 @@ def check(
     params: GuidedDecodingParams, text: str, options: Options = None, settings: Settings | None = None
 ) -> Mismatch | None:
     """None if the masks would let a model write exactly `text`."""
-    sequence = _masker(settings or Settings()).open(explain(params, options, settings))
+    matcher = _masker(settings or Settings()).open(explain(params, options, settings))
     for offset, character in enumerate([*text, ""]):
-        mask = sequence.mask()
-        if not sequence.accept(list(character.encode(errors="surrogatepass")) or [_END]):
-            if sequence.error:
-                raise ConstraintError("limit", sequence.error, line_and_column(text, offset))
+        mask = matcher.mask()
+        if not matcher.accept(list(character.encode(errors="surrogatepass")) or [_END]):
+            if matcher.error:
+                raise ConstraintError("limit", matcher.error, line_and_column(text, offset))
             allowed = _allowed(mask)
             ascii_part = "".join(chr(token) for token in allowed if token < 0x80)
             others = any(0x80 <= token < _END for token in allowed)
@@ -64,12 +64,12 @@ def sample(
     plan = explain(params, {"guided_finish": "close"} | (options or {}), settings)
     outputs: list[str] = []
     for attempt in range(200 * count):
-        sequence, budget = masker.open(plan), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
-        while not sequence.is_finished and not sequence.error and len(sequence.tokens) < budget:
-            allowed = _allowed(masker.closing_mask(sequence, budget - len(sequence.tokens)))
-            sequence.advance(rng.choices(allowed, [_weight(token) for token in allowed])[0])
-        if sequence.is_finished:
-            outputs.append(bytes(sequence.tokens[:-1]).decode())
+        matcher, budget = masker.open(plan), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
+        while not matcher.is_finished and not matcher.error and len(matcher.tokens) < budget:
+            allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)))
+            matcher.advance(rng.choices(allowed, [_weight(token) for token in allowed])[0])
+        if matcher.is_finished:
+            outputs.append(bytes(matcher.tokens[:-1]).decode())
         if len(outputs) >= count:
             break
     if len(outputs) < count:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .errors import ConstraintError
-from .settings import REMOVED_ENGINE, Settings, read_backend
+from .settings import KEY_ORDERS, REMOVED_ENGINE, Settings, read_backend
 
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -15,6 +15,8 @@ _BACKEND_OPTION = "guided_decoding_backend"
 _OPTIONS = {
     "guided_extra_keys": ("allow", "forbid"),
     "guided_finish": ("cut", "close"),
+    "guided_key_order": KEY_ORDERS,
+    "guided_patterns": ("search", "whole"),
 }
 
 
@@ -29,6 +31,8 @@ class Constraint:
     whitespace: str | None = None
     extra_keys: bool = False
     close: bool = False
+    key_order: str = "auto"
+    whole_patterns: bool = False
 
     @classmethod
     def of(
@@ -68,6 +72,8 @@ class Constraint:
             "" if compact else whitespace_pattern,
             options.get("guided_extra_keys") == "allow" and not closed,
             options.get("guided_finish", settings.finish) == "close",
+            options.get("guided_key_order", settings.key_order),
+            options.get("guided_patterns", settings.patterns) == "whole",
         )
 
 

@@ -33,6 +33,10 @@ class EngineError(RuntimeError):
     """An engine cannot compile a constraint, or cannot go on with an output."""
 
 
+class TooSlowError(EngineError):
+    """One output's mask takes longer than a step may."""
+
+
 def printable(text: str) -> str:
     """Messages quote users' text, which must not forge a log line or fail to encode."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])

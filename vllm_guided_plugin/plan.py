@@ -20,12 +20,18 @@ class Traits(NamedTuple):
     """What the matcher and the request checks need to know about the language."""
 
     view: Literal["text", "markers", "native"] = "text"
+    # Whether the recognizer can follow it.
     has_cursor: bool = False
+    # Whether it has free keys or unique items, and whether those can all be used up.
     has_guards: bool = False
     can_run_out: bool = False
+    # The length of the shortest output, if `guided_finish` is "close".
     fewest_tokens: int | None = None
     # Unused, but plans that were pickled with it must load.
     most_bytes: int | None = None
+    # Whether it has rosters, and whether one of them is markup and not JSON.
+    has_rosters: bool = False
+    has_markup: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class Plan:
     language: str = field(repr=False)
     spare_engines: tuple[str, ...] = field(repr=False)
     traits: Traits = field(repr=False)
+    # What is enforced as it is written, but is likely not what its author meant.
+    warnings: tuple[Note, ...] = ()
 
     @property
     def fidelity(self) -> Literal["exact", "narrowed", "best_effort"]:
@@ -55,6 +63,7 @@ class Plan:
             "fidelity": self.fidelity,
             "narrowed": [note._asdict() for note in self.narrowed],
             "dropped": [note._asdict() for note in self.dropped],
+            "warnings": [note._asdict() for note in self.warnings],
             "passed_over": dict(self.passed_over),
         }
 
@@ -76,6 +85,8 @@ def is_packed(text: str | None) -> bool:
 def unpack(text: str) -> Plan:
     head, language, printed = text.removeprefix("guided:").split("\n", 2)
     report, spare_engines, traits = json.loads(head)
-    narrowed, dropped = (tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped"))
+    narrowed, dropped, warnings = (
+        tuple(Note(**note) for note in report.get(name, ())) for name in ("narrowed", "dropped", "warnings")
+    )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
-    return Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits))
+    return Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings)

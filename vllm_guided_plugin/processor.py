@@ -13,7 +13,7 @@ from .errors import EngineError
 from .kernels import apply_masks
 from .params import GuidedDecodingParams, to_constraint
 from .planning import Planner
-from .runtime import Masker, Sequence
+from .runtime import Masker, Matcher
 from .settings import Settings
 from .vocabulary import Vocabulary
 
@@ -47,7 +47,7 @@ class GuidedLogitsProcessor:
 
     def reset(self) -> None:
         self._prompt: list[list[int]] | None = None
-        self._sequences: dict[tuple[int, ...], Sequence] = {}
+        self._sequences: dict[tuple[int, ...], Matcher] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_masker": None, "_sequences": {}}
@@ -64,25 +64,25 @@ class GuidedLogitsProcessor:
         outputs = [tuple(row[start:]) for row in rows]
         previous, self._sequences = self._sequences, {}
         for output in dict.fromkeys(outputs):
-            self._sequences[output] = self._sequence(output, previous)
-        sequences = [self._sequences[output] for output in outputs]
-        masks = self._masker.masks(sequences)
-        for sequence in sequences:
-            if sequence.error and sequence.error != _OFF_TRACK:
-                raise EngineError(sequence.error)
+            self._sequences[output] = self._matcher(output, previous)
+        matchers = [self._sequences[output] for output in outputs]
+        masks = self._masker.masks(matchers)
+        for matcher in matchers:
+            if matcher.error and matcher.error != _OFF_TRACK:
+                raise EngineError(matcher.error)
         # A beam that was filled up with a forbidden token keeps no token at all, so that it can never finish.
-        masks = [bytes(len(mask)) if s.error else mask for s, mask in zip(sequences, masks, strict=True)]
+        masks = [bytes(len(mask)) if s.error else mask for s, mask in zip(matchers, masks, strict=True)]
         scores, numbers = scores.clone(), torch.arange(len(rows) + 1, dtype=torch.int32, device=scores.device)
         apply_masks(scores, torch.from_numpy(stacked(masks)).to(scores.device), numbers[:-1, None], numbers)
         return scores
 
-    def _sequence(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Sequence]) -> Sequence:
-        sequence = previous.pop(output[:-1], None) if output else None
-        fresh = output if sequence is None else output[-1:]
-        sequence = sequence or self._masker.open(self.plan, self._stops)
-        if not sequence.accept(list(fresh)) and not sequence.error:
-            sequence.fail(_OFF_TRACK)
-        return sequence
+    def _matcher(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Matcher]) -> Matcher:
+        matcher = previous.pop(output[:-1], None) if output else None
+        fresh = output if matcher is None else output[-1:]
+        matcher = matcher or self._masker.open(self.plan, self._stops)
+        if not matcher.accept(list(fresh)) and not matcher.error:
+            matcher.fail(_OFF_TRACK)
+        return matcher
 
 
 _OFF_TRACK = "a token outside the mask was chosen"

@@ -8,6 +8,7 @@ from typing import Any
 from .errors import ConstraintError
 
 ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
+KEY_ORDERS = ("auto", "required", "any", "schema")
 ARGUMENT_PREFIX = "guided_decoding_"
 # Older vLLMs have this engine. Asking for it states no preference.
 REMOVED_ENGINE = "lm-format-enforcer"
@@ -42,13 +43,24 @@ class Settings:
     max_size: int = _setting(4_000_000, "The longest constraint, in characters.")
     max_nesting: int = _setting(200, "The deepest nesting of JSON containers or of groups in a constraint.")
     max_seconds: float = _setting(20.0, "The time allowed for planning one constraint.")
-    max_step_seconds: float = _setting(0.5, "The time allowed for one mask, past which its request fails.")
+    max_step_seconds: float = _setting(0.5, "The time allowed for a step's masks, past which the slow request fails.")
     helpers: int = _setting(4, "The most helper processes that plan at once.")
     helper_memory_mb: int = _setting(2048, "The memory allowed to one helper process.")
     max_queue: int = _setting(256, "The most constraints that wait for a helper, past which requests get a 503.")
-    cache_mb: int = _setting(256, "The memory for cached masks, cursor positions and compiled grammars.")
+    cache_mb: int = _setting(256, "The memory for cached masks, parse states, compiled grammars and engines' matchers.")
     mask_table: bool = _setting(False, "Keep masks on the worker's device and send it row numbers.")
     preload: str = _setting("", "A folder of constraints to plan and compile at start-up.")
+    # New settings go last, since callers may pass them by position.
+    key_order: str = _setting(
+        "auto",
+        "Which keys keep the schema's order. 'auto' is 'required' for response formats and 'any' for tools.",
+        KEY_ORDERS,
+    )
+    patterns: str = _setting(
+        "search",
+        "Whether a schema's pattern may match anywhere in a string, or must match it whole.",
+        ("search", "whole"),
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):

@@ -1,6 +1,7 @@
 """A tokenizer as the bytes of each token. Every engine is given this, so that all agree on what a token says."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ View = Literal["text", "markers", "native"]
 
 # In the "markers" view, special tokens stand for the characters from here on: Unicode's last private-use plane.
 FIRST_MARKER = 0x100000
+_UNWRITABLE = 1 << 30
+_LONGEST_TRIED = 24
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _NOT_PLAIN = re.compile(rb'["\\\x00-\x1f\xf4]')
 
@@ -83,6 +86,10 @@ class Vocabulary:
         return max(map(len, self.tokens))
 
     @cached_property
+    def lengths(self) -> npt.NDArray[np.int64]:
+        return np.array([len(token) for token in self.tokens])
+
+    @cached_property
     def ids(self) -> dict[bytes, list[int]]:
         ids: dict[bytes, list[int]] = {}
         for id, token in enumerate(self.tokens):
@@ -110,18 +117,36 @@ class Vocabulary:
 
     def fewest_tokens(self, data: bytes) -> list[int] | None:
         """A shortest way to write `data`, whether or not the tokenizer would choose it."""
-        best: list[tuple[float, int]] = [(float("inf"), 0)] * len(data) + [(0, 0)]
-        for start in range(len(data) - 1, -1, -1):
-            ends = range(start + 1, min(len(data), start + 24) + 1)
-            options = [(best[end][0] + 1, -end) for end in ends if data[start:end] in self.ids]
-            best[start] = min(options, default=best[start])
-        if best[0][0] == float("inf"):
+        counter, tokens, left = TokenCounter(self), [], len(data)
+        if counter.count(data) >= _UNWRITABLE:
             return None
-        tokens, start = [], 0
-        while start < len(data):
-            tokens.append(self.ids[data[start : -best[start][1]]][0])
-            start = -best[start][1]
+        while left:
+            start, length = len(data) - left, counter.first_lengths[left]
+            tokens.append(self.ids[data[start : start + length]][0])
+            left -= length
         return tokens
+
+
+class TokenCounter:
+    """Counts the fewest tokens of a text by dynamic programming from its end, reusing what it shares with the last."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._ids, self._last = vocabulary.ids, b""
+        # For the last text's suffix of each length: its fewest tokens, and the length of the first of them.
+        self._counts, self.first_lengths = [0], [0]
+
+    def count(self, data: bytes) -> int:
+        size, ids, counts = len(data), self._ids, self._counts
+        shared = bisect_left(range(1, size + 1), True, key=lambda length: not self._last.endswith(data[-length:]))
+        del counts[shared + 1 :], self.first_lengths[shared + 1 :]
+        for left in range(shared + 1, size + 1):
+            start, lengths = size - left, range(1, min(left, _LONGEST_TRIED) + 1)
+            options = [(counts[left - n] + 1, -n) for n in lengths if data[start : start + n] in ids]
+            count, length = min(options, default=(_UNWRITABLE, 0))
+            counts.append(count)
+            self.first_lengths.append(-length)
+        self._last = data
+        return counts[size]
 
 
 _Pieces = tuple[dict[int, bytes], dict[str, int], dict[str, int], Family]

@@ -15,6 +15,7 @@ from support import INTEGER, small_vocabulary
 from vllm_guided_plugin import ConstraintError, Settings
 from vllm_guided_plugin.constraint import Constraint
 from vllm_guided_plugin.errors import OverloadedError
+from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.plan import pack, unpack
 from vllm_guided_plugin.planning import Planner
 
@@ -101,6 +102,32 @@ def test_a_helper_that_dies_while_idle_costs_no_request():
         assert result.result().engine == "guidance"
 
 
+def test_a_stalled_helper_is_replaced_and_its_constraint_is_served():
+    large = Constraint("choice", json.dumps(["a" * 500_000]))
+    with planner_with(helpers=1, max_seconds=2) as planner:
+        for constraint in (Constraint("regex", "b+"), large):
+            planner.plan(Constraint("regex", f"a{len(constraint.source)}"))
+            os.kill(planner.pool.process_ids()[0], signal.SIGSTOP)
+            assert planner.plan(constraint).fidelity == "exact"
+
+
+def test_an_overrun_is_not_remembered_for_ever():
+    with planner_with(max_seconds=1) as planner:
+        for _ in range(2):
+            with pytest.raises(ConstraintError, match="--guided-decoding-max-seconds"):
+                planner.plan(endless())
+            planner._passing.expire(time.monotonic() + 61)
+        assert planner.planned == 2
+
+
+def test_a_bug_in_a_helper_is_logged_with_its_traceback(monkeypatch):
+    logged = []
+    monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
+    with planner_with() as planner, pytest.raises(ConstraintError, match="a bug"):
+        planner.plan(Constraint("choice", b"[]"))
+    assert "Traceback" in logged[0] and "in read_language" in logged[0]
+
+
 def test_slow_constraints_hold_up_no_quick_one_and_end_with_their_clients():
     async def scenario(planner):
         slow = [asyncio.ensure_future(planner.plan_async(endless(number))) for number in range(3)]
@@ -118,7 +145,7 @@ def test_slow_constraints_hold_up_no_quick_one_and_end_with_their_clients():
     with planner_with(helpers=2, max_queue=2, max_seconds=300) as planner:
         asyncio.run(scenario(planner))
         wait_until(lambda: planner.planned == 5)
-        assert planner.cache.get(endless(0)) is None
+        assert planner._cached(endless(0)) is None
 
 
 def test_a_busy_helper_does_not_outlive_its_parent():

@@ -1,15 +1,18 @@
 import gc
 import random
+import re
+import threading
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import regex
 from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
-from vllm_guided_plugin.language.nodes import EMPTY
 
 PERSON = record(
     name={"type": "string", "maxLength": 90},
@@ -20,30 +23,26 @@ PERSON = record(
 )
 CASES = [
     ("json", PERSON),
-    ("json", {"type": "object", "additionalProperties": {"type": "array", "items": STRING, "uniqueItems": True}}),
+    ("grammar", 'root ::= "(" (root | [a-z ]{1,90} ",")* ")"'),
     ("regex", r"(?!ab)(\w+ ){0,9}[é🦊]{78,80}\."),
     ("choice", ["a", "ab", "abc d", "🦊"]),
 ]
 
 
-def from_a_fresh_engine(sequence):
-    """The mask with no cache and no rollback involved, and the tokens that the guards take out of it."""
-    guide, engine = sequence.guide, sequence.guide.compiled.engine
-    matcher, rows = guide.compiled.new_matcher(), np.zeros((1, engine.row_words), np.int32)
-    matcher.consume(sequence.tokens)
-    assert engine.fill([matcher], rows) == [None]
+def from_a_fresh_engine(matcher):
+    """The mask with no cache, no recognizer and no rollback involved."""
+    compiled = matcher.cache.compiled
+    engine, inner = compiled.engine, compiled.new_matcher()
+    rows = np.zeros((1, engine.row_words), np.int32)
+    inner.consume(matcher.tokens)
+    assert engine.fill([inner], rows) == [None]
     flags = np.unpackbits(rows.view(np.uint8), bitorder="little")
-    flags[guide.vocabulary.eos] = flags[engine.end]
-    threads = guide.cursor.start()
-    for token in sequence.tokens:
-        threads = guide.cursor.after(threads, guide.vocabulary.tokens[token])
-    mask = np.packbits(flags[: engine.end], bitorder="little").tobytes()
-    flags[guide.guard.forbidden(threads, mask) if guide.guard else []] = 0
+    flags[engine.vocabulary.eos] = flags[engine.end]
     return np.packbits(flags[: engine.end], bitorder="little").tobytes()
 
 
 @pytest.mark.parametrize(("kind", "constraint"), CASES)
-@pytest.mark.parametrize(("engine", "cache_mb"), [("guidance", 256), ("guidance", 2), ("xgrammar", 256)])
+@pytest.mark.parametrize(("engine", "cache_mb"), [("guidance", 256), ("guidance", 1), ("xgrammar", 256)])
 def test_cached_masks_equal_the_engine_s_bit_for_bit(kind, constraint, engine, cache_mb):
     if engine == "xgrammar" and kind == "regex":
         constraint = "[a-z ]{0,90}é"
@@ -51,24 +50,37 @@ def test_cached_masks_equal_the_engine_s_bit_for_bit(kind, constraint, engine, c
     liked = [guided.tokens(c)[0] for c in '"",:}]{[01a -']
     rng = random.Random(0)
     for _ in range(6):
-        sequence = guided.open()
+        matcher, checkpoints = guided.open(), []
         for _ in range(50):
-            mask = sequence.mask()
-            assert mask == from_a_fresh_engine(sequence), sequence.tokens
+            checkpoints[len(matcher.tokens) :] = [matcher.checkpoint()]
+            mask = matcher.mask()
+            assert mask == from_a_fresh_engine(matcher), matcher.tokens
             likely = [token for token in liked if allows(mask, token)] if rng.random() < 0.5 else []
-            assert sequence.advance(rng.choice(likely or guided.allowed(mask)))
-            if sequence.is_finished or rng.random() < 0.1:
-                sequence.rollback(rng.randint(1, min(3, len(sequence.tokens))))
-    assert cache_mb > 2 or kind == "choice" or guided.masker.flushes
+            assert matcher.advance(rng.choice(likely or guided.allowed(mask)))
+            if matcher.is_finished or rng.random() < 0.1:
+                matcher.restore(rng.choice(checkpoints[-3:]))
+    assert cache_mb > 1 or guided.masker.budget.evictions
+
+
+@pytest.mark.parametrize("pattern", [r"(\w+\s?){1,4}", r"(.{1,3}\n?){1,3}", r"(?=.*a)(?=.*b)[a-c]{3,6}", r".*a.{2}"])
+def test_masks_equal_those_of_partial_matching(pattern):
+    guided, rng, oracle = Guided("regex", f"(?a){pattern}"), random.Random(0), re.compile(f"(?a){pattern}")
+    letters = [*"abc \n"]
+    for _ in range(300):
+        text = "".join(rng.choices(letters, k=rng.randrange(12)))
+        assert guided.accepts(text) == bool(oracle.fullmatch(text)), text
+        if "(?=" not in pattern:
+            assert guided.open().accept(list(text.encode())) == bool(regex.fullmatch(pattern, text, partial=True))
 
 
 def test_a_mask_is_not_stale_after_a_rollback_onto_another_branch():
     source = 'start: "a" S "1" | "b" S "2" | "(" start ")"\nS: /"x*"/'
     guided = Guided("grammar", source, "guidance")
-    sequence = guided.after('a"x')
-    sequence.mask()
-    sequence.rollback(len(sequence.tokens))
-    assert sequence.accept(guided.tokens('b"x"')) and guided.allowed(sequence.mask()) == [ord("2")]
+    matcher = guided.open()
+    start = matcher.checkpoint()
+    assert matcher.accept(guided.tokens('a"x')) and matcher.mask()
+    matcher.restore(start)
+    assert matcher.accept(guided.tokens('b"x"')) and guided.allowed(matcher.mask()) == [ord("2")]
 
 
 def test_new_text_on_a_warm_schema_needs_no_engine():
@@ -103,25 +115,57 @@ def test_a_stream_of_new_schemas_and_new_text_stays_under_the_cap():
     try:
         for number in range(1, 90):
             masker = serve(number)
-            assert masker.cached_bytes < 13 << 20
-        assert masker.flushes > 1 and tracemalloc.get_traced_memory()[1] < 12 << 20
+            assert masker.budget.used < 14 << 20
+        assert masker.budget.evictions > 1 and tracemalloc.get_traced_memory()[1] < 12 << 20
     finally:
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("finish", ["cut", "close"])
-def test_an_evicted_plan_is_freed_without_the_garbage_collector(finish):
+def test_eviction_takes_the_coldest_plan_and_leaves_the_one_in_use():
+    settings = Settings(cache_mb=4)
+    hot = Guided("json", record(hot=STRING), settings=settings)
+    assert hot.accepts('{"hot": "a"}')
+    cache = hot.open().cache
+    for number in range(20):
+        assert Guided("json", record(**{f"k{number}": STRING}), settings=settings).accepts(f'{{"k{number}": ""}}')
+        misses = hot.masker.misses
+        assert hot.accepts('{"hot": "a"}') and hot.masker.misses == misses
+    assert hot.masker.budget.evictions > 10 and hot.open().cache is cache
+
+
+def test_an_evicted_plan_is_freed():
     def serve(number):
-        schema = {"properties": {f"k{number}": {"type": "array"}}}
-        guided = Guided("json", schema, settings=Settings(cache_mb=1), finish=finish)
+        guided = Guided("json", {"properties": {f"k{number}": {"type": "array"}}}, settings=Settings(cache_mb=1))
         assert guided.accepts(f'{{"k{number}": [1, 1, 1]}}')
-        guide = guided.after("{").guide
-        return weakref.ref(guide), weakref.ref(guide.compiled), guide.cursor.root
+        return weakref.ref(guided.open().cache.compiled)
 
     gc.disable()
     try:
-        (*first, first_root), (*last, last_root) = serve(0), serve(1)
-        assert [ref() for ref in first] == [None, None] and all(ref() for ref in last)
-        assert first_root.body is EMPTY and last_root.body is not EMPTY
+        first, _, last = serve(0), serve(1), serve(2)
+        assert first() is None and last() is not None
     finally:
         gc.enable()
+
+
+def test_evictions_that_race_compiles_change_no_mask():
+    settings, stop = Settings(cache_mb=1), threading.Event()
+    guideds = [
+        Guided("json", {"type": "object", "properties": {f"k{n}": INTEGER, "z": STRING}}, settings=settings)
+        for n in range(8)
+    ]
+
+    def compile_all():
+        while not stop.wait(0.001):
+            for guided in guideds:
+                guided.open()
+
+    with ThreadPoolExecutor(2) as pool:
+        compilers = [pool.submit(compile_all) for _ in range(2)]
+        try:
+            for number, guided in [*enumerate(guideds)] * 5:
+                assert guided.accepts(f'{{"z": "a", "k{number}": 1}}')
+                assert not guided.accepts(f'{{"k{number}": 1, "k{number}": 1}}')
+        finally:
+            stop.set()
+    assert [compiler.result() for compiler in compilers] == [None, None]
+    assert guideds[0].masker.budget.evictions > 40

@@ -1,5 +1,4 @@
 import random
-import time
 
 import pytest
 from llguidance import LLParserLimits
@@ -9,6 +8,7 @@ from vllm_guided_plugin import ConstraintError, Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
 from vllm_guided_plugin.runtime.conflicts import check_conflicts, is_whole
+from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 ARTICLE = record(title=STRING, tags={"type": "array", "items": STRING}, kind={"enum": ["news", "opinion"]})
 SCHEMAS = [
@@ -25,55 +25,52 @@ SCHEMAS = [
 def test_a_careless_model_is_steered_to_a_valid_end_in_time(schema):
     guided = Guided("json", schema, vocabulary=tekken_vocabulary(), finish="close")
     for seed, spare in enumerate([1, 2, 5, 12, 25]):
-        rng, sequence, budget = random.Random(seed), guided.open(), guided.plan.traits.fewest_tokens + spare
-        while not sequence.is_finished:
-            assert len(sequence.tokens) < budget, guided.text(sequence.tokens)
-            mask = guided.masker.closing_mask(sequence, budget - len(sequence.tokens))
-            assert sequence.advance(rng.choice(guided.allowed(mask)))
-        assert_conforms(schema, [guided.text(sequence.tokens[:-1])])
+        rng, matcher, budget = random.Random(seed), guided.open(), guided.plan.traits.fewest_tokens + spare
+        while not matcher.is_finished:
+            assert len(matcher.tokens) < budget, guided.text(matcher.tokens)
+            mask = guided.masker.closing_mask(matcher, budget - len(matcher.tokens))
+            assert matcher.advance(rng.choice(guided.allowed(mask)))
+        assert_conforms(schema, [guided.text(matcher.tokens[:-1])])
 
 
 def test_closing_leaves_the_masks_alone_until_it_has_to_act():
     guided = Guided("json", ARTICLE, vocabulary=tekken_vocabulary(), finish="close")
-    sequence = guided.after('{"title": "Hello')
-    assert guided.masker.closing_mask(sequence, 20) == sequence.mask() and not sequence.was_steered
-    assert guided.masker.closing_mask(sequence, 8) != sequence.mask() and sequence.was_steered
+    matcher = guided.after('{"title": "Hello')
+    assert guided.masker.closing_mask(matcher, 20) == matcher.mask() and not matcher.was_steered
+    assert guided.masker.closing_mask(matcher, 8) != matcher.mask() and matcher.was_steered
 
 
 @pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
 def test_stop_tokens_are_allowed_only_where_the_output_is_complete(engine):
     guided = Guided("regex", "[ab]{2}b?", engine)
     stops = [guided.vocabulary.eos, guided.vocabulary.special["<|sep|>"], ord("b")]
-    sequence = guided.open(stops)
+    matcher = guided.open(stops)
     for _ in range(2):
-        assert guided.allowed(sequence.mask()) == [ord("a")] or not any(allows(sequence.mask(), t) for t in stops)
-        assert sequence.advance(ord("a"))
-    assert guided.allowed(sequence.mask()) == sorted(stops)
-    assert sequence.advance(ord("b")) and sequence.is_finished
+        assert guided.allowed(matcher.mask()) == [ord("a")] or not any(allows(matcher.mask(), t) for t in stops)
+        assert matcher.advance(ord("a"))
+    assert guided.allowed(matcher.mask()) == sorted(stops)
+    assert matcher.advance(ord("b")) and matcher.is_finished
 
 
-def test_a_sequence_with_no_token_left_fails_and_allows_almost_nothing():
+def test_a_matcher_with_no_token_left_fails_and_allows_almost_nothing():
     guided = Guided("regex", "ab")
-    sequence = guided.open([ord("b"), guided.tokens("ab")[0]])
-    assert sequence.advance(ord("a"))
-    assert len(guided.allowed(sequence.mask())) == 2 and "no token" in sequence.error
-    assert not sequence.advance(ord("b"))
+    matcher = guided.open([ord("b"), guided.tokens("ab")[0]])
+    assert matcher.advance(ord("a"))
+    assert len(guided.allowed(matcher.mask())) == 2 and "no token" in matcher.error
+    assert not matcher.advance(ord("b"))
 
 
 @pytest.mark.parametrize(
     ("kind", "constraint", "options", "place"),
     [
         ("json", ARTICLE, {"max_tokens": 5}, "max_tokens"),
-        ("choice", ["yes", "no"], {"min_tokens": 4}, "min_tokens"),
-        ("json", ARTICLE, {"can_stop": False}, "ignore_eos"),
         ("choice", ["yes", "no"], {"allowed_token_ids": list(b"yen")}, "allowed_token_ids"),
-        ("choice", ["yes", "no"], {"allowed_token_ids": list(b"no"), "min_tokens": 2}, None),
-        ("regex", "a+", {"can_stop": False, "min_tokens": 50}, None),
+        ("choice", ["yes", "no"], {"allowed_token_ids": list(b"no")}, None),
     ],
 )
 def test_plain_conflicts_are_refused_up_front(kind, constraint, options, place):
     guided = Guided(kind, constraint, finish="close")
-    defaults = {"max_tokens": 99, "min_tokens": 0, "can_stop": True, "allowed_token_ids": None, "stop_token_ids": ()}
+    defaults = {"max_tokens": 99, "allowed_token_ids": None, "stop_token_ids": ()}
     try:
         check_conflicts(guided.plan, guided.vocabulary, **defaults | options)
     except ConstraintError as error:
@@ -95,30 +92,61 @@ def narrow_rows(monkeypatch):
 
 
 def wide(key):
-    return record(**{key: {"type": "object", "properties": {f"p{n}": INTEGER for n in range(40)}}})
+    return record(**{key: {"type": "object", "properties": {f"p{n}": {"const": n} for n in range(40)}}})
 
 
-def test_a_sequence_moves_to_another_engine_when_one_gives_up(narrow_rows):
+def test_a_matcher_moves_to_another_engine_when_one_gives_up(narrow_rows):
     guided = Guided("json", wide("moves"))
-    sequence = guided.after('{"moves": {"p1": 1')
-    assert guided.plan.engine == "guidance" and "guidance" in sequence.given_up
-    sequence.guide.spares["xgrammar"].result()
-    assert not sequence.accept(guided.tokens(', "p0"')) and sequence.accept(guided.tokens(', "p39": 2}}'))
-    assert sequence.compiled.engine.name == "xgrammar" and sequence.advance(guided.vocabulary.eos)
+    matcher = guided.after('{"moves": {"p1": 1')
+    assert guided.plan.engine == "guidance" and matcher.given_up[0].engine == "guidance"
+    matcher.cache.spares["xgrammar"].result()
+    assert not matcher.accept(guided.tokens(', "p1"')) and matcher.accept(guided.tokens(', "p39": 39}}'))
+    assert matcher.lease.compiled.engine.name == "xgrammar" and matcher.advance(guided.vocabulary.eos)
 
 
-def test_with_no_engine_left_only_that_sequence_fails(narrow_rows):
+def test_with_no_engine_left_only_that_matcher_fails(narrow_rows):
     guided, other = Guided("json", wide("fails"), "guidance"), Guided("regex", "q").open()
-    sequence = guided.open()
-    assert not sequence.accept(guided.tokens('{"fails": {"p1": 1'))
-    masks = guided.masker.masks([sequence, other])
-    assert "no engine can go on" in sequence.error and guided.allowed(masks[1]) == [ord("q")]
+    matcher = guided.open()
+    assert not matcher.accept(guided.tokens('{"fails": {"p1": 1'))
+    masks = guided.masker.masks([matcher, other])
+    assert "no engine can go on" in matcher.error and guided.allowed(masks[1]) == [ord("q")]
 
 
-def test_a_sequence_whose_masks_are_too_slow_fails(monkeypatch):
-    guided = Guided("grammar", 'root ::= "(" root ")" | "x"', settings=Settings(max_step_seconds=1000))
-    clock = iter(range(0, 10**9, 2000))
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    monkeypatch.setattr(time, "thread_time", lambda: next(clock))
-    sequence = guided.open()
-    assert not sequence.accept(guided.tokens("(((x")) and "--guided-decoding-max-step-seconds" in sequence.error
+def test_a_draft_that_no_engine_can_follow_does_not_fail_its_request(narrow_rows):
+    schema = {"anyOf": [wide("drafted"), record(other=INTEGER)]}
+    guided = Guided("json", schema, "guidance")
+    matcher, drafts = guided.after('{"'), guided.tokens('drafted": {"p1": 1')
+    assert matcher.valid_prefix(drafts) != drafts
+    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * (len(drafts) + 1))
+    assert matcher.error is None and matcher.accept([*guided.tokens('other": 1}'), guided.vocabulary.eos])
+
+
+def test_any_number_of_drafts_is_taken_back():
+    guided = Guided("json", {"type": "array", "items": INTEGER, "uniqueItems": True})
+    matcher, drafts = guided.after("["), guided.tokens(", ".join(map(str, range(200))))
+    position, masks = matcher.position, [b""] * (len(drafts) + 1)
+    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], masks)
+    assert matcher.position is position and all(map(allows, masks, drafts))
+
+
+def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
+    """The search for an ending is given no end, on the real clock."""
+    settings = Settings(max_step_seconds=0.2)
+    guided, other = Guided("json", ARTICLE, settings=settings, finish="close"), Guided("regex", "q", settings=settings)
+    matcher, bystander = guided.after('{"title": "'), other.open()
+
+    def endless(*arguments):
+        while True:
+            matcher.cache.arena.deadline.check()
+
+    monkeypatch.setattr(matcher.cache.closer.endings, "text", endless)
+    guided.masker.deadline.begin_step()
+    guided.masker.closing_mask(matcher, 5)
+    assert "--guided-decoding-max-step-seconds" in matcher.error
+    assert other.allowed(bystander.mask()) == [ord("q")]
+    guided.masker.deadline.end_step()
+
+
+def test_a_plan_whose_masks_cannot_fit_in_a_step_is_refused_before_any_output():
+    with pytest.raises(ConstraintError, match="--guided-decoding-max-step-seconds"):
+        Guided("regex", r"(\w+ ){0,40}\d", "guidance", tekken_vocabulary(), Settings(max_step_seconds=1e-7))

@@ -1,7 +1,19 @@
 import json
+import re
+from itertools import permutations
 
 import pytest
-from support import INTEGER, STRING, Guided, assert_conforms, record, small_vocabulary, tekken_vocabulary
+from support import (
+    INTEGER,
+    STRING,
+    Guided,
+    assert_conforms,
+    assert_masks_allow_exactly,
+    is_valid,
+    record,
+    small_vocabulary,
+    tekken_vocabulary,
+)
 
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.recognizer.search import can_finish
@@ -40,14 +52,37 @@ def test_no_repeat_and_no_dead_end(schema, vocabulary):
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_the_guard_s_shortcuts_find_what_trying_every_token_finds(schema):
     guided = Guided("json", schema)
-    cursor, tokens = guided.open().guide.cursor, guided.vocabulary.tokens
+    cache, tokens = guided.open().cache, guided.vocabulary.tokens
+    recognizer = cache.recognizer
     for text in guided.outputs(6, favourites='"""",,,,:}]{[[01ab'):
-        sequence = guided.open()
+        matcher = guided.open()
         for token in guided.tokens(text):
-            threads = sequence.position.threads
-            viable = [t for t, data in enumerate(tokens) if data and can_finish(cursor, cursor.after(threads, data))]
-            assert [t for t in guided.allowed(sequence.mask()) if tokens[t]] == viable, guided.text(sequence.tokens)
-            sequence.advance(token)
+            state, mask = matcher.position.state, matcher.mask()
+            with cache.arena:
+                viable = [
+                    t for t, data in enumerate(tokens) if data and can_finish(recognizer, recognizer.after(state, data))
+                ]
+            assert [t for t in guided.allowed(mask) if tokens[t]] == viable, guided.text(matcher.tokens)
+            matcher.advance(token)
+
+
+@pytest.mark.parametrize(
+    ("schema", "values"),
+    [
+        (unique({"enum": ["a", "ab", "b"]}), ["a", "ab", "b"]),
+        (unique({"enum": [1, 12, "a"]}, minItems=2), [1, 12, "a"]),
+        (unique(record(a=FLAG)), [{"a": True}, {"a": False}]),
+    ],
+)
+def test_the_masks_are_those_of_a_list_of_all_valid_outputs(schema, values):
+    arrays = [list(items) for size in range(len(values) + 1) for items in permutations(values, size)]
+    texts = [json.dumps(array, separators=(",", ":")) for array in arrays if is_valid(schema, array)]
+    texts += [
+        re.sub(r"(\d+)", lambda n, k=kept: n[0] + ".0" * (n[0] in k), t)
+        for t in texts
+        for kept in (["1"], ["12"], ["1", "12"])
+    ]
+    assert_masks_allow_exactly(Guided("json", schema, style={"disable_any_whitespace": True}), texts)
 
 
 @pytest.mark.parametrize("key", ['"a"', '"\\u0061"', '"n"', '"\\u006e"'])
@@ -77,11 +112,13 @@ def test_a_long_list_can_use_up_its_values():
 
 def test_a_guard_rolls_back():
     guided = Guided("json", unique({"enum": ["a", "b"]}))
-    sequence, comma = guided.after('["a" , "b"'), ord(",")
-    assert not allows(sequence.mask(), comma)
-    sequence.rollback(len(sequence.tokens))
-    assert sequence.accept(guided.tokens('["b"')) and allows(sequence.mask(), comma)
+    matcher, comma = guided.open(), ord(",")
+    start = matcher.checkpoint()
+    assert matcher.accept(guided.tokens('["a" , "b"')) and not allows(matcher.mask(), comma)
+    matcher.restore(start)
+    assert matcher.accept(guided.tokens('["b"')) and allows(matcher.mask(), comma)
 
 
 def test_a_plan_with_nothing_to_guard_has_no_guard():
-    assert Guided("json", record(a=STRING, b={"type": "array", "items": INTEGER})).open().guide.guard is None
+    cache = Guided("json", record(a=STRING, b={"type": "array", "items": INTEGER})).open().cache
+    assert cache.repeats is None and cache.order is None

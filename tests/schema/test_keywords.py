@@ -197,8 +197,8 @@ def test_many_dependencies_and_many_optional_keys_stay_exact():
     assert guided.accepts('{"a0": 1, "b0": 2, "b299": 3}') and not guided.accepts('{"a7": 1, "b8": 2}')
 
 
-def test_a_very_wide_object_gives_up_long_whitespace_before_its_keys():
+def test_a_very_wide_object_is_exact():
     guided = Guided("json", {"type": "object", "properties": {f"p{n}": INTEGER for n in range(2001)}})
-    assert "one space" in guided.plan.narrowed[0].reason
-    assert guided.accepts('{"p1": 1, "p2000":2 }') and guided.accepts("{}")
-    assert not guided.accepts('{"p1": 1,  "p2": 2}')
+    assert guided.plan.fidelity == "exact"
+    assert guided.accepts('{"p2000": 1,  "p1":2 }') and guided.accepts("{}")
+    assert not guided.accepts('{"p1": 1, "p1": 2}')

@@ -3,13 +3,16 @@
 import itertools
 import json
 import re
+from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import Guided, is_valid, load_strictly
 
 from vllm_guided_plugin import ConstraintError
 
+ORDERS = ["required", "any", "schema"]
 KEYS = st.sampled_from(["a", "b", "ab"])
 SCALARS = st.sampled_from([None, True, False, 0, 1, 2, -3, 6, 1.5, -0.25, "", "a", "b", "ab", 'a"\n'])
 VALUES = st.recursive(
@@ -58,7 +61,7 @@ SCHEMAS = schemas(2).map(lambda schema: schema | DEFS)
 
 
 def spellings(value):
-    """The value with its keys in every order, one of which is the schema's."""
+    """The value with its keys in every order."""
     if isinstance(value, dict):
         members = [[f"{json.dumps(key)}: {text}" for text in spellings(item)] for key, item in value.items()]
         orders = (itertools.product(*order) for order in itertools.permutations(members))
@@ -68,27 +71,46 @@ def spellings(value):
     return [json.dumps(value)]
 
 
-@given(SCHEMAS, st.lists(VALUES, min_size=25, max_size=25))
-def test_the_masks_take_the_valid_values_and_no_others(schema, values):
-    try:
-        guided = Guided("json", schema, extra_keys="allow")
-    except ConstraintError as error:
-        assert error.cause == "unsupported" or not any(is_valid(schema, value) for value in values), error
-        return
-    for value in values:
-        accepted, valid = any(map(guided.accepts, spellings(value))), is_valid(schema, value)
-        assert accepted == valid if guided.plan.fidelity == "exact" else accepted <= valid, value
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_masks_take_the_valid_values_and_no_others(order):
+    outcomes = Counter()
+
+    @given(SCHEMAS, st.lists(VALUES, min_size=25, max_size=25))
+    def check(schema, values):
+        try:
+            guided = Guided("json", schema, extra_keys="allow", key_order=order)
+        except ConstraintError as error:
+            assert error.cause == "unsupported" or not any(is_valid(schema, value) for value in values), error
+            outcomes["refused"] += 1
+            return
+        outcomes[guided.plan.fidelity] += 1
+        for value in values:
+            verdicts, valid = list(map(guided.accepts, spellings(value))), is_valid(schema, value)
+            assert any(verdicts) <= valid, value
+            if guided.plan.fidelity == "exact":
+                assert (all(verdicts) if order == "any" else any(verdicts)) == valid, value
+
+    check()
+    assert outcomes["exact"] > 0.8 * outcomes.total()
 
 
-@given(SCHEMAS, st.sampled_from(["allow", "forbid"]), st.sampled_from(["guidance", "xgrammar"]))
-def test_random_walks_end_in_valid_values_and_never_in_a_dead_end(schema, extra_keys, engine):
-    try:
-        guided = Guided("json", schema, decoding_backend=engine, extra_keys=extra_keys)
-    except ConstraintError as error:
-        assert error.cause in ("unsatisfiable", "unsupported"), error
-        return
-    for text in guided.outputs(8, limit=60):
-        assert is_valid(schema, load_strictly(text)), text
+@pytest.mark.parametrize("order", ORDERS)
+def test_random_walks_end_in_valid_values_and_never_in_a_dead_end(order):
+    outputs = []
+
+    @given(SCHEMAS, st.sampled_from(["allow", "forbid"]), st.sampled_from(["guidance", "xgrammar"]))
+    def check(schema, extra_keys, engine):
+        try:
+            guided = Guided("json", schema, decoding_backend=engine, extra_keys=extra_keys, key_order=order)
+        except ConstraintError as error:
+            assert error.cause in ("unsatisfiable", "unsupported"), error
+            return
+        for text in guided.outputs(6, limit=60):
+            assert is_valid(schema, load_strictly(text)), text
+            outputs.append(text)
+
+    check()
+    assert len(outputs) > 300
 
 
 NUMBERS = st.sampled_from([-1000, -12.5, -1, -0.001, 0, 1e-7, 0.1, 1, 7, 99.99, 255, 2**31, 1e20])

@@ -1,12 +1,14 @@
 """One planner for each tokenizer in a process, shared by the front end and, if it lives here too, the engine core."""
 
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
+
 from ..errors import ConstraintError
-from ..lru import Lru
 from ..params import to_constraint
 from ..plan import Plan
 from ..planning import Planner
@@ -15,16 +17,31 @@ from ..settings import flag
 from ..vocabulary import Vocabulary
 from .engine_args import settings_of
 
-planners: Lru[object, Planner] = Lru(4)
+_planners: LRUCache[object, Planner] = LRUCache(4)
+_lock = threading.Lock()
 # A forked child must not talk to its parent's helpers.
-os.register_at_fork(after_in_child=lambda: Lru.__init__(planners, 4))
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=lambda: _start_afresh())
+
+
+def _start_afresh() -> None:
+    _planners.clear()
+    _lock.release()
+
+
+def all_planners() -> list[Planner]:
+    with _lock:
+        return list(_planners.values())
 
 
 def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: Any) -> Planner:
     settings, size = settings_of(structured_outputs_config), model_config.get_vocab_size()
     key = model_config.tokenizer, model_config.tokenizer_mode, model_config.tokenizer_revision, size, settings
-    if (planner := planners.get(key)) is None:
-        planners.put(key, planner := Planner(_vocabulary(tokenizer, size), settings), 1)
+    with _lock:
+        planner = _planners.get(key)
+    if planner is None:
+        planner = Planner(_vocabulary(tokenizer, size), settings)
+        with _lock:
+            planner = _planners.setdefault(key, planner)
     return planner
 
 

@@ -25,7 +25,7 @@ FEATURES = {
 }
 
 
-class Matcher(ABC):
+class EngineMatcher(ABC):
     """One output's state in an engine. A method that raises `EngineError` leaves it unusable."""
 
     @abstractmethod
@@ -56,19 +56,19 @@ class Engine(ABC):
     def print(self, root: Node, order: list[Node]) -> str:
         """The language, whose `walk` is `order`, in the engine's syntax. Raises `EngineError` if it is too large."""
 
-    @abstractmethod
-    def try_compile(self, printed: str) -> None:
-        """Raise `EngineError`, or crash or hang the helper process, if `compile` would."""
+    def try_prepare(self, printed: str) -> None:
+        """Raise `EngineError`, or crash or hang the helper process, if `prepare` would."""
+        self.prepare(printed)
 
     def prepare(self, printed: str) -> str | bytes:
         return printed
 
     @abstractmethod
-    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], EngineMatcher], int]:
         """A source of fresh matchers, and an estimate of its memory."""
 
     @abstractmethod
-    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+    def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         """Write each matcher's mask into its row. The result says which matchers have given up, and why."""
 
 

@@ -1,13 +1,12 @@
 """llguidance: compiles in a millisecond and has intersection, but its lexer never backtracks."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from typing import Any, cast
 
 from ..errors import EngineError
 from ..language.nodes import Node
-from .base import Engine, Matcher, Rows
+from .base import Engine, EngineMatcher, Rows
 from .guidance_lark import print_lark
 
 # Forcing would allow only the tokenizer's own spelling of fixed text, and make a mask depend on the tokens so far.
@@ -16,7 +15,6 @@ _OPTIONS = '\n%llguidance {"no_forcing": true}\n'
 _PLAIN = r'[^"\\\x00-\x1F\x7F\x{100000}-\x{10FFFF}]'
 _SLICES = [r"[\x20\x0A\x0D\x09]+", f"{_PLAIN}{{1,10}}", f"{_PLAIN}{{1,30}}", f"{_PLAIN}+"]
 _PARALLEL_FROM = 16
-_SMALL = 300_000
 
 
 class Guidance(Engine):
@@ -26,22 +24,11 @@ class Guidance(Engine):
     def print(self, root: Node, order: list[Node]) -> str:
         return print_lark(root, order)
 
-    def try_compile(self, printed: str) -> None:
-        from llguidance import LLMatcher
-
-        if self.vocabulary.seen_as == "native":
-            _matcher(self._tokenizer, printed)
-        elif len(printed) > _SMALL or re.search(r" & [^~\"]| & \S+ & ", printed):
-            _matcher(_byte_tokenizer(), printed)
-        # The lexer can only fail to start on a large grammar, or on more than one exclusion from a terminal.
-        elif problem := LLMatcher.validate_grammar(printed, _byte_tokenizer(), limits=_limits()):
-            raise EngineError(_first_line(problem))
-
-    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], EngineMatcher], int]:
         first = _matcher(self._tokenizer, str(prepared))
         return lambda: _Matcher(first.deep_copy()), 500_000 + 70 * len(prepared)
 
-    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+    def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         inner = [cast(_Matcher, matcher).inner for matcher in matchers]
         address, width = rows.__array_interface__["data"][0], 4 * self.row_words
         if len(inner) >= _PARALLEL_FROM:
@@ -77,7 +64,7 @@ class _Tokens:
         return self.encode(data) or []
 
 
-class _Matcher(Matcher):
+class _Matcher(EngineMatcher):
     def __init__(self, inner: Any) -> None:
         self.inner = inner
 
@@ -115,13 +102,6 @@ def _limits() -> Any:
         precompute_large_lexemes=False,
         verbose_errors=False,
     )
-
-
-@cache
-def _byte_tokenizer() -> Any:
-    from llguidance import LLTokenizer
-
-    return LLTokenizer("byte", slices=[])
 
 
 def _first_line(message: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 
-from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text
+from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text, children
 from ..language.rules import recursive_rules
 from .base import bracketed, quantifier
 
@@ -35,7 +35,7 @@ def print_lark(root: Node, order: list[Node]) -> str:
         elif type(node) is Lexeme:
             printed[node] = use(node.parts[0])
         elif type(node) is not Rule:
-            parts = [use(part) for part in node.parts]
+            parts = [use(part) for part in children(node)]
             if type(node) is Seq:
                 text = " ".join(parts)
             elif type(node) is Alt:

@@ -10,7 +10,7 @@ from ..language import charset
 from ..language.automata import Automaton, TooComplexError, non_empty
 from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Text
 from ..language.rules import fused
-from .base import Engine, Matcher, Rows, bracketed, escaped, quantifier
+from .base import Engine, EngineMatcher, Rows, bracketed, escaped, quantifier
 
 # Building visits every token in every state, and takes ten times as long in a state that allows most of them.
 _MOST_TOKEN_VISITS = 200_000_000
@@ -39,7 +39,7 @@ class Outlines(Engine):
         except TooComplexError:
             raise EngineError("its table of tokens would take too long to build") from None
 
-    def try_compile(self, printed: str) -> None:
+    def try_prepare(self, printed: str) -> None:
         from outlines_core import Vocabulary
 
         _index(printed, Vocabulary(256, {bytes([byte]): [byte] for byte in range(256)}))
@@ -48,13 +48,13 @@ class Outlines(Engine):
         """Building holds the GIL for seconds, so it happens in a helper process."""
         return pickle.dumps((_index(printed, self._vocabulary), printed.startswith(_OR_EMPTY)))
 
-    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], EngineMatcher], int]:
         from outlines_core import Guide
 
         index, may_be_empty = pickle.loads(cast(bytes, prepared))
         return lambda: _Matcher(Guide(index), may_be_empty), 100_000 + 3 * len(prepared)
 
-    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+    def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         for matcher, row in zip(matchers, rows, strict=False):
             matcher = cast(_Matcher, matcher)
             matcher.guide.write_mask_into(row.ctypes.data, row.size, 4)
@@ -69,7 +69,7 @@ class Outlines(Engine):
         return Vocabulary(self.end, self.vocabulary.ids)
 
 
-class _Matcher(Matcher):
+class _Matcher(EngineMatcher):
     def __init__(self, guide: Any, may_be_empty: bool) -> None:
         self.guide, self.may_be_empty, self.consumed = guide, may_be_empty, 0
 

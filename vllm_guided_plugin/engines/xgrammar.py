@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from ..errors import EngineError
 from ..language.nodes import Node
-from .base import Engine, Matcher, Rows
+from .base import Engine, EngineMatcher, Rows
 from .xgrammar_ebnf import print_ebnf
 
 
@@ -21,10 +21,7 @@ class Xgrammar(Engine):
     def print(self, root: Node, order: list[Node]) -> str:
         return print_ebnf(root, order)
 
-    def try_compile(self, printed: str) -> None:
-        self._compiled(printed)
-
-    def compile(self, prepared: str | bytes) -> tuple[Callable[[], Matcher], int]:
+    def compile(self, prepared: str | bytes) -> tuple[Callable[[], EngineMatcher], int]:
         from xgrammar import GrammarMatcher
 
         compiled = self._compiled(str(prepared))
@@ -32,7 +29,7 @@ class Xgrammar(Engine):
         weight = compiled.memory_size_bytes + len(prepared) * self.row_words // 16
         return lambda: _Matcher(GrammarMatcher(compiled)), weight
 
-    def fill(self, matchers: Sequence[Matcher], rows: Rows) -> list[str | None]:
+    def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         self._batch.batch_fill_next_token_bitmask([cast(_Matcher, matcher).inner for matcher in matchers], rows)
         return [None] * len(matchers)
 
@@ -63,7 +60,7 @@ class Xgrammar(Engine):
         return BatchGrammarMatcher()
 
 
-class _Matcher(Matcher):
+class _Matcher(EngineMatcher):
     def __init__(self, inner: Any) -> None:
         self.inner = inner
 

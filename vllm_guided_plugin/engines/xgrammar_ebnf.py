@@ -7,7 +7,7 @@ counted string. So a terminal that spans many tokens is printed as right-linear 
 from ..errors import EngineError
 from ..language import charset
 from ..language.automata import Automaton, TooComplexError
-from ..language.nodes import Alt, Both, Chars, Node, Repeat, Rule, Seq, Text
+from ..language.nodes import Alt, Both, Chars, Node, Repeat, Rule, Seq, Text, children
 from .base import bracketed, quantifier
 
 _MOST_STATES = 6000
@@ -73,7 +73,7 @@ class _Printer:
             elif type(node) is Alt:
                 printed = self._named(" | ".join(map(inner, node.parts)))
             else:
-                printed = " ".join(map(inner, node.parts))
+                printed = " ".join(map(inner, children(node)))
             self.nested[node] = self._named(printed) if len(printed) > 200 and node.parts else printed
         return self.nested[node]
 

@@ -1,17 +1,24 @@
-"""Questions about regular expressions that take a search, and finite automata to and from them."""
+"""Questions about regular expressions that take a search, and finite automata to and from them.
+
+The states of every automaton here are derivatives. Shortest texts are found by A*, automata are minimised by Moore's
+partition refinement, and they go back to expressions by state elimination.
+"""
 
 import heapq
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 from typing import TypeVar
 
 from . import charset
+from .arena import current_arena
 from .charset import CharSet
 from .derivatives import edges, moves
 from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
 
 State = TypeVar("State", bound=Hashable)
+Label = TypeVar("Label")
 _SEARCH_STATES = 30_000
 
 
@@ -57,7 +64,9 @@ def shortest_from(node: Node, parts: list[bytes | None]) -> bytes | None:
 
 def _search(start: Node) -> bytes | None:
     queue, seen = [(0, 0, b"", start)], {start}
+    deadline = current_arena().deadline
     while queue:
+        deadline.check()
         _, _, path, node = heapq.heappop(queue)
         if node.nullable:
             return path
@@ -109,20 +118,40 @@ def count(node: Node, cap: int) -> int:
 
 def texts(node: Node, cap: int) -> list[str] | None:
     """Every text, if there are at most `cap`."""
-    if count(node, cap + 1) > cap:
-        return None
-    found, level = [], [("", node)]
-    while level:
+    return None if count(node, cap + 1) > cap else first_texts(node, cap)
+
+
+def first_texts(node: Node, most: int) -> list[str]:
+    """The `most` shortest texts, readable ones first. The search is a beam: past that number, it may skip some."""
+    found: list[str] = []
+    level = [("", node)]
+    while level and len(found) < most:
         found += [prefix for prefix, state in level if state.nullable]
-        level = [
+        following = [
             (prefix + chr(point), rest)
             for prefix, state in level
             for members, rest in edges(state)
             if not is_empty(rest)
-            for low, high in members
-            for point in range(low, high + 1)
+            for point in islice(charset.points(members), max(most, 128))
         ]
-    return found
+        level = sorted(following, key=lambda step: (not step[0].isascii(), not step[0].isprintable()))[:most]
+    return found[:most]
+
+
+def reachable(
+    start: State, steps: Callable[[State], Iterable[tuple[Label, State]]], limit: int
+) -> Iterator[tuple[State, list[tuple[Label, State]]]]:
+    """Each state with its steps, breadth first. Raises `TooComplexError` past `limit` states."""
+    states, seen = [start], {start}
+    for state in states:
+        row = list(steps(state))
+        for _, following in row:
+            if following not in seen:
+                seen.add(following)
+                states.append(following)
+        if len(states) > limit:
+            raise TooComplexError
+        yield state, row
 
 
 @dataclass
@@ -144,20 +173,16 @@ class Automaton:
         is_final: Callable[[State], bool],
         limit: int,
     ) -> "Automaton":
-        numbers, states = {start: 0}, [start]
+        numbers = {start: 0}
         table: dict[int, dict[int, CharSet]] = {}
         sources: dict[int, list[int]] = {}
-        for number, state in enumerate(states):
-            row = table[number] = {}
-            for members, following in steps(state):
-                target = numbers.setdefault(following, len(states))
-                if target == len(states):
-                    states.append(following)
+        for state, moved in reachable(start, steps, limit):
+            row = table[numbers[state]] = {}
+            for members, following in moved:
+                target = numbers.setdefault(following, len(numbers))
                 row[target] = charset.union(row[target], members) if target in row else members
-                sources.setdefault(target, []).append(number)
-            if len(states) > limit:
-                raise TooComplexError
-        finals = {number for number, state in enumerate(states) if is_final(state)}
+                sources.setdefault(target, []).append(numbers[state])
+        finals = {number for state, number in numbers.items() if is_final(state)}
         live, pending = set(finals), list(finals)
         while pending:
             fresh = set(sources.get(pending.pop(), ())) - live

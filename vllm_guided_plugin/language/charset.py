@@ -1,7 +1,7 @@
 """Sets of code points, as sorted tuples of inclusive ranges that neither touch nor overlap."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 CharSet = tuple[tuple[int, int], ...]
@@ -55,6 +55,11 @@ def contains(chars: CharSet, point: int) -> bool:
 
 def size(chars: CharSet) -> int:
     return sum(high - low + 1 for low, high in chars)
+
+
+def points(chars: CharSet) -> Iterator[int]:
+    for low, high in chars:
+        yield from range(low, high + 1)
 
 
 def window(chars: CharSet, start: int, width: int) -> CharSet:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from . import charset
+from .arena import PERMANENT, Arena, current_arena
 from .charset import CharSet
-from .nodes import EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, chars, seq, text
+from .nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, chars, seq, text
 
 # For each count of continuation bytes: the first lead byte, and the code points that take that many.
 _UTF8 = {1: (0xC0, (0x80, 0x7FF)), 2: (0xE0, (0x800, 0xFFFF)), 3: (0xF0, (0x10000, 0x10FFFF))}
@@ -108,3 +109,16 @@ def moves(node: Node) -> list[tuple[bytes, Node]]:
     if () in heads(node):
         return [(bytes([byte]), rest) for byte in range(0x80, 0xC0) if (rest := derive(node, byte)) is not EMPTY]
     return [(chr(charset.example(members)).encode(), rest) for members, rest in edges(node)]
+
+
+def _complete_permanent_nodes() -> None:
+    """Every arena shares them, so none of their derivatives may belong to one."""
+    with Arena() as arena:
+        pending = [ANY_CHAR, ANYTHING]
+        for node in pending:
+            pending += {derive(node, byte) for byte in range(256)} - {EMPTY, EPSILON, *pending}
+    PERMANENT.update(arena.nodes)
+    current_arena().nodes.update(arena.nodes)
+
+
+_complete_permanent_nodes()

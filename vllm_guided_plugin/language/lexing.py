@@ -1,9 +1,10 @@
 """Which terminals can stand side by side, and whether a lexer that never backtracks would split them rightly."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from . import charset
-from .automata import Automaton, TooComplexError, first_chars, is_empty
+from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable
 from .charset import CharSet
 from .derivatives import after, edges, heads
 from .nodes import EMPTY, EPSILON, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
@@ -100,20 +101,15 @@ def overruns(terminal: Node, rival: Node) -> CharSet:
             return ()
         rest = after(rival, terminal.data)
         return () if rest is EMPTY else first_chars(rest)
-    found: list[CharSet] = []
-    pairs, seen = [(terminal, rival)], set()
-    for ours, theirs in pairs:
-        for members in charset.partition(heads(ours) | heads(theirs)):
+
+    def steps(pair: tuple[Node, Node]) -> Iterator[tuple[CharSet, tuple[Node, Node]]]:
+        for members in charset.partition(heads(pair[0]) | heads(pair[1])):
             data = chr(members[0][0]).encode()
-            pair = after(ours, data), after(theirs, data)
-            if EMPTY not in pair and pair not in seen:
-                seen.add(pair)
-                pairs.append(pair)
-                if pair[0].nullable:
-                    found.append(first_chars(pair[1]))
-        if len(pairs) > _PAIR_STATES:
-            raise TooComplexError
-    return charset.union(*found)
+            if EMPTY not in (following := (after(pair[0], data), after(pair[1], data))):
+                yield members, following
+
+    pairs = {pair for _, row in reachable((terminal, rival), steps, _PAIR_STATES) for _, pair in row}
+    return charset.union(*{first_chars(theirs) for ours, theirs in pairs if ours.nullable})
 
 
 def _json_outline(value: Rule) -> Node:

@@ -1,23 +1,30 @@
 """Expressions that denote sets of texts.
 
-Build them with the functions below, which simplify and intern: equal expressions are usually one object, so
-they compare by identity and share their memos. `regular` expressions are what engines call terminals. The rest
-(`Rule`, `Lexeme`, `Scope`, `Member` and whatever holds one) make up the grammar above them.
+Build them with the functions below, which simplify and intern (hash-consing): within an arena, equal expressions are
+usually one object, so they compare by identity and share their memos. `regular` expressions are what engines call
+terminals. The rest (`Rule`, `Lexeme`, `Scope`, `Member`, `Roster` and whatever holds one) make up the grammar above.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from os.path import commonprefix
-from typing import Any
+from typing import Any, ClassVar
 
 from . import charset
+from .arena import PERMANENT, current_arena
 from .charset import CharSet
 
 
 class Node:
-    """`least` is a lower bound on the length in bytes. `boolean` tells whether a `Both` is inside."""
+    """An expression over `parts`.
+
+    `nullable` tells whether it holds the empty text, `least` is a lower bound on its length in bytes, and `boolean`
+    whether a `Both` is inside. `next` memoises its derivatives by byte, and `memo` any other function of it.
+    """
 
     __slots__ = ("boolean", "least", "memo", "next", "nullable", "parts", "regular")
+    # Whether it stands for another expression, its `body`.
+    has_body: ClassVar[bool] = False
 
     def __init__(self, parts: tuple["Node", ...], nullable: bool, least: int, regular: bool = True) -> None:
         boolean = False
@@ -60,12 +67,18 @@ class Chars(Node):
 class Seq(Node):
     __slots__ = ()
 
+    def __init__(self, parts: tuple[Node, ...]) -> None:
+        Node.__init__(self, parts, all([part.nullable for part in parts]), sum([part.least for part in parts]))
+
     def rebuilt(self, parts: list[Node]) -> Node:
         return seq(*parts)
 
 
 class Alt(Node):
     __slots__ = ()
+
+    def __init__(self, parts: tuple[Node, ...]) -> None:
+        Node.__init__(self, parts, any([p.nullable for p in parts]), min([p.least for p in parts], default=0))
 
     def rebuilt(self, parts: list[Node]) -> Node:
         return alt(*parts)
@@ -134,6 +147,7 @@ class Rule(Node):
     """A nonterminal, whose body may be set or loaded later. `is_json` promises that it is one JSON value."""
 
     __slots__ = ("_body", "is_json")
+    has_body = True
 
     def __init__(self, body: Node | Callable[[], Node] | None = None, is_json: bool = False) -> None:
         Node.__init__(self, (), False, body.least if isinstance(body, Node) else 0, False)
@@ -152,9 +166,14 @@ class Rule(Node):
         self._body, self.least = body, body.least
 
 
-EMPTY: Node = Alt((), False, 0)
+EMPTY: Node = Alt(())
 EPSILON: Node = Text(b"")
-_interned: dict[object, Node] = {}
+
+
+def interned(key: object, kind: Callable[..., Node], *arguments: Any) -> Node:
+    """The current arena's node under `key`, which is `kind(*arguments)` if it has none yet."""
+    nodes = current_arena().nodes
+    return nodes.get(key) or nodes.setdefault(key, kind(*arguments))
 
 
 def text(data: bytes | str) -> Node:
@@ -163,14 +182,13 @@ def text(data: bytes | str) -> Node:
             data = data.encode()
         except UnicodeEncodeError:
             return EMPTY
-    return _interned.get(data) or (_interned.setdefault(data, Text(data)) if data else EPSILON)
+    return interned(data, Text, data) if data else EPSILON
 
 
 def chars(members: CharSet, pending: int = 0) -> Node:
     if not members:
         return EMPTY
-    key = (Chars, members, pending)
-    return _interned.get(key) or _interned.setdefault(key, Chars(members, pending))
+    return interned((Chars, members, pending), Chars, members, pending)
 
 
 def seq(*items: Node) -> Node:
@@ -188,9 +206,7 @@ def seq(*items: Node) -> Node:
     if len(parts) < 2:
         return parts[0] if parts else EPSILON
     key = tuple(parts)
-    return _interned.get(key) or _interned.setdefault(
-        key, Seq(key, all([part.nullable for part in key]), sum([part.least for part in key]))
-    )
+    return interned(key, Seq, key)
 
 
 def alt(*items: Node) -> Node:
@@ -206,10 +222,7 @@ def alt(*items: Node) -> Node:
     if len(classes) > 1:
         merged = chars(charset.union(*(part.members for part in classes)))
         return alt(merged, *(part for part in unique if type(part) is not Chars or part.pending))
-    key = frozenset(unique)
-    return _interned.get(key) or _interned.setdefault(
-        key, Alt(tuple(unique), any([part.nullable for part in unique]), min([part.least for part in unique]))
-    )
+    return interned(frozenset(unique), Alt, tuple(unique))
 
 
 def repeat(body: Node, low: int = 0, high: int | None = None) -> Node:
@@ -224,8 +237,7 @@ def repeat(body: Node, low: int = 0, high: int | None = None) -> Node:
     # Nested counts fuse when they leave no gap, which spares every engine an ambiguous count.
     if type(body) is Repeat and (body.low <= 1 or (low > 0 and body.high is None)):
         return repeat(body.parts[0], body.low * low, None if high is None or body.high is None else body.high * high)
-    key = (body, low, high)
-    return _interned.get(key) or _interned.setdefault(key, Repeat(body, low, high))
+    return interned((body, low, high), Repeat, body, low, high)
 
 
 def optional(body: Node) -> Node:
@@ -250,7 +262,7 @@ def both(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
     if len(inside) == 1 and not outside:
         return next(iter(inside))
     key = (Both, frozenset(inside), frozenset(outside))
-    node = _interned.get(key) or _interned.setdefault(key, Both(tuple(inside) or (ANYTHING,), tuple(outside)))
+    node = interned(key, Both, tuple(inside) or (ANYTHING,), tuple(outside))
     if EPSILON in inside:
         return EPSILON if node.nullable else EMPTY
     return node if inside or outside else ANYTHING
@@ -259,20 +271,15 @@ def both(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
 def lexeme(body: Node) -> Node:
     if body is EMPTY or body is EPSILON or not body.regular:
         return body
-    key = (Lexeme, body)
-    return _interned.get(key) or _interned.setdefault(key, Lexeme((body,), False, body.least, False))
+    return interned((Lexeme, body), Lexeme, (body,), False, body.least, False)
 
 
 def scope(body: Node, keyed: bool, room: int) -> Node:
-    key = (Scope, body, keyed, room)
-    return body if body is EMPTY else _interned.get(key) or _interned.setdefault(key, Scope(body, keyed, room))
+    return body if body is EMPTY else interned((Scope, body, keyed, room), Scope, body, keyed, room)
 
 
 def member(body: Node) -> Node:
-    key = (Member, body)
-    if body is EMPTY:
-        return EMPTY
-    return _interned.get(key) or _interned.setdefault(key, Member((body,), False, body.least, False))
+    return body if body is EMPTY else interned((Member, body), Member, (body,), False, body.least, False)
 
 
 def rule(body: Node) -> Node:
@@ -302,11 +309,16 @@ def with_leaves(node: Node, replace: Callable[[Node], Node]) -> Node:
     return node.memo[replace]
 
 
-def walk(root: Node, into_regular: bool = True) -> Iterator[Node]:
-    """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive."""
+def walk(root: Node, into_regular: bool = True, relaxed: bool = True) -> Iterator[Node]:
+    """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive.
+
+    Below a roster are the `relaxed` grammar that engines get, or else its own parts.
+    """
 
     def below(node: Node) -> tuple[Node, ...]:
-        return children(node) if into_regular or not node.regular else ()
+        if node.regular:
+            return node.parts if into_regular else ()
+        return children(node) if relaxed or type(node) is Rule else node.parts
 
     done: set[Node] = set()
     entered: set[Node] = {root} if type(root) is Rule else set()
@@ -331,21 +343,9 @@ def walk(root: Node, into_regular: bool = True) -> Iterator[Node]:
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    return (node.body,) if type(node) is Rule else node.parts
-
-
-def interned_count() -> int:
-    return len(_interned)
-
-
-def forget() -> None:
-    """Release the interned nodes and their memos. Nodes still in use stay valid."""
-    for node in [*list(_interned.values()), EMPTY, EPSILON]:
-        node.next, node.memo = {}, {}
-    _interned.clear()
-    _interned.update(_PERMANENT)
+    return (node.body,) if node.has_body else node.parts  # type: ignore[attr-defined]
 
 
 ANY_CHAR = chars(charset.ALL)
 ANYTHING = repeat(ANY_CHAR)
-_PERMANENT = dict(_interned)
+PERMANENT.update(current_arena().nodes)

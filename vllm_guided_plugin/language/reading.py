@@ -36,9 +36,19 @@ class Reading:
     best_effort: bool = False
     narrowed: dict[Note, None] = field(default_factory=dict)
     dropped: dict[Note, None] = field(default_factory=dict)
+    warnings: dict[Note, None] = field(default_factory=dict)
+    whole_patterns: bool = False
 
     def narrow(self, place: str, reason: str) -> None:
         self.narrowed[Note(place, reason)] = None
+
+    def warn(self, place: str, reason: str) -> None:
+        """Point out what is enforced as written, but is likely not what was meant."""
+        self.warnings[Note(place, reason)] = None
+
+    def inner(self, best_effort: bool = False) -> "Reading":
+        """For a part of the constraint, whose notes are kept apart until they are absorbed."""
+        return Reading(self.settings, best_effort, whole_patterns=self.whole_patterns)
 
     def cannot_enforce(self, error: ConstraintError) -> None:
         """Refuse or, with `best_effort`, record what is left out."""
@@ -47,7 +57,11 @@ class Reading:
         self.dropped[Note(error.place, error.reason)] = None
 
     def absorb(self, inner: "Reading", place: str) -> None:
-        for ours, theirs in ((self.narrowed, inner.narrowed), (self.dropped, inner.dropped)):
+        for ours, theirs in (
+            (self.narrowed, inner.narrowed),
+            (self.dropped, inner.dropped),
+            (self.warnings, inner.warnings),
+        ):
             ours.update({Note(f"{place}, {note.place}" if note.place else place, note.reason): None for note in theirs})
 
     def load_json(self, source: str) -> Any:

@@ -4,28 +4,43 @@ from collections.abc import Callable
 from itertools import groupby
 
 from .automata import shortest, shortest_from
-from .nodes import EMPTY, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, repeat, seq, walk
+from .nodes import EMPTY, EPSILON, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, repeat, seq, walk
+from .nodes import rule as named
+from .roster import Roster
 
 
 def satisfying(root: Node, terminal_holds: Callable[[Node], bool]) -> set[Node]:
     """The nodes that derive some sequence of terminals which all pass the test."""
     users: dict[Node, list[Node]] = {}
     missing: dict[Node, int] = {}
-    ready = []
+    ready, rosters = [], []
     for node in walk(root, into_regular=False):
         if terminal_holds(node) if node.regular else type(node) is Repeat and node.low == 0:
             ready.append(node)
+        elif type(node) is Roster:
+            rosters.append(node)
         elif not node.regular:
             below = set(children(node))
             missing[node] = 1 if type(node) is Alt else len(below)
             for child in below:
                 users.setdefault(child, []).append(node)
-    for node in ready:
-        for user in users.get(node, ()):
-            missing[user] -= 1
-            if missing[user] == 0:
-                ready.append(user)
-    return set(ready)
+    found: set[Node] = set()
+    while ready:
+        for node in ready:
+            for user in users.get(node, ()):
+                missing[user] -= 1
+                if missing[user] == 0:
+                    ready.append(user)
+        found.update(ready)
+        # A roster's relaxed grammar can always end at once. The roster itself needs the members that it owes.
+        ready = [
+            roster
+            for roster in rosters
+            if roster not in found
+            and roster.body in found
+            and roster.first_completion(lambda body: body is EPSILON or body in found) is not None
+        ]
+    return found
 
 
 def pruned(root: Node) -> Node:
@@ -34,9 +49,11 @@ def pruned(root: Node) -> Node:
     rebuilt: dict[Node, Node] = {}
 
     def clean(node: Node) -> Node:
+        if node.regular:
+            return node
         if node not in productive:
             return EMPTY
-        if node.regular or type(node) is Rule:
+        if type(node) is Rule:
             return node
         if node not in rebuilt:
             rebuilt[node] = node.rebuilt([clean(part) for part in node.parts])
@@ -87,33 +104,47 @@ def is_left_recursive(root: Node) -> bool:
 
 
 def shortest_texts(root: Node) -> dict[Node, bytes | None]:
-    """A shortest text for every node of the grammar, whatever its guards say."""
-    order = list(walk(root, into_regular=False))
+    """A short text for every node of the grammar, which is a shortest one except for what guards and rosters add."""
+    order = list(walk(root, into_regular=False, relaxed=False))
     found = {node: shortest(node) if node.regular else None for node in order}
     changed = True
     while changed:
         changed = False
         for node in order:
-            if not node.regular:
-                text, known = shortest_from(node, [found[child] for child in children(node)]), found[node]
-                if text is not None and (known is None or len(text) < len(known)):
-                    found[node], changed = text, True
+            if node.regular:
+                continue
+            if type(node) is Roster:
+                text = node.short_text(found.__getitem__)
+            else:
+                text = shortest_from(node, [found[child] for child in children(node)])
+            if text is not None and ((known := found[node]) is None or len(text) < len(known)):
+                found[node], changed = text, True
     return found
 
 
 def as_loop(rule: Node, alternatives: list[list[Node]]) -> Node:
-    """A rule's body, with its direct left and right recursion written as repetition."""
-    before, after, base = [], [], []
+    """A rule's body, with its direct left and right recursion written as repetition (Arden's rule).
+
+    `e: e "+" e | atom` becomes `atom ("+" atom)*`, which has the same texts and one parse for each.
+    """
+    before, after, between, base = [], [], [], []
     for parts in alternatives:
+        is_left, is_right = parts[:1] == [rule], parts[-1:] == [rule]
         if parts == [rule]:
             continue
-        if parts.count(rule) == 1 and parts[0] is rule:
+        if is_left and is_right:
+            between.append(seq(*parts[1:-1]))
+        elif is_left:
             after.append(seq(*parts[1:]))
-        elif parts.count(rule) == 1 and parts[-1] is rule:
+        elif is_right:
             before.append(seq(*parts[:-1]))
         else:
             base.append(seq(*parts))
-    return seq(repeat(alt(*before)), alt(*base), repeat(alt(*after)))
+    operand = seq(repeat(alt(*before)), alt(*base), repeat(alt(*after)))
+    if not between:
+        return operand
+    operand = named(operand)
+    return seq(operand, repeat(seq(alt(*between), operand)))
 
 
 def fused(root: Node) -> Node | None:

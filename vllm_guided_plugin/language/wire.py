@@ -8,7 +8,9 @@ from functools import partial
 
 from . import nodes
 from .charset import CharSet
-from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text
+from .demands import Clause, Demands
+from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text, walk
+from .roster import Entry, Punctuation, Roster
 
 _SEPARATOR = "\x1e"
 _LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
@@ -16,6 +18,8 @@ _LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
 
 def dumps(root: Node, order: list[Node]) -> str:
     """`order` is the complete `walk` of `root`."""
+    if any(type(node) is Roster for node in order):
+        order = list(walk(root, relaxed=False))
     numbers = {node: str(number) for number, node in enumerate(order)}
     records = []
     for node in order:
@@ -32,22 +36,17 @@ def dumps(root: Node, order: list[Node]) -> str:
             records.append(f"&{node.split};{below}")
         elif type(node) is Scope:
             records.append(f"o{node.keyed:d} {node.room};{below}")
+        elif type(node) is Roster:
+            records.append(f"k{_roster_head(node)};{below}")
         else:
             records.append(f"{_LETTERS[type(node)]};{below}")
     return _SEPARATOR.join([*records, numbers[root]])
 
 
-def loads(dumped: str, loaded: dict[int, Node] | None = None) -> Node:
-    """`loaded` collects the nodes, for `unload`."""
+def loads(dumped: str) -> Node:
+    """A rule's body is read when it is first used, into the arena that is current then."""
     records = dumped.split(_SEPARATOR)
-    return _load(records, {} if loaded is None else loaded, int(records[-1]))
-
-
-def unload(loaded: dict[int, Node]) -> None:
-    """Empty the rules of a language that is no longer used, since every cycle of references passes through one."""
-    for node in loaded.values():
-        if type(node) is Rule:
-            node.body = nodes.EMPTY
+    return _load(records, {}, int(records[-1]))
 
 
 def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
@@ -67,7 +66,7 @@ def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
             rule.least = int(least)
             loaded.setdefault(number, rule)
         else:
-            head, _, below = record.partition(";")
+            head, _, below = record.rpartition(";")
             branches[number] = head, (parts := list(map(int, below.split())))
             pending += parts
     # Only a rule can have a higher number than a node that uses it.
@@ -75,6 +74,26 @@ def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
         head, parts = branches[number]
         loaded[number] = _branch(head, [loaded[part] for part in parts])
     return loaded[wanted]
+
+
+def _roster_head(roster: Roster) -> str:
+    """Sets of entries are in hexadecimal, since Python reads no very long decimal."""
+    demands = roster.demands
+    masks = [demands.required, demands.ordered, demands.last, demands.free, demands.fillers]
+    clauses = [[clause.met_by, *clause.or_absent] for clause in demands.clauses]
+    sets = [list(map(hex, each)) for each in (masks, demands.variants, *clauses)]
+    spellings = [[spelling.decode() for spelling in entry.spellings] for entry in roster.entries]
+    return json.dumps([spellings, demands.least, demands.most, roster.takes_any_key, *sets], separators=(",", ":"))
+
+
+def _roster(head: str, parts: list[Node]) -> Node:
+    spellings, least, most, takes_any_key, *sets = json.loads(head)
+    (required, ordered, last, free, fillers), variants, *clauses = [[int(mask, 16) for mask in each] for each in sets]
+    conditions = tuple(Clause(met_by, tuple(absent)) for met_by, *absent in clauses)
+    demands = Demands(required, ordered, last, free, fillers, tuple(variants), conditions, least, most)
+    split = len(Punctuation._fields)
+    entries = [Entry(tuple(map(str.encode, each)), body) for each, body in zip(spellings, parts[split:], strict=True)]
+    return Roster(Punctuation(*parts[:split]), tuple(entries), demands, takes_any_key)
 
 
 def _members(record: str) -> CharSet:
@@ -92,6 +111,8 @@ def _branch(head: str, parts: list[Node]) -> Node:
             return nodes.lexeme(parts[0])
         case "m":
             return nodes.member(parts[0])
+    if head[0] == "k":
+        return _roster(head[1:], parts)
     values = list(map(int, head[1:].split()))
     if head[0] == "*":
         return nodes.repeat(parts[0], values[0], None if values[1] < 0 else values[1])

@@ -7,12 +7,18 @@ import pickle
 import resource
 import signal
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
 from ..constraint import Constraint
 from ..errors import ConstraintError, EngineError
-from ..language import nodes
+from ..language.arena import current_arena
+from . import probing
 from .routing import make_plan
 
 # Sent in the middle of a job that has to import an engine, which is not its constraint's fault.
@@ -22,6 +28,20 @@ TIDYING = "tidying"
 _FRAMES_PER_LEVEL = 30
 _MOST_NODES = 60_000
 _WARM_UP = '{"properties": {"a": {"type": "string", "format": "date-time"}, "b": {"format": "uri"}, "c": {}}}'
+# A mask that is being probed may take this many times a step's limit before it is taken to hang.
+_PATIENCE = 2
+
+
+class Probing(NamedTuple):
+    """Sent before a mask that may not return, in which case SIGPROF ends the helper."""
+
+    engine: str
+
+
+class Failure(NamedTuple):
+    """The reply to a job that ran out of memory or, with a traceback, into a bug."""
+
+    traceback: str | None
 
 
 def main(channel_fd: int, lifeline_fd: int) -> None:
@@ -41,6 +61,8 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     gc.disable()
     channel.send(None)
     sys.meta_path.insert(0, _LightXgrammar(channel))
+    probing.watchdog = partial(_watchdog, channel, _PATIENCE * settings.max_step_seconds)
+    arena = current_arena()
     while True:
         job, arguments = channel.recv()
         try:
@@ -50,16 +72,28 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
         except RecursionError:
             reply = settings.exceeded("max_nesting", "references or rules are nested too deeply")
         except MemoryError:
-            reply = settings.exceeded("helper_memory_mb", "planning needs too much memory")
-        if is_full := nodes.interned_count() > _MOST_NODES:
+            reply = Failure(None)
+        except Exception:
+            reply = Failure(traceback.format_exc())
+        if is_full := len(arena.nodes) > _MOST_NODES:
             channel.send(TIDYING)
         channel.send_bytes(pickle.dumps(reply))
         del reply
         # Collected between jobs, when nobody is waiting.
         gc.collect(0)
         if is_full:
-            nodes.forget()
+            arena.empty()
             gc.collect()
+
+
+@contextmanager
+def _watchdog(channel: Connection, seconds: float, engine: str) -> Iterator[None]:
+    channel.send(Probing(engine))
+    signal.setitimer(signal.ITIMER_PROF, min(seconds, 1e6))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 class _LightXgrammar:

@@ -5,9 +5,10 @@ from ..errors import ConstraintError
 from ..language.automata import is_empty
 from ..language.nodes import Node, words
 from ..language.reading import Language, Native, Reading
+from ..language.rules import is_left_recursive
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
-from ..readers.schema import Style, read_schema
+from ..readers.schema import Style
 from ..readers.tags import read_tag, read_tool_schema
 from ..vocabulary import Vocabulary
 
@@ -24,10 +25,14 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
         raise ConstraintError("malformed", "cannot be an empty string", kind)
     if kind == "grammar":
         found = read_grammar(source, reading)
-        return Language(found, "native" if isinstance(found, Native) else "text")
-    style = Style.of(constraint.whitespace, constraint.extra_keys, reading)
+        return (
+            Language(found, "native")
+            if isinstance(found, Native)
+            else Language(found, "text", is_left_recursive(found))
+        )
+    style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
     if kind == "json_object":
-        return Language(read_schema({"type": "object"}, style, reading))
+        return Language(read_tool_schema({"type": "object"}, style, reading))
     if kind == "json":
         return Language(read_tool_schema(reading.load_json(source), style, reading))
     return read_tag(reading.load_json(source), style, vocabulary, reading)

@@ -6,17 +6,21 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cachetools import LRUCache, TTLCache
 
 from ..constraint import Constraint
 from ..errors import ConstraintError, OverloadedError
-from ..lru import Lru
 from ..plan import Plan
 from ..settings import Settings, flag
 from ..vocabulary import Vocabulary
-from .pool import HelperCrashError, Pool
+from .pool import CrashError, HungEngineError, PassingError, Pool
 from .routing import make_plan
 
 _CACHE_BYTES = 64 << 20
+# How long a refusal for time, memory or a crash stands, so that retries do not keep the helpers busy.
+_PASSING_SECONDS = 60
 
 
 @dataclass
@@ -26,14 +30,30 @@ class _Job:
     waiters: int = 0
 
 
+class _Result(NamedTuple):
+    outcome: Plan | ConstraintError
+    source_size: int
+
+    def size(self) -> int:
+        """Even a huge plan is kept until the next one, since its caller is about to ask for it again."""
+        if isinstance(self.outcome, ConstraintError):
+            return min(5000 + self.source_size, _CACHE_BYTES // 4)
+        return min(2000 + self.source_size + 2 * len(self.outcome.printed + self.outcome.language), _CACHE_BYTES)
+
+
 class Planner:
+    """Any thread may call it."""
+
     def __init__(self, vocabulary: Vocabulary, settings: Settings | None = None) -> None:
         self.vocabulary, self.settings = vocabulary, settings or Settings()
         self.pool = Pool(vocabulary, self.settings)
         self.planned = 0
         self.seconds = 0.0
-        self.cache: Lru[Constraint, Plan | ConstraintError] = Lru(_CACHE_BYTES)
-        self._crashed: Lru[int, bool] = Lru(1000)
+        self._results: LRUCache[Constraint, _Result] = LRUCache(_CACHE_BYTES, _Result.size)
+        self._passing: TTLCache[Constraint, _Result] = TTLCache(
+            _CACHE_BYTES // 4, _PASSING_SECONDS, getsizeof=_Result.size
+        )
+        self._crashed: TTLCache[int, bool] = TTLCache(1000, _PASSING_SECONDS)
         self._jobs: dict[Constraint, _Job] = {}
         self._lock = threading.Lock()
 
@@ -68,11 +88,43 @@ class Planner:
             self.planned, self.seconds, self.pool.restarts = 0, 0.0, 0
         return totals
 
+    @property
+    def cached_bytes(self) -> int:
+        return int(self._results.currsize + self._passing.currsize)
+
     def _cached(self, constraint: Constraint) -> Plan | None:
-        found = self.cache.get(constraint)
-        if isinstance(found, ConstraintError):
-            raise copy.copy(found)
-        return found
+        with self._lock:
+            found = self._results.get(constraint) or self._passing.get(constraint)
+        if found is None:
+            return None
+        if isinstance(found.outcome, ConstraintError):
+            raise copy.copy(found.outcome)
+        return found.outcome
+
+    def _remember(self, constraint: Constraint, outcome: Plan | ConstraintError) -> None:
+        with self._lock:
+            if isinstance(outcome, CrashError) and hash(constraint) not in self._crashed:
+                self._crashed[hash(constraint)] = True
+                return
+            results = self._passing if isinstance(outcome, PassingError) else self._results
+            # A copy of an error holds no traceback.
+            results[constraint] = _Result(
+                outcome if isinstance(outcome, Plan) else copy.copy(outcome), len(constraint.source)
+            )
+
+    def _make(self, constraint: Constraint, job: _Job) -> Plan:
+        hung: tuple[str, ...] = ()
+        while True:
+            try:
+                plan: Plan = self.pool.run(make_plan, constraint, hung, cancelled=job.cancelled)
+            except HungEngineError as error:
+                hung += (error.engine,)
+            except ConstraintError as error:
+                self._remember(constraint, error)
+                raise
+            else:
+                self._remember(constraint, plan)
+                return plan
 
     def _join(self, constraint: Constraint) -> tuple[_Job, bool]:
         with self._lock:
@@ -89,14 +141,8 @@ class Planner:
     def _work(self, constraint: Constraint, job: _Job) -> None:
         started = time.perf_counter()
         try:
-            plan = self._cached(constraint) or self.pool.run(make_plan, constraint, cancelled=job.cancelled)
-            self.cache.put(constraint, plan, 2000 + len(constraint.source) + 2 * len(plan.printed + plan.language))
-            job.result.set_result(plan)
+            job.result.set_result(self._cached(constraint) or self._make(constraint, job))
         except BaseException as error:
-            if isinstance(error, HelperCrashError) and not self._crashed.get(hash(constraint)):
-                self._crashed.put(hash(constraint), True, 1)
-            elif isinstance(error, ConstraintError):
-                self.cache.put(constraint, copy.copy(error), 5000 + len(constraint.source))
             job.result.set_exception(error)
         finally:
             with self._lock:

@@ -1,7 +1,8 @@
-"""Choose the engine for a language. This runs in a helper process."""
+"""Chooses the engine for a language, by what each can express and by what its masks cost. This runs in a helper."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 from ..constraint import Constraint
 from ..engines import ENGINES
@@ -10,54 +11,67 @@ from ..errors import ConstraintError, EngineError
 from ..language import wire
 from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
-from ..language.nodes import Both, Node, Repeat, Scope, Seq, Text, walk
-from ..language.reading import Language, Native, Reading
+from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
+from ..language.reading import Native, Reading
 from ..language.rules import recursive_rules
-from ..plan import Plan, Traits
-from ..recognizer.endings import Endings
-from ..recognizer.threads import Cursor
-from ..settings import Settings
+from ..plan import Plan
+from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
 from .languages import read_language
+from .probing import slowest_mask
+from .traits import traits_of
 
-# The engine core follows a terminal by recursion, in Python and in threads of the engines that have small stacks.
-_DEEPEST_TERMINAL = 1000
-_DEEPEST_FOR_CURSOR = 250
-# Past this many possible keys, no token is long enough to use up the last one by itself.
-_FEW_KEYS = 4
+# Shares of the limit on a step. An engine under the first is taken at once, and one over the second never.
+_QUICK, _BEARABLE = 0.1, 0.5
+
+Needs = dict[str, Callable[[], bool]]
 
 
-def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint) -> Plan:
-    reading = Reading(settings, settings.unenforceable == "best_effort")
+class _Trial(NamedTuple):
+    seconds: float
+    name: str
+    printed: str
+
+
+def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint, hung: tuple[str, ...] = ()) -> Plan:
+    """The engines in `hung` did not return from a mask when they were tried before."""
+    reading = Reading(settings, settings.unenforceable == "best_effort", whole_patterns=constraint.whole_patterns)
     try:
         language = read_language(constraint, vocabulary, reading)
         root, view, _ = language
         order = [] if isinstance(root, Native) else list(walk(root))
-        traits = _traits(order, constraint, language, vocabulary)
+        traits = traits_of(language, order, constraint, vocabulary)
     except TooComplexError:
         raise ConstraintError("limit", "the constraint needs too large an automaton") from None
     needs = _feature_tests(root, order, constraint)
     names = (
         sorted(ENGINES, key=lambda name: name != constraint.backend) if constraint.fallback else [constraint.backend]
     )
-    passed_over: dict[str, str] = {}
-    for index, name in enumerate(names):
+    passed_over = dict.fromkeys(hung, _too_slow(settings))
+    trials: list[_Trial] = []
+    for name in (name for name in names if name not in hung):
         try:
-            printed = _printed(engine(name, vocabulary, view), root, order, needs)
+            trials.append(_try(engine(name, vocabulary, view), root, order, needs, constraint.kind, settings))
         except EngineError as error:
             passed_over[name] = str(error)
             continue
-        for other in (other for other in ENGINES if other != name and other not in passed_over):
-            preference = f"{name} was asked for" if name == constraint.backend else f"{name} comes first"
-            passed_over[other] = next(_lacks(ENGINES[other], vocabulary, needs), preference)
-        spares = tuple(other for other in names[index + 1 :] if not any(_lacks(ENGINES[other], vocabulary, needs)))
-        notes = tuple(reading.narrowed), tuple(reading.dropped)
-        dumped = "" if isinstance(root, Native) else wire.dumps(root, order)
-        return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits)
-    reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
-    pinned = "" if constraint.fallback else ", and no other engine may be used"
-    place = "line 1" if constraint.kind in ("regex", "grammar") else "#"
-    raise ConstraintError("unsupported", f"the constraint cannot be enforced ({reasons}){pinned}", place)
+        if trials[-1].seconds <= _QUICK * settings.max_step_seconds or name == constraint.backend:
+            break
+    if not trials:
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
+        pinned = "" if constraint.fallback else ", and no other engine may be used"
+        place = "line 1" if constraint.kind in ("regex", "grammar") else "#"
+        raise ConstraintError("unsupported", f"the constraint cannot be enforced ({reasons}){pinned}", place)
+    _, name, printed = min(trials)
+    others = [other for other in names if other != name and other not in passed_over]
+    spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))
+    passed_over |= {trial.name: "its masks are slower" for trial in trials if trial.name != name}
+    for other in (other for other in ENGINES if other != name and other not in passed_over):
+        preference = f"{name} was asked for" if name == constraint.backend else f"{name} comes first"
+        passed_over[other] = next(_lacks(ENGINES[other], vocabulary, needs), preference)
+    notes = tuple(reading.narrowed), tuple(reading.dropped)
+    dumped = "" if isinstance(root, Native) else wire.dumps(root, order)
+    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, tuple(reading.warnings))
 
 
 def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -> str | bytes:
@@ -66,7 +80,7 @@ def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -
     if name == plan.engine:
         return chosen.prepare(plan.printed)
     root = wire.loads(plan.language)
-    return chosen.prepare(_printed(chosen, root, list(walk(root)), {}))
+    return chosen.prepare(_try(chosen, root, list(walk(root)), {}, plan.kind, settings).printed)
 
 
 @lru_cache(maxsize=32)
@@ -74,15 +88,28 @@ def engine(name: str, vocabulary: Vocabulary, view: View) -> Engine:
     return ENGINES[name](vocabulary.view(view))
 
 
-def _printed(chosen: Engine, root: Node | Native, order: list[Node], needs: dict[str, Callable[[], bool]]) -> str:
+def _try(chosen: Engine, root: Node | Native, order: list[Node], needs: Needs, kind: str, settings: Settings) -> _Trial:
+    """Raises `EngineError` with the reason why the engine will not do."""
     for reason in _lacks(type(chosen), chosen.vocabulary, needs):
         raise EngineError(reason)
     printed = root.source if isinstance(root, Native) else chosen.print(root, order)
-    chosen.try_compile(printed)
-    return printed
+    if chosen.prepares:
+        # Its masks are looked up in a table.
+        chosen.try_prepare(printed)
+        return _Trial(0.0, chosen.name, printed)
+    limit = _BEARABLE * settings.max_step_seconds
+    if (
+        seconds := slowest_mask(chosen, printed, root, order, kind not in ("regex", "grammar", "choice"), limit)
+    ) > limit:
+        raise EngineError(_too_slow(settings))
+    return _Trial(seconds, chosen.name, printed)
 
 
-def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: dict[str, Callable[[], bool]]) -> Iterator[str]:
+def _too_slow(settings: Settings) -> str:
+    return f"its masks would take too much of a step's {settings.max_step_seconds} s ({flag('max_step_seconds')})"
+
+
+def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: Needs) -> Iterator[str]:
     if vocabulary.family not in candidate.tokenizers:
         yield f"it does not support {vocabulary.family} tokenizers"
     for feature, is_needed in needs.items():
@@ -90,7 +117,7 @@ def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: dict[str, Cal
             yield f"it does not support {FEATURES[feature]}"
 
 
-def _feature_tests(root: Node | Native, order: list[Node], constraint: Constraint) -> dict[str, Callable[[], bool]]:
+def _feature_tests(root: Node | Native, order: list[Node], constraint: Constraint) -> Needs:
     """Each is run only for an engine that lacks the feature."""
     if isinstance(root, Native):
         return {root.feature: lambda: True}
@@ -113,26 +140,3 @@ def _has_many_searches(order: list[Node]) -> bool:
 
     counts = [sum(map(is_search, node.parts)) for node in order if type(node) is Both]
     return sum(2**count for count in counts if count > 2) >= 128 or max(counts, default=0) > 4
-
-
-def _traits(order: list[Node], constraint: Constraint, language: Language, vocabulary: Vocabulary) -> Traits:
-    root, view, _ = language
-    if isinstance(root, Native):
-        return Traits(view)
-    depths: dict[Node, int] = {}
-    for node in order:
-        if node.regular:
-            depths[node] = 1 + max([depths[part] for part in node.parts], default=0)
-    if (depth := max(depths.values())) > _DEEPEST_TERMINAL:
-        raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
-    scopes = [node for node in order if type(node) is Scope]
-    can_follow = root.regular or (constraint.kind != "grammar" and not language.left_recursive)
-    if scopes and not can_follow:
-        raise ConstraintError("unsupported", "a tag cannot hold both a left-recursive grammar and free keys", "#")
-    has_cursor = can_follow and (depth <= _DEEPEST_FOR_CURSOR or bool(scopes))
-    fewest = None
-    if constraint.close and has_cursor:
-        cursor = Cursor(root, vocabulary.longest)
-        tokens = Endings(cursor, vocabulary.view(view)).tokens(cursor.start())
-        fewest = None if tokens is None else len(tokens)
-    return Traits(view, has_cursor, bool(scopes), any(not s.keyed or s.room <= _FEW_KEYS for s in scopes), fewest)

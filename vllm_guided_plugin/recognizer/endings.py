@@ -1,65 +1,104 @@
-"""The nearest valid ending of an output, in tokens."""
+"""The nearest valid ending of an output."""
 
+from ..language.arena import current_arena
 from ..language.automata import shortest
-from ..language.nodes import Node, Repeat, walk
+from ..language.demands import entries_in
+from ..language.nodes import Node, Repeat
 from ..language.rules import shortest_texts
 from ..vocabulary import Vocabulary
-from .memory import REPEATED
+from .ledgers import Account, Ledger
+from .names import Name, Prefix
+from .parses import BOTTOM, Parse, ParseState, Stack, is_complete
+from .recognizer import Recognizer, Stage
 from .search import search
-from .threads import BOTTOM, Cursor, Frame, Thread, Threads, is_complete
+
+_Point = tuple[Stack, Ledger]
 
 
 class Endings:
-    def __init__(self, cursor: Cursor, vocabulary: Vocabulary) -> None:
-        self.cursor, self.vocabulary = cursor, vocabulary
-        self._texts = shortest_texts(cursor.root)
-        self._frames: dict[Frame, bytes] = {BOTTOM: b""}
-        self._tokens: dict[bytes, list[int] | None] = {}
-        longest = max(len(self._texts.get(node) or b"") + node.least for node in walk(cursor.root))
-        # One token can move the ending away by no more: it opens a few values at most, each with a shortest text.
-        self.reach = 8 * longest + 64
+    """Each stack's ending is that of its top and then that of the rest. Only a repeat in it calls for a search."""
 
-    def forget(self) -> None:
-        self._frames, self._tokens = {BOTTOM: b""}, {}
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary) -> None:
+        self.recognizer, self.vocabulary = recognizer, vocabulary
+        self.texts = shortest_texts(recognizer.root)
+        self._endings: dict[_Point, bytes | None] = {}
 
-    def text(self, threads: Threads) -> bytes | None:
-        candidates = [text for thread in threads if (text := self._unguarded(thread)) is not None]
-        best = min(candidates, key=lambda text: (len(text), text), default=None)
-        if not best or is_complete(self.cursor.after(threads, best)):
+    def clear(self) -> None:
+        self._endings = {}
+
+    def unguarded(self, state: ParseState) -> bytes | None:
+        """An ending that may repeat a member."""
+        candidates = [text for parse in state if (text := self._of_parse(parse)) is not None]
+        return min(candidates, key=lambda text: (len(text), text), default=None)
+
+    def text(self, state: ParseState) -> bytes | None:
+        best = self.unguarded(state)
+        if not best or is_complete(self.recognizer.after(state, best)):
             return best
-        return search(self.cursor, threads, lambda t: t[0] is None, lambda t: 2 * len(self._unguarded(t) or b""))
+        return search(self.recognizer, state, lambda p: p.head is None, lambda p: 2 * len(self._of_parse(p) or b""))
 
-    def tokens(self, threads: Threads) -> list[int] | None:
-        if (text := self.text(threads)) is None:
+    def _of_parse(self, parse: Parse) -> bytes | None:
+        head, stack, ledger, _ = parse
+        if not parse.is_live:
             return None
-        if text not in self._tokens:
-            self._tokens[text] = self.vocabulary.fewest_tokens(text)
-            self.cursor.tally.bytes += 200 + 10 * len(text)
-        return self._tokens[text]
+        if type(head) is Prefix:
+            colon, entries = self._of_node(head.roster.punctuation.colon), head.roster.entries
+            rests = [Name(rest + colon + self._of_node(entries[entry].body), entry) for rest, entry in head.rests()]
+            return self._through_member(rests, stack, ledger)
+        rest = shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else b""
+        later = self._of_stack(stack, ledger)
+        return None if rest is None or later is None else rest + later
 
-    def _unguarded(self, thread: Thread) -> bytes | None:
-        head, frame, memory = thread
-        rest = shortest(head) if isinstance(head, Node) else head or b""
-        return None if rest is None or memory is REPEATED else rest + self._of_frame(frame)
+    def _through_member(self, members: list[Name], stack: Stack, ledger: Ledger) -> bytes | None:
+        """By way of one of these members: one that is owed anyway, or else the shortest."""
+        assert isinstance(ledger, Account) and ledger.standing is not None
+        allowed, owed = ledger.standing.allowed, set(ledger.standing.owed or ())
+        choices = [member for member in members if allowed >> member.entry & 1]
+        if not choices:
+            return None
+        text, entry = min(choices, key=lambda m: (0, m.entry) if m.entry in owed else (1, len(m.spelling)))
+        later = self._of_stack(stack, ledger.after(entry))
+        return None if later is None else text + later
 
-    def _of_frame(self, top: Frame) -> bytes:
-        pending = [top]
-        while top not in self._frames:
-            frame = pending[-1]
-            if missing := [below for below in frame.below if below not in self._frames]:
+    def _of_stack(self, top: Stack, ledger: Ledger) -> bytes | None:
+        # Not by recursion, since stacks can be deep.
+        pending, endings = [(top, ledger)], self._endings
+        while (top, ledger) not in endings:
+            text, below = self._step(*pending[-1])
+            if missing := [point for point in below if point not in endings]:
                 pending += missing
-            else:
-                rest = min((self._frames[below] for below in pending.pop().below), key=len)
-                self._frames[frame] = self._of_node(frame.node) + rest
-                self.cursor.tally.bytes += 150 + len(self._frames[frame])
-        return self._frames[top]
+                continue
+            rests = [rest for point in below if (rest := endings[point]) is not None] if below else [b""]
+            found = endings[pending.pop()] = text + min(rests, key=len) if text is not None and rests else None
+            current_arena().other_bytes += 200 + len(found or b"")
+        return endings[top, ledger]
+
+    def _step(self, stack: Stack, ledger: Ledger) -> tuple[bytes | None, list[_Point]]:
+        """The text that finishes the top of a stack, and where that leaves the output."""
+        node = stack.node
+        if stack is BOTTOM or type(node) is not Stage:
+            return self._of_node(node), [(below, ledger) for below in stack.below]
+        assert isinstance(ledger, Account) and ledger.standing is not None
+        roster, stages, owed = node.roster, self.recognizer.stages(node.roster), ledger.standing.owed
+        first = b""
+        if node is stages.before_member:
+            allowed = list(entries_in(ledger.standing.allowed))
+            if owed is None or not allowed:
+                return None, []
+            entry = owed[0] if owed else min(allowed, key=lambda n: len(roster.member_text(n, self._of_node)))
+            moved = ledger.after(entry)
+            first = roster.member_text(entry, self._of_node)
+            owed = moved.standing.owed if isinstance(moved, Account) and moved.standing else None
+        if owed is None:
+            return None, []
+        return first + roster.rest_text(owed, node is stages.opened, self._of_node), [(stack.below[0], ledger.outer)]
 
     def _of_node(self, node: Node | None) -> bytes:
         """A stack also holds what is left of repeats, and nodes that were interned anew since the start."""
         if node is None:
             return b""
-        if node in self._texts:
-            return self._texts[node] or b""
+        if node in self.texts:
+            return self.texts[node] or b""
         if type(node) is Repeat and not node.regular:
             return self._of_node(node.parts[0]) * node.low
         return (shortest(node) if node.regular else b"".join(map(self._of_node, node.parts))) or b""

@@ -1,69 +1,99 @@
-"""What a guard remembers: the keys and unique items so far, in each object and array that is still open."""
+"""A parse's memory: the free keys and unique items so far, in each object and array that is still open.
+
+Members are compared by their atoms, which are the JSON strings, numbers and words that they are written with.
+"""
 
 import json
 import re
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..language.nodes import Scope
+from ..language.nodes import Node, Scope
 from .spellings import Spellings
 
-# A JSON string, number or word, of which the last one in a text may be unfinished.
+# What happens to a memory between terminals, besides the opening of a `Scope`.
+END_SCOPE, END_MEMBER, START_MEMBER = (Node((), False, 0, False) for _ in range(3))
+# The last atom in a text may be unfinished.
 _ATOMS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[-+.\w]++', re.S)
+_PIECES = re.compile(_ATOMS.pattern + rb"|[\[\]{},]", re.S)
 _WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.S)
+_ESCAPE = re.compile(
+    rb"\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB]|00[01])....|(\\(?:u[dD][89abAB].*|u.{0,3}|)\Z)|\\.", re.S
+)
 _MOST_RECENT = 16
+_MOST_REMEMBERED = 2000
+
+# The keys and indexes that lead to an atom inside a member.
+Path = tuple[bytes | int, ...]
 
 
+@dataclass(eq=False, slots=True)
 class Seen:
-    """The members of one scope: their values, and all the atoms that they were written with.
+    """The finished members of one scope: their values, their atoms and, for arrays and objects, each atom by its path.
 
-    The guard makes one for every member that it tries, so all but the most recent are shared and not copied.
+    One is made for every member that is tried, so all but the most recent values and atoms are shared and not copied.
     """
 
-    __slots__ = ("count", "older", "older_atoms", "recent", "recent_atoms")
+    older: frozenset[object]
+    older_atoms: Spellings
+    recent: tuple[object, ...]
+    recent_atoms: Spellings
+    compounds: tuple[dict[Path, bytes], ...]
 
-    def __init__(
-        self, older: frozenset[object], older_atoms: Spellings, recent: tuple[object, ...], recent_atoms: Spellings
-    ) -> None:
-        self.older, self.older_atoms, self.recent, self.recent_atoms = older, older_atoms, recent, recent_atoms
-        self.count = len(older) + len(recent)
+    @property
+    def size(self) -> int:
+        return len(self.older) + len(self.recent)
 
     def plus(self, text: bytes, keyed: bool) -> "Seen | None":
-        """None if the member is a repeat. Keys have one spelling each, so their bytes are their value."""
+        """None if the member is a repeat."""
+        text = unescaped(text)
         value = text if keyed else _comparable(json.loads(text))
         if value in self.older or value in self.recent:
             return None
-        if len(self.recent) == _MOST_RECENT:
-            self.older_atoms = Spellings(sorted(self.older_atoms.ordered + self.recent_atoms.ordered))
-            self.older, self.recent, self.recent_atoms = self.older.union(self.recent), (), _NO_ATOMS
         atoms = [text] if keyed else _ATOMS.findall(text)
         numbers = [atom.removesuffix(b".0") for atom in atoms if atom[-1:].isdigit()]
         recent_atoms = sorted({*self.recent_atoms.ordered, *atoms, *numbers, *(n + b".0" for n in numbers)})
-        return Seen(self.older, self.older_atoms, (*self.recent, value), Spellings(recent_atoms))
+        compounds = (*self.compounds, _by_path(text)[0]) if text[:1] in b"[{" else self.compounds
+        return Seen(self.older, self.older_atoms, (*self.recent, value), Spellings(recent_atoms), compounds)
+
+    def settled(self) -> "Seen":
+        """The same members, with room for more recent ones."""
+        atoms = Spellings(sorted(self.older_atoms.ordered + self.recent_atoms.ordered))
+        return Seen(self.older.union(self.recent), atoms, (), _NO_ATOMS, self.compounds)
 
     def has_prefix(self, prefix: bytes) -> bool:
         return self.recent_atoms.has_prefix(prefix) or self.older_atoms.has_prefix(prefix)
 
+    def has_rival(self, text: bytes) -> bool:
+        """Whether a member that starts with this text could still turn out to be a repeat."""
+        text = unescaped(text)
+        if not self.size or not all(map(self.has_prefix, _ATOMS.findall(text))):
+            return False
+        if text[:1] not in (b"[", b"{"):
+            return True
+        whole, path, unfinished = _by_path(text)
+        facts = whole.items()
+        return any([facts <= other.items() and other.get(path, b"").startswith(unfinished) for other in self.compounds])
+
 
 _NO_ATOMS = Spellings([])
-NOTHING_SEEN = Seen(frozenset(), _NO_ATOMS, (), _NO_ATOMS)
+_NOTHING_SEEN = Seen(frozenset(), _NO_ATOMS, (), _NO_ATOMS, ())
 
 
 class Memory(NamedTuple):
-    """`text` is the member being written, if any.
-
-    `writing` tells whether this or an outer scope has one, and `has_seen` whether any has a finished member.
-    """
-
     scope: Scope
     seen: Seen
+    # The member being written, if any.
     text: bytes | None
     outer: "Memory | None"
-    writing: bool
+    # Whether this or an outer scope has a member being written, and whether any has a finished one.
+    is_writing: bool
     has_seen: bool
 
     def written(self, data: bytes) -> "Memory":
         scope, seen, text, outer, _, has_seen = self
-        if outer is not None and outer.writing:
+        if outer is not None and outer.is_writing:
             outer = outer.written(data)
         return Memory(scope, seen, None if text is None else text + data, outer, True, has_seen)
 
@@ -75,17 +105,54 @@ class Memory(NamedTuple):
 
     def at_risk(self) -> list["Memory"]:
         """The scopes whose unfinished member could still turn out to be a repeat."""
-        return [
-            memory
-            for memory in (self.scopes() if self.writing and self.has_seen else ())
-            if memory.text is not None
-            and memory.seen.count
-            and all(map(memory.seen.has_prefix, _ATOMS.findall(memory.text)))
-        ]
+        scopes = self.scopes() if self.is_writing and self.has_seen else ()
+        return [memory for memory in scopes if memory.text is not None and memory.seen.has_rival(memory.text)]
 
 
-# The memory of a reading that has repeated a member. The engine cannot know, and goes on following it.
-REPEATED = Memory(Scope.__new__(Scope), NOTHING_SEEN, None, None, False, True)
+class Memories:
+    """Moves memories on. Recent results are kept, so that parses which have seen the same members stay equal."""
+
+    def __init__(self) -> None:
+        self._grown: dict[tuple[Seen, bytes | None, bool], Seen | None] = {}
+
+    def clear(self) -> None:
+        self._grown = {}
+
+    def after(self, memory: Memory | None, events: tuple[Node, ...]) -> tuple[Memory | None, bool]:
+        """The memory after these events, and whether they finished a repeat."""
+        for event in events:
+            if type(event) is Scope:
+                flags = (memory.is_writing, memory.has_seen) if memory else (False, False)
+                memory = Memory(event, _NOTHING_SEEN, None, memory, *flags)
+                continue
+            assert memory is not None
+            scope, seen, text, outer, _, has_seen = memory
+            if event is END_SCOPE:
+                memory = outer
+            elif event is START_MEMBER:
+                seen = (len(seen.recent) >= _MOST_RECENT and self._grow(seen, None, scope.keyed)) or seen
+                memory = Memory(scope, seen, b"", outer, True, has_seen)
+            elif grown := self._grow(seen, text, scope.keyed):
+                memory = Memory(scope, grown, None, outer, outer is not None and outer.is_writing, True)
+            else:
+                return None, True
+        return memory, False
+
+    def _grow(self, seen: Seen, text: bytes | None, keyed: bool) -> Seen | None:
+        if (key := (seen, text, keyed)) not in self._grown:
+            if len(self._grown) > _MOST_REMEMBERED:
+                self._grown = {}
+            self._grown[key] = seen.settled() if text is None else seen.plus(text, keyed)
+        return self._grown[key]
+
+
+def unescaped(text: bytes) -> bytes:
+    r"""With the characters that need no `\u` written as they are, and without an unfinished escape at its end."""
+
+    def character(escape: re.Match[bytes]) -> bytes:
+        return b"" if escape[1] else escape[0] if len(escape[0]) == 2 else json.loads(b'"%s"' % escape[0]).encode()
+
+    return _ESCAPE.sub(character, text) if b"\\" in text else text
 
 
 def first_atom(text: bytes) -> bytes:
@@ -96,6 +163,28 @@ def open_atom(text: bytes) -> bytes:
     """The string, number or word in which `text` ends unfinished, or nothing."""
     atoms = _ATOMS.findall(text)
     return atoms[-1] if atoms and text.endswith(atoms[-1]) and not _WHOLE_STRING.fullmatch(atoms[-1]) else b""
+
+
+@lru_cache(maxsize=256)
+def _by_path(text: bytes) -> tuple[dict[Path, bytes], Path, bytes]:
+    """The whole atoms and brackets of an array or object by their paths, and the path and text of an unfinished one."""
+    unfinished = open_atom(text)
+    found: dict[Path, bytes] = {}
+    # In an object, an empty step stands for a key that is still to come.
+    path: list[bytes | int] = []
+    for piece in _PIECES.findall(text.removesuffix(unfinished)):
+        if piece in b"[{":
+            found[*path,] = piece
+            path.append(0 if piece == b"[" else b"")
+        elif piece in b"]}":
+            path.pop()
+        elif piece == b",":
+            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else b""
+        elif path[-1] == b"":
+            path[-1] = piece
+        else:
+            found[*path,] = piece.removesuffix(b".0")
+    return found, tuple(path), b"" if path[-1:] == [b""] else unfinished.removesuffix(b".0").removesuffix(b".")
 
 
 def _comparable(value: Any) -> object:

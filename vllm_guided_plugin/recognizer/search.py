@@ -1,73 +1,70 @@
-"""Searches ahead of a cursor, among the continuations that repeat no member."""
+"""A* search ahead of a parse state, among the continuations that break no demand and repeat no member."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 
 from ..language import charset
+from ..language.arena import current_arena
 from ..language.automata import is_empty, shortest
 from ..language.derivatives import edges, heads, moves
-from ..language.nodes import Both, Chars, Node, Text, walk
-from .memory import REPEATED, open_atom
-from .strings import is_finite, is_in_free_string
-from .threads import Cursor, Thread, Threads
+from ..language.nodes import Chars, Node, Text, walk
+from .memory import open_atom, unescaped
+from .names import Prefix
+from .parses import Parse, ParseState
+from .recognizer import Recognizer
+from .strings import takes_any_text
 
 _WHITESPACE = charset.of(" \t\n\r")
 _MOST_STEPS = 20_000
 
 
 def search(
-    cursor: Cursor, threads: Iterable[Thread], is_goal: Callable[[Thread], bool], estimate: Callable[[Thread], int]
+    recognizer: Recognizer, parses: Iterable[Parse], is_goal: Callable[[Parse], bool], estimate: Callable[[Parse], int]
 ) -> bytes | None:
-    """A short text that takes some thread to a goal."""
-    queue: list[tuple[int, int, bytes, Thread]] = []
-    seen: set[Thread] = set()
-    order = count(0, -1)
+    """A short text that takes some parse to a goal."""
+    queue: list[tuple[int, int, bytes, Parse]] = []
+    seen: set[Parse] = set()
+    order, deadline = count(0, -1), current_arena().deadline
 
-    def reached(fresh: Iterable[Thread], path: bytes) -> bool:
-        for thread in fresh:
-            head, _, memory = thread
-            if memory is REPEATED or thread in seen:
+    def reached(fresh: Iterable[Parse], path: bytes) -> bool:
+        for parse in fresh:
+            head = parse.head
+            if not parse.is_live or parse in seen:
                 continue
-            seen.add(thread)
-            # The whitespace after a comma leads to a member, and is only as good as the threads that start one.
+            seen.add(parse)
+            # The whitespace after a comma leads to a member, and is only as good as the parses that start one.
             is_gap = isinstance(head, Node) and _is_gap(head)
             if isinstance(head, Node) and ((is_gap and head.nullable) or is_empty(head)):
                 continue
-            if not is_gap and not (isinstance(head, bytes) and head.isspace()) and is_goal(thread):
+            if not is_gap and not (isinstance(head, bytes) and head.isspace()) and is_goal(parse):
                 return True
-            heapq.heappush(queue, (len(path) + estimate(thread), next(order), path, thread))
+            heapq.heappush(queue, (len(path) + estimate(parse), next(order), path, parse))
         return False
 
-    if reached(threads, b""):
+    if reached(parses, b""):
         return b""
     while queue and len(seen) < _MOST_STEPS:
-        _, _, path, thread = heapq.heappop(queue)
-        for data in _ways_on(thread):
-            if reached(cursor.after([thread], data), path + data):
+        deadline.check()
+        _, _, path, parse = heapq.heappop(queue)
+        for data in _ways_on(parse):
+            if reached(recognizer.after([parse], data), path + data):
                 return path + data
     return None
 
 
-def can_finish(cursor: Cursor, threads: Threads) -> bool:
+def can_finish(recognizer: Recognizer, state: ParseState) -> bool:
     """Whether the members being written can all be made new. The planner has seen to it that later ones can."""
 
-    def is_safe(thread: Thread) -> bool:
-        return thread[2] is None or not thread[2].at_risk()
+    def is_safe(parse: Parse) -> bool:
+        return parse.memory is None or not parse.memory.at_risk()
 
-    def head_length(thread: Thread) -> int:
-        head = thread[0]
-        return head.least if isinstance(head, Node) else len(head or b"")
+    def depth_first(parse: Parse) -> int:
+        return -2 * len(parse.memory.text or b"") if parse.memory else 0
 
-    return any(map(can_take_any_text, threads)) or search(cursor, threads, is_safe, head_length) is not None
-
-
-def can_take_any_text(thread: Thread) -> bool:
-    """Inside a free string, or one that only has to differ from some names, a new value is always in reach."""
-    head, _, memory = thread
-    if type(head) is Both and head.split == 1 and all(is_finite(part) for part in head.parts[1:]):
-        head = head.parts[0]
-    return memory is not REPEATED and is_in_free_string(head)
+    if any([parse.ledger.is_live and takes_any_text(parse.head) for parse in state]):
+        return True
+    return search(recognizer, state, is_safe, depth_first) is not None
 
 
 def _is_gap(head: Node) -> bool:
@@ -80,14 +77,17 @@ def _is_gap(head: Node) -> bool:
     return head.memo[_is_gap]
 
 
-def _ways_on(thread: Thread) -> Iterator[bytes]:
+def _ways_on(parse: Parse) -> Iterator[bytes]:
     """From each class of characters, one that no earlier member has here, or else all of them."""
-    head, _, memory = thread
+    head, _, ledger, memory = parse
+    if type(head) is Prefix:
+        yield from (rest for rest, entry in head.rests() if ledger.admits(1 << entry))
+        return
     if not isinstance(head, Node):
-        yield from [head] if head else []
+        yield from [head] if isinstance(head, bytes) else []
         return
     risks = memory.at_risk() if memory else []
-    if not risks and not (memory and memory.writing):
+    if not risks and not (memory and memory.is_writing):
         yield from filter(None, [shortest(head)])
         if not head.nullable or not memory:
             return
@@ -95,11 +95,17 @@ def _ways_on(thread: Thread) -> Iterator[bytes]:
         yield from (data for data, _ in moves(head))
         return
     atom = open_atom(next((m.text for m in memory.scopes() if m.text is not None), b"")) if memory else b""
-    classes = [members for members, _ in edges(head)]
-    if not atom.startswith(b'"'):
-        classes = [members for members in classes if charset.subtract(members, _WHITESPACE)] or classes[:1]
-    for members in classes:
-        for point in chain([charset.example(members)], *(range(low, high + 1) for low, high in members)):
+    for members in _classes(head, atom.startswith(b'"')):
+        for point in chain([charset.example(members)], charset.points(members)):
             yield (data := chr(point).encode())
-            if not any(risk.seen.has_prefix(atom + data) for risk in risks):
+            if not any([risk.seen.has_prefix(unescaped(atom + data)) for risk in risks]):
                 break
+
+
+def _classes(head: Node, in_string: bool) -> list[charset.CharSet]:
+    """The classes of characters that can come next. Outside a string, whitespace only if nothing else can."""
+    if (_classes, in_string) not in head.memo:
+        classes = [members for members, _ in edges(head)]
+        solid = [members for members in classes if in_string or charset.subtract(members, _WHITESPACE)]
+        head.memo[_classes, in_string] = solid or classes[:1]
+    return head.memo[_classes, in_string]

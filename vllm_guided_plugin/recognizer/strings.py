@@ -1,11 +1,13 @@
-"""Recognises the rest of a terminal as a free JSON string, where most of an output is spent."""
+"""Tells from the rest of a terminal whether an output is in a JSON string, where most of it is spent."""
 
 from ..language import charset
-from ..language.automata import first_chars
-from ..language.nodes import Alt, Chars, Node, Repeat, Seq, Text
+from ..language.automata import first_chars, shortest
+from ..language.nodes import Alt, Both, Chars, Node, Repeat, Seq, Text
 from ..vocabulary import FIRST_MARKER
+from .names import Prefix
 
 _PLAIN = charset.subtract(charset.intersect(charset.ALL, ((0x20, FIRST_MARKER - 1),)), charset.of('"\\'))
+_QUOTE = charset.of('"')
 
 
 def is_in_free_string(head: object) -> bool:
@@ -26,7 +28,25 @@ def is_in_free_string(head: object) -> bool:
     return head.memo[is_in_free_string]
 
 
-def is_finite(node: Node) -> bool:
-    if is_finite not in node.memo:
-        node.memo[is_finite] = not (type(node) is Repeat and node.high is None) and all(map(is_finite, node.parts))
-    return node.memo[is_finite]
+def takes_any_text(head: object) -> bool:
+    """Whether `head` is the inside of a free string, or of one that only has to differ from some names."""
+    if type(head) is Both and head.split == 1 and all(map(_is_finite, head.parts[1:])):
+        head = head.parts[0]
+    return is_in_free_string(head)
+
+
+def is_in_string(head: object) -> bool:
+    """It may be wrong about a literal that goes on with an escaped quote."""
+    if type(head) is Prefix:
+        return head.length > 0
+    rest = (shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else None) or b""
+    if not rest.endswith(b'"') or len(rest) == 1 or not rest.startswith(b'"'):
+        return rest.endswith(b'"')
+    # This is the start of a string, or else the output is right after a backslash.
+    return isinstance(head, Node) and first_chars(head) != _QUOTE
+
+
+def _is_finite(node: Node) -> bool:
+    if _is_finite not in node.memo:
+        node.memo[_is_finite] = not (type(node) is Repeat and node.high is None) and all(map(_is_finite, node.parts))
+    return node.memo[_is_finite]

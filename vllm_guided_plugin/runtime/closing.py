@@ -1,70 +1,101 @@
 """`guided_finish: "close"`: near the end of its budget, an output may only go where it can still end in time."""
 
-import weakref
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import numpy.typing as npt
 
-from ..bitmasks import from_flags, set_bits, to_flags
+from ..bitmasks import allows, from_flags, set_bits
+from ..language.arena import current_arena
+from ..plan import Traits
+from ..recognizer import tokens
+from ..recognizer.destinations import NOWHERE, Destinations
+from ..recognizer.detours import longest_detour
 from ..recognizer.endings import Endings
-from .guide import Guide, Position
+from ..recognizer.parses import ParseState
+from ..recognizer.recognizer import Recognizer
+from ..vocabulary import TokenCounter, Vocabulary
+from .positions import Position
 
 _NEVER = 1 << 30
+# The token being chosen, and the stop token.
+_RESERVED = 2
+
+
+class _Costs(NamedTuple):
+    """Each token's group, with 0 for those not allowed, and how many more tokens are needed after one of each group."""
+
+    groups: npt.NDArray[np.integer]
+    needed: npt.NDArray[np.int64]
+    # The masks so far, by which groups were too far from an ending.
+    masks: dict[bytes, bytes]
 
 
 class Closer:
-    def __init__(self, guide: Guide) -> None:
-        assert guide.cursor is not None
-        self.guide, self.cursor = weakref.proxy(guide), guide.cursor
-        self.endings = Endings(guide.cursor, guide.vocabulary)
+    """`has_time` is a cheap bound. Only where that fails does `mask` work out the ending after every token."""
+
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits, ending: frozenset[int]) -> None:
+        self.recognizer, self.vocabulary, self.ending = recognizer, vocabulary, ending
+        self.endings, self._counter = Endings(recognizer, vocabulary), TokenCounter(vocabulary)
         # Tokens that lead to one place are judged by one of them, but they can differ in what a guard has seen.
-        self.slack = 2 * guide.plan.traits.can_run_out
-        self._cache: dict[Any, Any] = {}
+        self._slack = 2 * traits.can_run_out
+        # The planner's count is exact, and shows what unique items add to the bound.
+        added = (traits.fewest_tokens or 0) - self._counter.count(self.endings.unguarded(recognizer.start()) or b"")
+        self._margin = longest_detour(recognizer.root, self.endings.texts, vocabulary) + max(0, added) + _RESERVED
+        self._endings: dict[Position, bytes] = {}
+        self._costs: dict[Position, _Costs] = {}
 
-    def forget(self) -> None:
-        self._cache = {}
-        self.endings.forget()
+    def clear(self) -> None:
+        self._endings, self._costs = {}, {}
+        self.endings.clear()
 
-    def mask(self, position: Position, budget: int) -> bytes:
+    def has_time(self, position: Position, budget: int) -> bool:
+        """Whether the output can end within `budget` tokens whichever comes next."""
+        ending = self._endings.get(position)
+        if ending is None:
+            ending = self.endings.unguarded(position.state or frozenset()) or b""
+            if position.is_shared:
+                self._endings[position] = ending
+                current_arena().other_bytes += 150 + len(ending)
+        spare = budget - self._margin
+        return len(ending) <= spare or (spare > 0 and self._counter.count(ending) <= spare)
+
+    def mask(self, position: Position, budget: int, destinations: Destinations) -> bytes:
         """`budget` counts the token being chosen. One is kept for the stop token where that is possible."""
-        mask, threads = position.mask, position.threads
-        assert mask is not None
-        if threads is None or budget > self.endings.reach + self._distance(position):
+        mask, state = position.mask, position.state
+        assert mask is not None and state is not None
+        costs = self._costs.get(position) or self._work_out(position, destinations)
+        too_far = costs.needed + _RESERVED > budget
+        if not too_far[1:].any():
             return mask
-        groups, costs = self._costs(position)
-        if costs.max() + 2 <= budget:
-            return mask
-        too_far = costs + 2 > budget
-        key = position, too_far.tobytes()
-        if key not in self._cache:
-            closing = from_flags(to_flags(mask, len(groups)) & ~too_far[groups])
-            set_bits(closing, (self.endings.tokens(threads) or [])[:1], True)
-            set_bits(closing, [t for t in self.guide.ending if mask[t >> 3] >> (t & 7) & 1], True)
-            found = self.guide.store.interned(bytes(closing))
-            self._cache[key] = found if any(closing) and found != mask else mask
-        return self._cache[key]
+        if (key := too_far.tobytes()) not in costs.masks:
+            closing = from_flags((costs.groups > 0) & ~too_far[costs.groups])
+            first = (self.vocabulary.fewest_tokens(self.endings.text(state) or b"") or [])[:1]
+            set_bits(closing, [token for token in (*first, *self.ending) if allows(mask, token)], True)
+            costs.masks[key] = bytes(closing) if any(closing) and closing != mask else mask
+            current_arena().other_bytes += len(mask) * position.is_shared
+        return costs.masks[key]
 
-    def _distance(self, position: Position) -> int:
-        if (position,) not in self._cache:
-            self._cache[position,] = len(self.endings.text(position.threads or frozenset()) or b"")
-        return self._cache[position,]
+    def _work_out(self, position: Position, destinations: Destinations) -> _Costs:
+        assert position.mask is not None and position.state is not None
+        allowed, data = tokens.allowed(position.mask), self.vocabulary.tokens
+        allowed = allowed[~np.isin(allowed, list(self.ending))]
+        reached = destinations.of(position.state, allowed)
+        example = np.zeros(reached.max(initial=NOWHERE) + 1, np.int64)
+        example[reached] = allowed
+        present = np.flatnonzero(np.bincount(reached))
+        numbers = np.zeros(len(example), np.uint8 if len(present) < 255 else np.uint32)
+        numbers[present] = np.arange(1, len(present) + 1)
+        groups = np.zeros(len(data), numbers.dtype)
+        groups[allowed] = numbers[reached]
+        needed = [self._needed(self.recognizer.after(position.state, data[t])) for t in example[present].tolist()]
+        costs = _Costs(groups, np.array([0, *needed]), {})
+        if position.is_shared:
+            self._costs[position] = costs
+            current_arena().other_bytes += groups.nbytes + 500
+        return costs
 
-    def _costs(self, position: Position) -> tuple[Any, Any]:
-        """Each allowed token's group, and how many more tokens an output needs after one of each group."""
-        if position not in self._cache:
-            assert position.mask is not None and position.threads is not None
-            tokens = self.guide.vocabulary.tokens
-            states = self.guide.destinations.of(position.threads) * to_flags(position.mask, len(tokens))
-            states[list(self.guide.ending)] = 0
-            example = np.zeros(states.max() + 1, np.int64)
-            example[states] = np.arange(len(states))
-            present = np.flatnonzero(np.bincount(states, minlength=1)[1:]) + 1
-            numbers = np.zeros(len(example), np.uint8 if len(present) < 255 else np.uint32)
-            numbers[present] = np.arange(1, len(present) + 1)
-            costs = [0]
-            for token in example[present].tolist():
-                ending = self.endings.tokens(self.cursor.after(position.threads, tokens[token]))
-                costs.append(_NEVER if ending is None else len(ending) + self.slack * bool(ending))
-            self._cache[position] = numbers[states], np.array(costs)
-            self.guide.store.bytes += numbers.itemsize * len(states) + 500
-        return self._cache[position]
+    def _needed(self, state: ParseState) -> int:
+        current_arena().deadline.check()
+        ending = self.endings.text(state)
+        return _NEVER if ending is None else self._counter.count(ending) + self._slack * bool(ending)

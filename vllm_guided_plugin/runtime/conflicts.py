@@ -1,16 +1,18 @@
 """Sampling options that plainly cannot go together with a plan, and whether a text that was cut short is whole."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from ..errors import ConstraintError, EngineError
-from ..language import nodes, wire
+from ..language import wire
+from ..language.arena import Arena
 from ..plan import Plan
-from ..recognizer.threads import Cursor, is_complete
+from ..recognizer.parses import is_complete, without_dead
+from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
 
 # These checks run on a server's event loop.
 _MOST_STEPS = 3000
-_MOST_NODES = 100_000
 
 
 def check_conflicts(
@@ -36,15 +38,15 @@ def check_conflicts(
 
 
 def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) -> bool:
-    cursor = _cursor(plan, vocabulary)
-    pending = [cursor.start()]
-    seen, steps = set(pending), 0
-    while pending:
-        if is_complete(threads := pending.pop()) or (steps := steps + len(pieces)) > _MOST_STEPS:
-            return False
-        fresh = {cursor.after(threads, piece) for piece in pieces if piece} - seen - {frozenset()}
-        seen |= fresh
-        pending += fresh
+    with _recognizer(plan, vocabulary) as recognizer:
+        pending = [recognizer.start()]
+        seen, steps = set(pending), 0
+        while pending:
+            if is_complete(state := pending.pop()) or (steps := steps + len(pieces)) > _MOST_STEPS:
+                return False
+            fresh = {without_dead(recognizer.after(state, piece)) for piece in pieces if piece} - seen - {frozenset()}
+            seen |= fresh
+            pending += fresh
     return True
 
 
@@ -55,16 +57,17 @@ def is_whole(plan: Plan, vocabulary: Vocabulary, text: str) -> bool:
     for name, marker in vocabulary.markers.items() if plan.traits.view == "markers" else ():
         text = text.replace(name, marker)
     try:
-        cursor = _cursor(plan, vocabulary)
-        threads, data = cursor.start(), text.encode()
-        for start in range(0, len(data), 64):
-            threads = cursor.after(threads, data[start : start + 64])
-        return is_complete(threads)
+        with _recognizer(plan, vocabulary) as recognizer:
+            state, data = recognizer.start(), text.encode()
+            for start in range(0, len(data), 64):
+                state = without_dead(recognizer.after(state, data[start : start + 64]))
+            return is_complete(state)
     except (EngineError, RecursionError):
         return False
 
 
-def _cursor(plan: Plan, vocabulary: Vocabulary) -> Cursor:
-    if nodes.interned_count() > _MOST_NODES:
-        nodes.forget()
-    return Cursor(wire.loads(plan.language), vocabulary.longest)
+@contextmanager
+def _recognizer(plan: Plan, vocabulary: Vocabulary) -> Iterator[Recognizer]:
+    with Arena() as arena:
+        yield Recognizer(wire.loads(plan.language), vocabulary.longest)
+    arena.empty()

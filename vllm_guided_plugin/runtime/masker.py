@@ -1,233 +1,185 @@
-"""Opens sequences and works out their masks, within one cap on memory."""
+"""Works out the masks of a batch: from the caches where it can, and with one call to each engine for the rest."""
 
-import threading
-import time
-import weakref
-from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
+from ..deadline import Deadline
 from ..engines.base import Engine
-from ..errors import EngineError
 from ..language import nodes
-from ..lru import Lru
 from ..plan import Plan, pack
 from ..planning import Planner
-from ..planning.routing import engine, prepare
-from ..recognizer.guard import Guard
-from ..settings import ENGINE_NAMES, flag
-from .closing import Closer
-from .compiled import Compiled
-from .guide import Guide, Stops, Store
-from .sequence import Sequence
+from ..planning.routing import engine
+from ..recognizer import order, repeats, tokens
+from ..recognizer.destinations import token_columns
+from ..settings import ENGINE_NAMES
+from ..vocabulary import Vocabulary
+from .budget import Budget
+from .cache import MaskCache, Stops
+from .failover import Failover
+from .leases import Compiled
+from .matcher import Matcher
+from .positions import Position
 
-_BYTES_PER_NODE = 900
 _ROWS = 64
-_SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
 _COMPILE_THREADS = 8
 
 
 class Masker:
-    """`guide` may be called from any thread, and the rest from one thread at a time.
-
-    Half of the memory is for compiled plans, least recently used first. The other half is for masks and positions,
-    and is emptied whole when it is full: a warm plan refills its share in a few hundred misses.
-    """
+    """Whatever goes wrong in one output's mask, a bug included, fails that output alone."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner, self.vocabulary, self.settings = planner, planner.vocabulary, planner.settings
         self.executor = ThreadPoolExecutor(_COMPILE_THREADS, "guided-compile")
-        self.misses = self.flushes = self.engine_switches = 0
-        self._budget = self.settings.cache_mb << 19
-        self._store = Store()
-        self._guides: Lru[tuple[str, Stops], Guide] = Lru(self._budget)
-        self._compiling: dict[object, threading.Lock] = {}
-        self._in_use: weakref.WeakKeyDictionary[Guide, None] = weakref.WeakKeyDictionary()
-        self._lock = threading.Lock()
-        self._nothing = bytes(4 * self.vocabulary.mask_words)
+        self.budget = Budget(self.settings.cache_mb << 20)
+        self.deadline = Deadline(self.settings.max_step_seconds)
+        self.failover = Failover(planner, self.executor)
+        self.misses = 0
+        self._grown: set[MaskCache] = set()
         self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
         self._buffer = memoryview(bytearray(_ROWS * self._width))
         self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
-
-    @property
-    def cached_bytes(self) -> int:
-        return self._store.bytes + _BYTES_PER_NODE * nodes.interned_count() + self._guides.weight
 
     def take_totals(self) -> dict[str, float]:
         """What has been counted since the last call."""
         totals = {
             "mask_cache_misses": self.misses,
-            "mask_cache_flushes": self.flushes,
-            "engine_switches": self.engine_switches,
+            "mask_cache_flushes": self.budget.evictions,
+            "engine_switches": self.failover.switches,
         }
-        self.misses = self.flushes = self.engine_switches = 0
+        self.misses = self.budget.evictions = self.failover.switches = 0
         return self.planner.take_totals() | totals
 
     def warm(self) -> None:
         """Build what every plan needs now, so that the first request does not wait for it."""
-        Guard.warm(self.vocabulary)
+        _index(self.vocabulary)
         chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
         chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
-        _ = self.vocabulary.plain
 
-    def known_guide(self, packed: str, stops: Stops) -> Guide | None:
-        return self._guides.get((packed, stops))
+    def cache(self, plan: Plan, stops: Stops) -> MaskCache:
+        """On any thread. Compiles the plan, unless its cache is there already."""
 
-    def guide(self, plan: Plan, stops: Stops) -> Guide:
-        """Compiles once, however many threads ask at the same moment."""
-        key = pack(plan), stops
-        with self._compiling.setdefault(key, threading.Lock()):
-            try:
-                guide = self._guides.get(key)
-                if guide is None:
-                    guide = self._new_guide(plan, stops)
-                    self._guides.put(key, guide, guide.compiled.weight + 12 * len(key[0]))
-                return guide
-            finally:
-                self._compiling.pop(key, None)
+        def build() -> MaskCache:
+            _index(vocabulary := self.vocabulary.view(plan.traits.view))
+            cache = MaskCache(plan, stops, vocabulary, self.failover.compile(plan, plan.engine), self.budget.store)
+            cache.arena.deadline = self.deadline
+            return cache
 
-    def _new_guide(self, plan: Plan, stops: Stops) -> Guide:
-        vocabulary = self.vocabulary.view(plan.traits.view)
-        if plan.traits.has_guards:
-            Guard.warm(vocabulary)
-        guide = Guide(plan, stops, vocabulary, self._compile(plan, plan.engine), self._store)
-        if guide.cursor and not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
-            # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
-            # thousands of a large one's. Here that holds up no batch.
-            deque(nodes.walk(guide.cursor.root, into_regular=False), 0)
-        if plan.traits.fewest_tokens is not None:
-            guide.closer = Closer(guide)
-        with self._lock:
-            self._in_use[guide] = None
-        return guide
+        return self.budget.add((pack(plan), stops), build)
 
-    def _compile(self, plan: Plan, name: str) -> Compiled:
-        chosen = engine(name, self.vocabulary, plan.traits.view)
-        is_ready = name == plan.engine and not chosen.prepares
-        return Compiled(chosen, plan.printed if is_ready else self.planner.pool.run(prepare, plan, name))
+    def open(self, plan: Plan, stops: Iterable[int] | None = None) -> Matcher:
+        return Matcher(self, self.cache(plan, Stops(frozenset([self.vocabulary.eos] if stops is None else stops))))
 
-    def open(self, plan: Plan, stops: Iterable[int] | None = None) -> Sequence:
-        return Sequence(self, self.guide(plan, Stops(frozenset([self.vocabulary.eos] if stops is None else stops))))
-
-    def masks(self, sequences: list[Sequence]) -> list[bytes]:
-        """One look-up for each sequence whose position has been seen, and one call to an engine for the rest."""
-        if self._store.bytes + _BYTES_PER_NODE * nodes.interned_count() > self._budget:
-            self._flush()
-        masks: list[Any] = [sequence.position.mask for sequence in sequences]
+    def masks(self, matchers: list[Matcher]) -> list[bytes]:
+        """The mask at each matcher's position."""
+        if self._grown:
+            self.budget.settle(self._grown)
+        masks: list[Any] = [matcher.position.mask for matcher in matchers]
         if all(masks):
             return masks
-        waiting = [sequence for sequence, mask in zip(sequences, masks, strict=True) if mask is None]
+        waiting = [matcher for matcher, mask in zip(matchers, masks, strict=True) if mask is None]
         while waiting:
             waiting = self._resolve(waiting)
-        return [sequence.position.mask for sequence in sequences]  # type: ignore[misc]
+        return [matcher.position.mask for matcher in matchers]  # type: ignore[misc]
 
-    def closing_mask(self, sequence: Sequence, budget: int) -> bytes:
-        """The mask for a sequence that must end within `budget` tokens."""
-        mask, closer = sequence.mask(), sequence.guide.closer
+    def closing_mask(self, matcher: Matcher, budget: int) -> bytes:
+        """The mask for a matcher that must end within `budget` tokens."""
+        mask, cache = matcher.mask(), matcher.cache
+        if cache.closer is None:
+            return mask
         try:
-            closing = closer.mask(sequence.position, budget) if closer else mask
+            with self._working_on(cache):
+                closing = cache.closing_mask(matcher.position, budget)
         except Exception as error:
-            sequence.fail(error)
-            return sequence.mask()
-        sequence.was_steered = sequence.was_steered or closing is not mask
+            matcher.fail(error)
+            return matcher.mask()
+        matcher.was_steered = matcher.was_steered or closing is not mask
         return closing
 
-    def _resolve(self, sequences: list[Sequence]) -> list[Sequence]:
-        """Returns the sequences that waited for another in the same position, or that must try another engine."""
-        batches: dict[tuple[Engine, object], list[Sequence]] = {}
+    def step(self, matcher: Matcher, token: int) -> Position:
+        """Where an allowed token leads, the first time that it is taken from the matcher's position."""
+        try:
+            with self._working_on(matcher.cache):
+                return matcher.cache.step(matcher.position, token)
+        except Exception as error:
+            matcher.fail(error)
+            return matcher.position
+
+    def _working_on(self, cache: MaskCache) -> Any:
+        self._grown.add(cache)
+        self.deadline.begin_work()
+        return cache.arena
+
+    def _resolve(self, matchers: list[Matcher]) -> list[Matcher]:
+        """Returns the matchers that waited for another with the same outline, or that must try another engine."""
+        batches: dict[tuple[Engine, object], list[tuple[Matcher, Compiled]]] = {}
         asked = set()
-        for sequence in sequences:
-            position, guide = sequence.position, sequence.guide
+        for matcher in matchers:
+            position, cache = matcher.position, matcher.cache
             if position.mask is not None:
                 continue
             try:
-                if known := guide.engine_masks.get(position.key):
-                    self._settle(sequence, known)
-                elif sequence.compiled is None and not self._take_spare(sequence):
-                    self._settle(sequence, guide.cursor_mask(position))
-                elif sequence.compiled and (guide, position.key or position) not in asked:
-                    asked.add((guide, position.key or position))
-                    alone = sequence if sequence.is_suspect else None
-                    batches.setdefault((sequence.compiled.engine, alone), []).append(sequence)
+                with self._working_on(cache):
+                    if relaxed := cache.known(position):
+                        cache.settle(position, relaxed)
+                    elif (compiled := self.failover.engine_of(matcher)) is None:
+                        cache.settle(position, cache.without_engine(position))
+                    elif (question := (cache, position.outline or position)) not in asked:
+                        asked.add(question)
+                        alone = matcher if matcher.is_suspect else None
+                        batches.setdefault((compiled.engine, alone), []).append((matcher, compiled))
             except Exception as error:
-                sequence.fail(error)
+                matcher.fail(error)
         for (chosen, _), batch in batches.items():
             for start in range(0, len(batch), _ROWS):
                 self._ask(chosen, batch[start : start + _ROWS])
-        return [sequence for sequence in sequences if sequence.position.mask is None]
+        return [matcher for matcher in matchers if matcher.position.mask is None]
 
-    def _ask(self, chosen: Engine, batch: list[Sequence]) -> None:
-        started, own_time = time.monotonic(), time.thread_time() if batch[0].is_suspect else 0
-        ready, matchers = [], []
-        for sequence in batch:
+    def _ask(self, chosen: Engine, batch: list[tuple[Matcher, Compiled]]) -> None:
+        self.deadline.begin_work(alone=True)
+        started, ready, inner = perf_counter(), [], []
+        for matcher, compiled in batch:
             try:
-                if sequence.lease is None:
-                    assert sequence.compiled is not None
-                    sequence.lease = sequence.compiled.lease()
-                matchers.append(sequence.lease.caught_up(sequence.tokens))
-                ready.append(sequence)
+                if matcher.lease is None or not compiled.holds(matcher.lease):
+                    matcher.lease = compiled.lease(matcher)
+                inner.append(matcher.lease.caught_up(matcher.tokens))
+                ready.append((matcher, matcher.lease))
             except Exception as error:
-                self._give_up(sequence, chosen, str(error))
+                self.failover.give_up(matcher, chosen.name, str(error))
         self.misses += len(ready)
         try:
-            problems = chosen.fill(matchers, self._rows) if ready else []
+            problems = chosen.fill(inner, self._rows) if ready else []
         except Exception as error:
             problems = [repr(error)] * len(ready)
-        limit = self.settings.max_step_seconds
-        for index, sequence in enumerate(ready):
-            try:
-                if problem := problems[index]:
-                    self._give_up(sequence, chosen, problem)
-                else:
-                    row = self._buffer[index * self._width : (index + 1) * self._width]
-                    self._settle(sequence, sequence.guide.engine_mask(sequence.position, row))
-            except Exception as error:
-                sequence.fail(error)
-        if time.monotonic() - started > limit:
+        seconds = perf_counter() - started
+        if self.deadline.has_passed():
             # A batch does not tell who was slow, so its members are timed alone from now on.
-            if batch[0].is_suspect and time.thread_time() - own_time > limit:
-                batch[0].fail(f"a mask took more than {limit} s ({flag('max_step_seconds')})")
-            for sequence in batch:
-                sequence.is_suspect = True
-
-    def _settle(self, sequence: Sequence, engine_mask: bytes) -> None:
-        mask = sequence.guide.guarded(sequence.position, engine_mask)
-        if mask == self._nothing:
-            raise EngineError("no token that the request allows can continue the output")
-        sequence.position.mask = mask
-
-    def _give_up(self, sequence: Sequence, chosen: Engine, reason: str) -> None:
-        sequence.given_up[chosen.name] = reason
-        sequence.compiled = sequence.lease = None
-
-    def _take_spare(self, sequence: Sequence) -> bool:
-        """Move to the next engine. Until that has compiled, a cursor stands in, so the batch need not wait."""
-        guide = sequence.guide
-        for name in guide.plan.spare_engines:
-            if name in sequence.given_up:
+            problems = [str(self.deadline.error())] if len(batch) == 1 else problems
+            for matcher, _ in batch:
+                matcher.is_suspect = True
+        for index, (matcher, lease) in enumerate(ready):
+            lease.worked(seconds / len(ready))
+            if problem := problems[index]:
+                self.failover.give_up(matcher, chosen.name, problem)
                 continue
-            if name not in guide.spares:
-                guide.spares[name] = self.executor.submit(self._compile, guide.plan, name)
-            compiling: Future[Compiled] = guide.spares[name]
-            if guide.cursor and not compiling.done():
-                return False
-            if error := compiling.exception():
-                sequence.given_up[name] = str(error)
-            else:
-                sequence.compiled = compiling.result()
-                self.engine_switches += 1
-                return True
-        reasons = "; ".join(f"{name}: {reason}" for name, reason in sequence.given_up.items())
-        raise EngineError(f"no engine can go on with the output ({reasons})")
+            position, cache = matcher.position, matcher.cache
+            try:
+                with self._working_on(cache):
+                    row = self._buffer[index * self._width : (index + 1) * self._width]
+                    cache.settle(position, cache.from_engine(position, row))
+            except Exception as error:
+                matcher.fail(error)
 
-    def _flush(self) -> None:
-        with self._lock:
-            guides = list(self._in_use)
-        for guide in guides:
-            guide.forget()
-        self._store.masks, self._store.bytes = {}, 0
-        nodes.forget()
-        self.flushes += 1
+
+def _index(vocabulary: Vocabulary) -> None:
+    """Build the indexes that guards use, so that no decoding step has to."""
+    for pattern in (*order.PATTERNS, *repeats.PATTERNS):
+        vocabulary.matching(pattern)
+    for holding in (b"", b'"'):
+        tokens.spellings(vocabulary, holding)
+    tokens.by_quoted_start(vocabulary)
+    token_columns(vocabulary)
+    _ = vocabulary.plain

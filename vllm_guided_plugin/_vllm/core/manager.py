@@ -1,6 +1,5 @@
 """vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
 
-import gc
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
@@ -18,17 +17,15 @@ from ...errors import ConstraintError, printable
 from ...log import logger
 from ...params import to_constraint
 from ...plan import is_packed, unpack
-from ...runtime import Masker, Sequence
-from ...runtime.guide import Stops
+from ...runtime import MaskCache, Masker, Matcher, Stops
+from ...runtime.drafts import Drafted, masks_along
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
 
-_GC_THRESHOLD = 20_000
 
-
-class Grammar(Sequence, StructuredOutputGrammar):
-    """A sequence under the names that vLLM calls it by."""
+class Grammar(Matcher, StructuredOutputGrammar):
+    """A matcher under the names that vLLM calls it by."""
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         return self.accept(tokens)
@@ -41,6 +38,12 @@ class Grammar(Sequence, StructuredOutputGrammar):
 
     def is_terminated(self) -> bool:
         return self.is_finished
+
+    def rollback(self, num_tokens: int) -> None:
+        """By a replay. Drafts do not come this way: they go back to a checkpoint."""
+        kept = self.tokens[: max(0, len(self.tokens) - num_tokens)]
+        self.restore(Matcher(self.masker, self.cache).checkpoint())
+        self.accept(kept)
 
     def reset(self) -> None:
         self.rollback(len(self.tokens))
@@ -67,14 +70,10 @@ class GuidedManager(StructuredOutputManager):
                 stops = model_config.try_get_generation_config().get("eos_token_id") or []
                 stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
                 for plan in preloaded(self.masker.planner):
-                    self.masker.guide(plan, Stops(stops))
+                    self.masker.cache(plan, Stops(stops))
 
     @cached_property
     def masker(self) -> Masker:
-        # A new plan adds as many objects as an evicted one frees. Below that number the collector sees only growth,
-        # and keeps stopping the scheduler to walk the whole cache.
-        if 0 < gc.get_threshold()[0] < _GC_THRESHOLD:
-            gc.set_threshold(_GC_THRESHOLD)
         config = self.vllm_config
         return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
 
@@ -84,8 +83,8 @@ class GuidedManager(StructuredOutputManager):
             return
         try:
             stamp, stops = params.structured_outputs._backend, self._stops(params)
-            if guide := is_packed(stamp) and self.masker.known_guide(stamp, stops):
-                state.grammar = self._grammar(request, guide)
+            if cache := is_packed(stamp) and self.masker.budget.find((stamp, stops)):
+                state.grammar = self._grammar(request, cache)
             elif self._use_async_grammar_compilation:
                 state.grammar = self.masker.executor.submit(self._compile, request, stops)
             else:
@@ -108,17 +107,17 @@ class GuidedManager(StructuredOutputManager):
         else:
             # A front end that is not Python sends its requests unplanned.
             plan = planner.plan(to_constraint(params.structured_outputs, options_of(params), planner.settings))
-        return self._grammar(request, self.masker.guide(plan, stops))
+        return self._grammar(request, self.masker.cache(plan, stops))
 
-    def _grammar(self, request: Any, guide: Any) -> Grammar:
-        fewest = guide.plan.traits.fewest_tokens
+    def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
+        fewest = cache.plan.traits.fewest_tokens
         if fewest is not None:
             self._has_closers = True
             if fewest > (budget := self._budget(request)):
                 raise ConstraintError(
                     "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
                 )
-        return Grammar(self.masker, guide)
+        return Grammar(self.masker, cache)
 
     def _budget(self, request: Any) -> int:
         context = self.vllm_config.model_config.max_model_len
@@ -130,61 +129,57 @@ class GuidedManager(StructuredOutputManager):
         ids = structured_output_request_ids
         if not ids:
             return None
-        started = perf_counter()
+        started, deadline = perf_counter(), self.masker.deadline
+        deadline.begin_step()
         try:
-            # The public property costs more than all the rest of a warm step.
-            grammars = [requests[id].structured_output_request._grammar for id in ids]
-            masks = self.masker.masks(grammars) if self._stride == 1 and not self._is_gated else None
-        except AttributeError:
-            grammars, masks = [requests[id].structured_output_request.grammar for id in ids], None
-        if masks is None:
-            masks = self._masks_by_position([requests[id] for id in ids], scheduled_spec_decode_tokens)
-        elif self._has_closers:
-            for index in [index for index, grammar in enumerate(grammars) if grammar.guide.closer]:
-                masks[index] = self.masker.closing_mask(grammars[index], self._budget(requests[ids[index]]))
+            masks = self._step_masks([requests[id] for id in ids], scheduled_spec_decode_tokens)
+        finally:
+            deadline.end_step()
         packed = self._pack_masks(masks)
         self._masks += len(masks)
         self._seconds += perf_counter() - started
         return packed
 
-    def _masks_by_position(self, requests: list[Any], drafts: dict[str, list[int]]) -> list[bytes]:
-        """`_stride` masks for each request: all first positions in one batch, then all second ones, and so on."""
-        masks = [self._unconstrained(())] * (len(requests) * self._stride)
-        active = []
-        for index, request in enumerate(requests):
-            grammar, tokens = request.structured_output_request.grammar, list(drafts.get(request.request_id, ()))
-            tokens = tokens[: next((at for at, token in enumerate(tokens) if token < 0), len(tokens))]
-            if not isinstance(grammar, Grammar):
+    def _step_masks(self, requests: list[Any], drafts: dict[str, list[int]]) -> list[bytes]:
+        """`_stride` masks for each request: one before each draft token, and one after them all."""
+        # The public property costs more than all the rest of a warm step.
+        grammars = [request.structured_output_request._grammar for request in requests]
+        if self._stride == 1 and not (self._is_gated or self._has_closers) and set(map(type, grammars)) == {Grammar}:
+            return self.masker.masks(grammars)
+        stride, is_gated = self._stride, self._is_gated
+        masks = [self._unconstrained(())] * (len(requests) * stride)
+        outputs = []
+        for row, request, grammar in zip(range(0, len(masks), stride), requests, grammars, strict=True):
+            state = request.structured_output_request
+            if type(grammar) is not Grammar and type(grammar := state.grammar) is not Grammar:
                 # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
                 continue
-            try:
-                bounds = self._get_constraint_bounds(request, tokens)
-            except Exception as error:
-                grammar.fail(error)
-                bounds = 0, 0
-            active.append((index, request, grammar, tokens, bounds, len(grammar.tokens)))
-        advanced = list(active)
-        for position in range(self._stride):
-            self.masker.masks([grammar for _, _, grammar, _, bounds, _ in active if position >= bounds[1]])
-            following = []
-            for entry in active:
-                index, request, grammar, tokens, (grammar_start, constraint_start), _ = entry
-                if position < constraint_start:
-                    mask = self._reasoning_mask(request, grammar)
-                elif grammar.guide.closer:
-                    mask = self.masker.closing_mask(grammar, self._budget(request) - position)
-                else:
-                    mask = grammar.mask()
-                masks[index * self._stride + position] = mask
-                if position < len(tokens) and (position < grammar_start or grammar.advance(tokens[position])):
-                    following.append(entry)
-            active = following
-        for _, _, grammar, _, _, length in advanced:
-            grammar.rollback(len(grammar.tokens) - length)
+            tokens = drafts.get(request.request_id) or []
+            if -1 in tokens:
+                tokens = tokens[: tokens.index(-1)]
+            skipped, unmasked = 0, tokens[:0]
+            if is_gated and not state.reasoning_ended:
+                first_fed, skipped = self._bounds(request, grammar, tokens)
+                if skipped:
+                    masks[row : row + skipped] = [self._reasoning_mask(request, grammar)] * skipped
+                    if skipped > len(tokens):
+                        continue
+                unmasked, tokens = tokens[first_fed:skipped], tokens[skipped:]
+            budget = self._budget(request) - skipped if grammar.cache.closer else None
+            outputs.append(Drafted(grammar, row + skipped, unmasked, tokens, budget))
+        masks_along(self.masker, outputs, masks)
         return masks
 
+    def _bounds(self, request: Any, grammar: Grammar, tokens: Any) -> tuple[int, int]:
+        """The first draft that belongs to the constraint's text, and the first that is drawn under its mask."""
+        try:
+            return self._get_constraint_bounds(request, tokens)
+        except Exception as error:
+            grammar.fail(error)
+            return 0, 0
+
     def _reasoning_mask(self, request: Any, grammar: Grammar) -> bytes:
-        ignored = () if grammar.guide.last_resort is None else (grammar.guide.last_resort,)
+        ignored = () if grammar.cache.last_resort is None else (grammar.cache.last_resort,)
         return self._unconstrained((*self._masked_reasoning_ends(request), *ignored))
 
     @cached_property
@@ -243,7 +238,7 @@ class GuidedManager(StructuredOutputManager):
         totals = {**self.totals, **self.masker.take_totals(), "mask_seconds": self._seconds}
         totals["mask_cache_hits"] = max(0, self._masks - totals["mask_cache_misses"])
         self.totals, self._masks, self._seconds = Counter(), 0, 0
-        return totals | {"cache_bytes": self.masker.cached_bytes}
+        return totals | {"cache_bytes": self.masker.budget.used}
 
     def clear_backend(self) -> None:
         if "masker" in vars(self):

@@ -16,7 +16,7 @@ from ...params import to_constraint
 from ...plan import Plan
 from ...request.bodies import read_request
 from ..patching import Call, wraps
-from ..planners import planner_for, planners
+from ..planners import all_planners, planner_for
 from . import metrics
 from .admission import as_vllm_errors, served
 
@@ -78,17 +78,17 @@ class Observer:
 
 def _headers(plan: Plan) -> list[tuple[bytes, bytes]]:
     headers = {"engine": plan.engine, "fidelity": plan.fidelity}
-    for name, notes in (("narrowed", plan.narrowed), ("dropped", plan.dropped)):
+    for name, notes in (("narrowed", plan.narrowed), ("dropped", plan.dropped), ("warnings", plan.warnings)):
         if notes:
             headers[name] = "; ".join(map(str, notes[:5])).encode("unicode_escape").decode()[:1000].strip()
     return [(f"x-guided-{name}".encode(), value.encode()) for name, value in headers.items()]
 
 
 def _collect_planners() -> None:
-    for planner in planners.values():
+    for planner in all_planners():
         for name, amount in planner.take_totals().items():
             metrics.TOTALS[name].inc(amount)
-    metrics.CACHE_BYTES.labels("plans").set(sum(planner.cache.weight for planner in planners.values()))
+    metrics.CACHE_BYTES.labels("plans").set(sum(planner.cached_bytes for planner in all_planners()))
 
 
 async def _collect(engine: Any) -> None:

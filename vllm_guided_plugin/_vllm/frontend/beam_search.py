@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 
-from ...runtime import Masker
-from ...runtime.guide import Stops
+from ...runtime import Masker, Stops
 from ..patching import Call, wraps
 from .admission import as_vllm_errors, constraint_of
 
@@ -25,8 +24,8 @@ def patch(module: ModuleType) -> None:
         defaults = llm.llm_engine.input_processor.generation_config_fields
         masker = Masker(planner)
         stops = Stops(frozenset(module.get_beam_search_eos_token_ids(defaults, tokenizer.eos_token_id)))
-        guide = masker.guide(plan, stops)
-        backend = SimpleNamespace(compile_grammar=lambda *_: Grammar(masker, guide), destroy=masker.executor.shutdown)
+        cache = masker.cache(plan, stops)
+        backend = SimpleNamespace(compile_grammar=lambda *_: Grammar(masker, cache), destroy=masker.executor.shutdown)
         return backend, (None, None), torch.zeros((1, planner.vocabulary.mask_words), dtype=torch.int32)
 
     @wraps(module.BeamSearchOfflineMixin, "_build_beam_sampling_params")

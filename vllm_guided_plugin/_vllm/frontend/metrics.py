@@ -15,7 +15,7 @@ TOTALS = {
         "mask_seconds": "Time that the scheduler spent on masks.",
         "mask_cache_hits": "Masks that needed no engine.",
         "mask_cache_misses": "Masks that an engine computed.",
-        "mask_cache_flushes": "Times that the mask cache was full, and was emptied.",
+        "mask_cache_flushes": "Times that a plan's masks were evicted to keep within the cap.",
         "engine_switches": "Sequences that moved to another engine in mid-output.",
         "failures": "Sequences that ended with an error in mid-output.",
         "closed_outputs": "Outputs that guided_finish steered to an end.",

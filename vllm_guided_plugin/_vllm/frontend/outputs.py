@@ -7,7 +7,7 @@ from ...log import logger
 from ...plan import is_packed, unpack
 from ...runtime.conflicts import is_whole
 from ..patching import Call, wraps
-from ..planners import planners
+from ..planners import all_planners
 from ..stop_reasons import FAILED
 
 
@@ -47,9 +47,7 @@ def _was_cut(state: Any, stop_reason: str) -> bool:
         plan = unpack(stamp)
         if plan.kind == "structural_tag" and state.guided_request.reasoning_ended is False:
             return False
-        return not any(
-            is_whole(plan, planner.vocabulary, state.detokenizer.output_text) for planner in planners.values()
-        )
+        return not any(is_whole(plan, planner.vocabulary, state.detokenizer.output_text) for planner in all_planners())
     except Exception:
         logger.exception("Request %r: cannot tell whether its output is whole.", state.request_id)
         return True

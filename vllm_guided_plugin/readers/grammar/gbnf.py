@@ -4,7 +4,8 @@ import re
 
 from ...errors import Cause, ConstraintError, line_and_column, with_caret
 from ...language import charset
-from ...language.nodes import ANY_CHAR, Node, Rule, alt, chars, repeat, seq, text
+from ...language.counts import counted
+from ...language.nodes import ANY_CHAR, Node, Rule, alt, chars, seq, text
 from ...language.rules import as_loop
 from ...settings import Settings
 
@@ -75,7 +76,7 @@ class GbnfReader:
             elif character in "*+?{":
                 if not options[-1]:
                     raise self._error("nothing to repeat")
-                options[-1].append(repeat(options[-1].pop(), *self._count(character)))
+                options[-1].append(counted(options[-1].pop(), *self._count(character)))
             elif self.source.startswith("(=", self.at):
                 # xgrammar's look-ahead only tells its compiler what the grammar says anyway.
                 self._group(2, depth)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from ...language import automata
-from ...language.derivatives import edges
 from ...language.nodes import Node
 from .syntax import Backreference, Choice, End, Group, Look, Loop, Start, Syntax, UnsupportedError, literal
 
@@ -37,7 +36,7 @@ def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[
             if negated:
                 raise UnsupportedError(f"a negated backreference's group has more than {most} values", offset)
             narrow(offset)
-            values = _shortest_values(language(group), most)
+            values = automata.first_texts(language(group), most)
         return Choice(tuple(_with_value(node, number, value) for value in values))
 
     for number in sorted(references):
@@ -61,19 +60,3 @@ def _with_value(node: Syntax, number: int, value: str) -> Syntax:
     if isinstance(node, Group | Backreference) and node.number == number:
         return literal(value, node.fold if isinstance(node, Backreference) else None)
     return node.over(*(_with_value(part, number, value) for part in node.parts)) if node.parts else node
-
-
-def _shortest_values(group: Node, most: int) -> list[str]:
-    found: list[str] = []
-    level = [("", group)]
-    while level and len(found) < most:
-        found += [prefix for prefix, state in level if state.nullable]
-        following = [
-            (prefix + chr(point), rest)
-            for prefix, state in level
-            for members, rest in edges(state)
-            for low, high in members[:8]
-            for point in range(low, min(high, low + 127) + 1)
-        ]
-        level = sorted(following, key=lambda step: (not step[0].isascii(), not step[0].isprintable()))[:most]
-    return found[:most]

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from ...errors import ConstraintError, line_and_column
 from ...language.automata import TooComplexError, intersect, non_empty
+from ...language.counts import counted
 from ...language.lexing import Surroundings
-from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, repeat, seq, text
+from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
 from ...language.reading import Reading
 from .backreferences import unrolled
 from .parser import Parser, refusal
@@ -113,7 +114,7 @@ def _plain(tree: Syntax) -> Node:
         return text(chr(tree.members[0][0])) if single else chars(tree.members)
     parts = [_plain(part) for part in tree.parts]
     if isinstance(tree, Loop):
-        return repeat(parts[0], tree.low, tree.high)
+        return counted(parts[0], tree.low, tree.high)
     return alt(*parts) if isinstance(tree, Choice) else seq(*parts)
 
 

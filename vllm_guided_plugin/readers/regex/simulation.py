@@ -7,7 +7,7 @@ look-aheads that it has passed. The `context` tracks every look-behind over the 
 from collections.abc import Callable, Iterator
 
 from ...language import charset
-from ...language.automata import Automaton, TooComplexError, intersect, is_empty
+from ...language.automata import Automaton, TooComplexError, intersect, is_empty, reachable
 from ...language.charset import CharSet
 from ...language.derivatives import after, heads
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, both, chars, seq
@@ -21,6 +21,7 @@ State = tuple[tuple[Thread, ...], Context]
 
 ANY_TEXT = Loop((Class(members=charset.ALL),))
 _STATES = 3000
+_CONTEXTS = 64
 _ENDED_EARLIER: Todo = (Concat(), 0, None)
 
 
@@ -66,18 +67,14 @@ class Simulation:
 
     def contexts_after(self, previous: CharSet) -> set[Context]:
         """Every context at the start of the text, or after a text that ends in one of `previous`."""
-        found, seen, pending = {self.start}, {self.start}, [self.start]
-        for context in pending:
+
+        def steps(context: Context) -> Iterator[tuple[int, Context]]:
             for members in charset.partition(frozenset([charset.ALL, previous]).union(*map(heads, context))):
-                following = tuple(after(tracker, chr(members[0][0]).encode()) for tracker in context)
-                if charset.contains(previous, members[0][0]):
-                    found.add(following)
-                if following not in seen:
-                    seen.add(following)
-                    pending.append(following)
-            if len(seen) > 64:
-                raise TooComplexError
-        return found
+                point = members[0][0]
+                yield point, tuple(after(tracker, chr(point).encode()) for tracker in context)
+
+        moves = [move for _, row in reachable(self.start, steps, _CONTEXTS) for move in row]
+        return {self.start, *(context for point, context in moves if charset.contains(previous, point))}
 
     def _steps(self, state: State, ordered: bool) -> Iterator[tuple[CharSet, State]]:
         threads, context = state

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from itertools import product
-from typing import TYPE_CHECKING
 
 from ...language.automata import TooComplexError
-from ...language.nodes import EMPTY, Node, alt, member, repeat, scope, seq
+from ...language.demands import Demands
+from ...language.nodes import EMPTY, EPSILON, Node, alt, member, repeat, scope, seq
+from ...language.roster import Entry, Punctuation, roster
+from .context import Context
 from .formulas import Conjunction, joined, opposite
-from .shapes import Arrays
+from .shapes import Arrays, Strings
 from .variety import variety
-
-if TYPE_CHECKING:
-    from .lowering import Compiler
 
 # No context is longer, so a larger count is as good as none at all for the model, and as this one for us.
 MOST_ITEMS = 2**20
@@ -22,11 +21,11 @@ _State = tuple[int, tuple[int, ...]]
 
 
 class ArrayGrammar:
-    def __init__(self, shape: Arrays, compiler: "Compiler", canonical: bool, place: str) -> None:
-        self.shape, self.compiler, self.place = shape, compiler, place
+    def __init__(self, shape: Arrays, context: Context, canonical: bool, place: str) -> None:
+        self.shape, self.context, self.place = shape, context, place
         self.unique = shape.unique and (shape.most is None or shape.most > 1)
         self.canonical = canonical or self.unique
-        self.style = compiler.style
+        self.style = context.style
         self.most = None if shape.most is None else min(shape.most, MOST_ITEMS)
         self.fixed = max([len(shape.prefix), *(count.start for count in shape.contains)])
         self.built: dict[_State, Node] = {}
@@ -37,18 +36,37 @@ class ArrayGrammar:
             raise TooComplexError
         if self.unique and not self._has_enough_values():
             return EMPTY
+        if self.unique and (labels := self._labels()):
+            return self._roster(labels)
         start = 0, (0,) * len(shape.contains)
         if shape.contains and self.most is not None and self.most > (most := max(shape.least, self.fixed) + 100):
-            self.compiler.reading.narrow(self.place, f"an array with `contains` is limited to {most} items")
+            self.context.reading.narrow(self.place, f"an array with `contains` is limited to {most} items")
             self.most = most
         empty = self.style.closing("]", is_empty=True) if self._can_end(start) else EMPTY
         array = seq(self.style.opening("["), alt(self._next(start), empty))
-        room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.compiler)
+        room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
         return scope(array, False, room) if self.unique else array
+
+    def _labels(self) -> list[str]:
+        """The values of the items, if they are only strings from a list."""
+        shape, normal_form = self.shape, self.context.normal_form
+        if shape.prefix or shape.contains or self.context.value(shape.rest, True) is EMPTY:
+            return []
+        shapes = [each for kind in normal_form.kinds(shape.rest) for each in normal_form.union(shape.rest, kind).shapes]
+        lists = [each.values for each in shapes if isinstance(each, Strings) and each.values is not None]
+        return list(dict.fromkeys(value for values in lists for value in values)) if len(lists) == len(shapes) else []
+
+    def _roster(self, labels: list[str]) -> Node:
+        """Unique items from a list are like keys without values."""
+        style = self.style
+        closings = style.closing("]"), style.closing("]", is_empty=True)
+        punctuation = Punctuation(style.opening("["), EPSILON, style.comma, EPSILON, *closings)
+        entries = [Entry(spellings, EPSILON) for label in labels if (spellings := style.spellings(label))]
+        return roster(punctuation, entries, Demands(least=self.shape.least, most=self.most))
 
     def _has_enough_values(self) -> bool:
         """Whether any choice of the earlier items leaves a value for each one that must follow."""
-        shape, normal_form = self.shape, self.compiler.normal_form
+        shape, normal_form = self.shape, self.context.normal_form
         demands = [(shape.rest, shape.least)] if not shape.prefix else []
         for index in range(shape.least if shape.prefix else 0):
             item = shape.item(index)
@@ -58,13 +76,13 @@ class ArrayGrammar:
             demands.append((joined(shape.rest, count.item), count.least))
             if count.most is not None:
                 demands.append((joined(shape.rest, opposite(count.item)), shape.least - count.least))
-        enough = all(needed <= 1 or variety(item, self.compiler, needed) >= needed for item, needed in demands)
+        enough = all(needed <= 1 or variety(item, self.context, needed) >= needed for item, needed in demands)
         if not enough:
-            self.compiler.reading.narrow(self.place, "there may be too few different values for the unique items")
+            self.context.reading.narrow(self.place, "there may be too few different values for the unique items")
         return enough
 
     def _item(self, conjunction: Conjunction) -> Node:
-        value = self.compiler.value(conjunction, self.canonical)
+        value = self.context.value(conjunction, self.canonical)
         return member(value) if self.unique else value
 
     def _can_end(self, state: _State) -> bool:
@@ -115,5 +133,5 @@ class ArrayGrammar:
                 elif item is not EMPTY:
                     exits.append(seq(item, alt(seq(comma, self._next(following)), end)))
             node = seq(repeat(seq(alt(*loops), comma)), alt(*exits))
-        self.built[state] = self.compiler.rule(node)
+        self.built[state] = self.context.rule(node)
         return self.built[state]

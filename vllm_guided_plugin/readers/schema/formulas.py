@@ -1,15 +1,25 @@
 """A schema as logic over JSON values, free of drafts and references. Formulas compare by identity."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import ClassVar, Self
 
 from ...errors import ConstraintError
 from ...plan import Note
 
-if TYPE_CHECKING:
-    from .shapes import Shape
-
 KINDS = ("null", "boolean", "number", "string", "array", "object")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A set of JSON values of one kind. This one is null, and `shapes` has the others."""
+
+    kind: ClassVar[str] = "null"
+
+    def meet(self, other: Self) -> Self | None:
+        return self
+
+    def complement(self) -> list[Self]:
+        return []
 
 
 @dataclass(eq=False)
@@ -51,7 +61,7 @@ class Types(Formula):
 class Atom(Formula):
     """A value of the shape's kind has that shape. Values of other kinds pass."""
 
-    shape: "Shape"
+    shape: Shape
 
 
 @dataclass(eq=False)

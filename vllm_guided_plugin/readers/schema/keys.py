@@ -1,4 +1,4 @@
-"""Which keys an object may have, in what order, and what is still owed by its clauses."""
+"""Which keys an object may have, and what is still owed by its clauses."""
 
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,7 @@ from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
 
 _MOST_REGIONS = 64
-# Undeclared names may come in any order while they are this few: each one doubles the grammar.
-_MOST_UNORDERED = 4
+_FEW_KEYS = 8
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,12 @@ class Region:
 
 @dataclass(frozen=True)
 class Layout:
+    """The keys of a shape: `names`, the declared ones first, and `regions` of other keys."""
+
     shape: Objects
-    ordered: tuple[str, ...]
-    unordered: tuple[str, ...]
+    names: tuple[str, ...]
     regions: tuple[Region, ...]
+    covers_all_keys: bool
 
 
 def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | None:
@@ -38,10 +39,11 @@ def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | No
     key_sets = [key for key in mentioned if isinstance(key, Keys)]
     for keys in key_sets:
         # A few keys could all be used up before one has the value that a clause wants, so they count as names.
-        mentioned += texts(keys.pattern, 8) or ()
+        mentioned += texts(keys.pattern, _FEW_KEYS) or ()
     excepted = sorted({name for keys in (*key_sets, *(keys for keys, _ in shape.rules)) for name in keys.but})
     owed = dict.fromkeys([*shape.required, *(key for key in mentioned if isinstance(key, str))])
-    names = dict.fromkeys([*shape.declared, *owed, *shape.invited, *shape.properties, *excepted])
+    ordering = [name for name in shape.ordering if name in shape.declared]
+    names = dict.fromkeys([*ordering, *shape.declared, *owed, *shape.invited, *shape.properties, *excepted])
     welcome = {*shape.declared, *shape.required, *shape.invited}
 
     def is_possible(name: str) -> bool:
@@ -56,16 +58,8 @@ def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | No
     clauses = _open_clauses(shape, normal_form, possible, regions) if shape.clauses else ()
     if not all(clauses):
         return None
-    asked = {*shape.required, *(option.key for clause in clauses for option in clause)}
-    declared = set(shape.declared)
-    unordered = [name for name in possible if name not in declared and name in asked]
-    regions += [
-        Region(words([name]), shape.value(name)) for name in possible if name not in declared and name not in asked
-    ]
-    ordered = [name for name in shape.declared if name in possible]
-    if len(unordered) > _MOST_UNORDERED:
-        ordered, unordered = ordered + unordered, []
-    return Layout(replace(shape, clauses=clauses), tuple(ordered), tuple(unordered), tuple(regions))
+    covers_all_keys = not closed and all(value != (FALSE,) for _, value in shape.rules)
+    return Layout(replace(shape, clauses=clauses), tuple(possible), tuple(regions), covers_all_keys)
 
 
 def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Region]:

@@ -1,11 +1,10 @@
 """A schema to the grammar of its JSON texts."""
 
-from dataclasses import replace
 from typing import Any
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import TooComplexError, intersect
+from ...language.automata import TooComplexError
 from ...language.nodes import EMPTY, Chars, Node, Rule, alt, chars, lexeme, rule, text, with_leaves, words
 from ...language.reading import Reading
 from ...language.rules import pruned
@@ -18,7 +17,6 @@ from .reader import read_formula
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 from .spelling import Style
 
-_WIDE = 2000
 _DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
 
 
@@ -66,21 +64,11 @@ class Compiler:
         try:
             shapes = self.shapes(conjunction, kind)
             if kind == "object":
-                return self._objects(shapes, syntax or self._json_syntax(shapes, canonical, place), place)
+                return self._objects(shapes, syntax or json_syntax(self, canonical), place)
             return alt(*(self._shape(shape, canonical, place) for shape in shapes))
         except TooComplexError:
             self.reading.cannot_enforce(ConstraintError("limit", f"this {kind} needs too large an automaton", place))
             return self.of_kind((), kind, canonical, syntax)
-
-    def _json_syntax(self, shapes: tuple[Shape, ...], canonical: bool, place: str) -> ObjectSyntax:
-        """Each token of whitespace before a key makes an engine look at every key that may come next."""
-        syntax, gap = json_syntax(self, canonical), self.style.gap
-        if any(len(s.declared) - len(s.required) > _WIDE for s in shapes if isinstance(s, Objects)):
-            tight = replace(self.style, gap=words(["", " "]))
-            if intersect([tight.gap], [gap]) is EMPTY and intersect([gap], [tight.gap]) is not EMPTY:
-                self.reading.narrow(place, f"with over {_WIDE} optional keys, at most one space comes before a key")
-                return syntax._replace(opening=tight.opening("{"), comma=tight.comma)
-        return syntax
 
     def _objects(self, shapes: tuple[Shape, ...], syntax: ObjectSyntax, place: str) -> Node:
         """Closing is a convention, and yields where the schema cannot be met without other keys."""

@@ -1,214 +1,153 @@
-"""An object shape as a grammar: an automaton over its members, whose state is what the object still owes."""
+"""An object shape as a grammar: a plain sequence or loop where that is exact, and otherwise a roster."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ...language.automata import TooComplexError, count
-from ...language.nodes import EMPTY, Node, alt, member, repeat, scope, seq, text
+from ...language.automata import count
+from ...language.demands import Clause, Demands
+from ...language.nodes import EMPTY, EPSILON, Node, alt, lexeme, member, repeat, scope, seq, text
+from ...language.roster import Entry, Punctuation, roster
 from .arrays import MOST_ITEMS
+from .context import Context
 from .formulas import Conjunction, joined
 from .keys import Layout, layout
 from .shapes import Keys, Objects
 from .variety import PLENTY
 
-if TYPE_CHECKING:
-    from .lowering import Compiler
+# Up to this many conditions on one value, it may meet any subset of them.
+_MOST_CLAIMS = 4
 
 
 class ObjectSyntax(NamedTuple):
-    """`member` takes a name, or the language of free keys. In a `guarded` syntax, it marks those for the guard."""
+    """`entry` takes a name or the language of free keys, and what the value must meet."""
 
-    opening: Node
-    comma: Node
-    closing: Node
-    empty_closing: Node
-    member: Callable[[str | Node, Conjunction], Node]
-    guarded: bool
+    punctuation: Punctuation
+    entry: Callable[[str | Node, Conjunction], Entry]
 
 
-def json_syntax(compiler: "Compiler", canonical: bool) -> ObjectSyntax:
-    style = compiler.style
+def json_syntax(context: Context, canonical: bool) -> ObjectSyntax:
+    style = context.style
 
-    def pair(key: str | Node, value: Conjunction) -> Node:
-        name = style.string(text(key), True) if isinstance(key, str) else member(style.string(key, True))
-        return seq(name, style.colon, compiler.value(value, canonical))
+    def entry(key: str | Node, value: Conjunction) -> Entry:
+        body = context.value(value, canonical)
+        if not isinstance(key, str):
+            return Entry((), seq(member(style.string(key, True)), style.colon, body))
+        spellings = style.spellings(key)
+        return Entry(spellings, body if spellings else EMPTY)
 
-    return ObjectSyntax(style.opening("{"), style.comma, style.closing("}"), style.closing("}", True), pair, True)
-
-
-class _State(NamedTuple):
-    passed: int
-    unused: frozenset[str]
-    written: int
-    unmet: frozenset[int]
+    closings = style.closing("}"), style.closing("}", is_empty=True)
+    return ObjectSyntax(Punctuation(style.opening("{"), EPSILON, style.comma, style.colon, *closings), entry)
 
 
-def object_grammar(shape: Objects, compiler: "Compiler", syntax: ObjectSyntax, closed: bool, place: str) -> Node:
-    """Gives up ways to meet the clauses, and then optional keys, until the automaton is small enough."""
-    keys = layout(shape, compiler.normal_form, closed)
-    if keys is None:
-        return EMPTY
-    for smaller in _simplifications(keys):
-        try:
-            node = _Members(smaller, compiler, syntax, place).build()
-        except _TooManyStatesError:
-            continue
-        if smaller is not keys:
-            compiler.reading.narrow(place, "too many combinations of keys are possible, so only some are kept")
-        return node
-    raise TooComplexError
+def object_grammar(shape: Objects, context: Context, syntax: ObjectSyntax, closed: bool, place: str) -> Node:
+    keys = layout(shape, context.normal_form, closed)
+    return EMPTY if keys is None else _Members(keys, context, syntax, place).grammar()
 
 
-def _simplifications(keys: Layout) -> Iterator[Layout]:
-    yield keys
-    shape = keys.shape
-    if shape.most is not None:
-        shape = replace(shape, most=min(shape.most, max(shape.least, len(shape.required)) + 16))
-    keys = replace(keys, shape=shape, ordered=keys.ordered + keys.unordered, unordered=())
-    yield keys
-    for width in (4, 2, 1):
-        yield (keys := replace(keys, shape=replace(shape, clauses=tuple(c[:width] for c in shape.clauses))))
+class _Offer(NamedTuple):
+    """One way to write a member: its name, if it has one, and the numbers of the clauses that it meets."""
 
-
-class _TooManyStatesError(Exception):
-    pass
+    name: str | None
+    entry: Entry
+    meets: frozenset[int]
 
 
 class _Members:
-    def __init__(self, keys: Layout, compiler: "Compiler", syntax: ObjectSyntax, place: str) -> None:
-        self.keys, self.compiler, self.syntax, self.place = keys, compiler, syntax, place
-        self.shape = keys.shape
-        self.required = set(self.shape.required)
-        self.least = self.shape.least if self.shape.least > len(self.required) else 0
-        self.most = self.shape.most and min(self.shape.most, MOST_ITEMS)
-        if not keys.regions and self.most is not None and self.most >= len(keys.ordered) + len(keys.unordered):
-            self.most = None
-        self.members: dict[tuple[object, Conjunction], Node] = {}
-        # For each key: the clauses that its absence meets, and those that each kind of value would.
-        self.absence: dict[str | Keys, set[int]] = {}
+    def __init__(self, keys: Layout, context: Context, syntax: ObjectSyntax, place: str) -> None:
+        self.keys, self.context, self.syntax, self.place = keys, context, syntax, place
+        shape = self.shape = keys.shape
+        self.required = set(shape.required)
+        self.order = "schema" if shape.ordering else context.style.key_order
+        self.most = shape.most and min(shape.most, MOST_ITEMS)
+        # For each key, the clauses that each kind of value would meet.
         self.claims: dict[str | Keys, dict[Conjunction, set[int]]] = {}
-        self.last_chance = [-1] * len(self.shape.clauses)
-        order = {name: index for index, name in enumerate(keys.ordered)}
-        for number, clause in enumerate(self.shape.clauses):
+        for number, clause in enumerate(shape.clauses):
             for key, value in clause:
-                if value is None:
-                    self.absence.setdefault(key, set()).add(number)
-                else:
+                if value is not None:
                     self.claims.setdefault(key, {}).setdefault(value, set()).add(number)
-                index = order.get(key, len(order)) if isinstance(key, str) else len(order)
-                self.last_chance[number] = max(self.last_chance[number], index)
-        self.regions = [region for region in keys.regions if self._member(region.keys, region.value) is not EMPTY]
-        self.free = compiler.rule(alt(*(self._member(region.keys, region.value) for region in self.regions)))
-        cap = max(PLENTY, self.least)
-        self.room = sum(count(region.keys, cap) for region in self.regions) if syntax.guarded else 1
+        self.named = [offer for name in keys.names for offer in self._offers(name, [name], shape.value(name))]
+        regions = [(region, list(self._offers(region.keys, [*region.within], region.value))) for region in keys.regions]
+        self.free = [offer for _, offers in regions for offer in offers]
+        self.covers_all_keys = keys.covers_all_keys and all(offers for _, offers in regions)
+        self.room = sum(count(region.keys, max(PLENTY, shape.least)) for region, offers in regions if offers)
 
-    def build(self) -> Node:
-        start = _State(0, frozenset(self.keys.unordered), 0, frozenset(range(len(self.shape.clauses))))
-        steps: dict[_State, list[tuple[Node | None, _State]]] = {}
-        pending = [start]
-        while pending:
-            if (state := pending.pop()) not in steps:
-                steps[state] = list(self._steps(state))
-                pending += [following for _, following in steps[state]]
-            if len(steps) > 1500 + 4 * len(self.keys.ordered):
-                raise _TooManyStatesError
-        # What follows a state: at least one more member; whether it may end instead; either, after a member.
-        more: dict[_State, Node] = {}
-        can_end: dict[_State, bool] = {}
-        rest: dict[_State, Node] = {}
-        for state in sorted(steps, key=lambda s: (-s.passed, len(s.unused), -s.written, len(s.unmet))):
-            can_end[state] = self._is_final(state)
-            options = []
-            for written, following in steps[state]:
-                if written is None:
-                    can_end[state] = can_end[following]
-                    options.append(more[following])
-                    continue
-                if following not in rest:
-                    end = self.syntax.closing if can_end[following] else EMPTY
-                    rest[following] = alt(seq(self.syntax.comma, more[following]), end)
-                options.append(seq(written, rest[following]))
-            more[state] = self.compiler.rule(self._with_free_members(state, alt(*options), can_end[state]))
-        empty = self.syntax.empty_closing if can_end[start] else EMPTY
-        node = seq(self.syntax.opening, alt(more[start], empty))
-        return scope(node, True, self.room) if self.free is not EMPTY and self.syntax.guarded else node
+    def grammar(self) -> Node:
+        names = {offer.name for offer in self.named}
+        if not self.required <= names:
+            return EMPTY
+        if self.shape.clauses or (names and self.free) or names != self.required:
+            node = self._roster()
+        elif not names:
+            node = self._dictionary()
+        else:
+            node = self._sequence() if len(names) == 1 or names <= self._ordered_names() else self._roster()
+        return scope(node, True, self.room) if self.free and self.syntax.punctuation.lead is EPSILON else node
 
-    def _is_final(self, state: _State) -> bool:
-        return (
-            state.passed == len(self.keys.ordered)
-            and state.written >= self.least
-            and self.required.isdisjoint(state.unused)
-            and not state.unmet.difference(*(self.absence.get(name, ()) for name in state.unused))
+    def _offers(self, key: str | Node, claimants: list[str | Keys], value: Conjunction) -> Iterator[_Offer]:
+        """The member as it is, and with each set of further conditions that its value may be made to meet."""
+        claims = [claim for claimant in claimants for claim in self.claims.get(claimant, {}).items()]
+        always = frozenset[int]().union(*(numbers for claim, numbers in claims if not claim))
+        claims = [(claim, numbers) for claim, numbers in claims if claim and not numbers <= always]
+        sizes = range(len(claims) + 1) if len(claims) <= _MOST_CLAIMS else (0, 1, len(claims))
+        if len(claims) > _MOST_CLAIMS:
+            self.context.reading.narrow(self.place, "one value is made to meet one of several conditions, or all")
+        for chosen in (chosen for size in sizes for chosen in combinations(claims, size)):
+            entry = self.syntax.entry(key, joined(value, *(claim for claim, _ in chosen)) if chosen else value)
+            if entry.body is not EMPTY:
+                meets = always.union(*(numbers for _, numbers in chosen))
+                yield _Offer(key if isinstance(key, str) else None, entry, meets)
+
+    def _ordered_names(self) -> set[str]:
+        declared = set(self.shape.declared)
+        return {"any": set[str](), "required": declared & self.required, "schema": declared}[self.order]
+
+    def _sequence(self) -> Node:
+        """Every key is required, and has its place."""
+        opening, lead, comma, colon, closing, _ = self.syntax.punctuation
+        if len(self.named) < self.shape.least:
+            return EMPTY
+        parts = [opening]
+        for index, (_, (spellings, body), _) in enumerate(self.named):
+            name = [lexeme(alt(*map(text, spellings))), colon] if spellings else []
+            parts += [comma if index else lead, *name, body]
+        return seq(*parts, closing)
+
+    def _dictionary(self) -> Node:
+        """No key has a name."""
+        opening, lead, comma, _, closing, empty_closing = self.syntax.punctuation
+        least, most = self.shape.least, self.most
+        if least > (self.room if self.syntax.punctuation.lead is EPSILON else min(self.room, 1)):
+            return EMPTY
+        any_member = self.context.rule(alt(*(offer.entry.body for offer in self.free))) if most != 0 else EMPTY
+        members = seq(lead, any_member, repeat(seq(comma, any_member), max(0, least - 1), most and most - 1), closing)
+        return seq(opening, alt(members, EMPTY if least else empty_closing))
+
+    def _roster(self) -> Node:
+        shape, offers, punctuation = self.shape, self.named + self.free, self.syntax.punctuation
+        entries_of: dict[str | None, int] = {}
+        met_by = [0] * len(shape.clauses)
+        for index, offer in enumerate(offers):
+            entries_of[offer.name] = entries_of.get(offer.name, 0) | 1 << index
+            for number in offer.meets:
+                met_by[number] |= 1 << index
+        free = entries_of.pop(None, 0)
+        clauses = [
+            Clause(meeting, tuple(entries_of.get(str(key), 0) for key, value in clause if value is None))
+            for meeting, clause in zip(met_by, shape.clauses, strict=True)
+        ]
+        ordered = sum(entries_of.get(name, 0) for name in self._ordered_names())
+        demands = Demands(
+            required=sum(entries_of[name] for name in self.required),
+            ordered=ordered,
+            last=((1 << len(offers)) - 1) & ~ordered if self.order == "schema" and ordered else 0,
+            free=free,
+            fillers=free if self.room >= shape.least and punctuation.lead is EPSILON else 0,
+            variants=tuple(entries for entries in entries_of.values() if entries.bit_count() > 1),
+            clauses=tuple(clauses),
+            least=shape.least if shape.least > len(self.required) else 0,
+            most=self.most if free or (self.most or 0) < len(entries_of) else None,
         )
-
-    def _owes_nothing(self, state: _State) -> bool:
-        return state.passed == len(self.keys.ordered) and not state.unused and not state.unmet
-
-    def _counted(self, state: _State) -> int:
-        """Once nothing depends on the count, it stops growing."""
-        return state.written + (self.most is not None or state.written < self.least)
-
-    def _with_free_members(self, state: _State, others: Node, can_end: bool) -> Node:
-        """Add the members that lead from a state back to it."""
-        free, comma = self.free, self.syntax.comma
-        if self._owes_nothing(state):
-            least, most = max(0, self.least - state.written), self.most and self.most - state.written
-            if most == 0 or least > self.room:
-                return EMPTY
-            return seq(free, repeat(seq(comma, free), max(0, least - 1), most and most - 1), self.syntax.closing)
-        if state.passed < len(self.keys.ordered) or self._counted(state) > state.written:
-            return others
-        return seq(repeat(seq(free, comma)), alt(others, seq(free, self.syntax.closing) if can_end else EMPTY))
-
-    def _steps(self, state: _State) -> Iterator[tuple[Node | None, _State]]:
-        """Each member that can come next, or None for a key that is left out, and the state after it."""
-        passed, unused, written, unmet = state
-        ordered, counted = self.keys.ordered, self._counted(state)
-        has_room = written != self.most
-        if passed < len(ordered):
-            name = ordered[passed]
-            options: list[tuple[Node | None, int, frozenset[int]]] = []
-            if has_room:
-                options += [(node, counted, left) for node, left in self._named(name, unmet)]
-            if name not in self.required:
-                options.append((None, written, unmet.difference(self.absence.get(name, ()))))
-            for node, total, left in options:
-                if all(self.last_chance[number] > passed for number in left):
-                    yield node, _State(passed + 1, unused, total, left)
-        elif has_room and not self._owes_nothing(state):
-            for name in sorted(unused):
-                for node, left in self._named(name, unmet):
-                    yield node, _State(passed, unused - {name}, counted, left)
-            for region in self.regions:
-                for claim, left in self._claims(list(region.within), unmet):
-                    # Too few free keys cannot be relied on to make up a count.
-                    if left != unmet or (counted > written and self.room >= self.least):
-                        yield (
-                            self._member(region.keys, joined(region.value, claim)),
-                            _State(passed, unused, counted, left),
-                        )
-
-    def _named(self, name: str, unmet: frozenset[int]) -> Iterator[tuple[Node, frozenset[int]]]:
-        for claim, left in self._claims([name], unmet):
-            value = self.shape.value(name)
-            if (node := self._member(name, joined(value, claim) if claim else value)) is not EMPTY:
-                yield node, left
-
-    def _claims(self, keys: list[str | Keys], unmet: frozenset[int]) -> Iterator[tuple[Conjunction, frozenset[int]]]:
-        """What a value may be made to meet as well, with the clauses that are then left."""
-        offers = [offer for key in keys for offer in self.claims.get(key, {}).items()] if unmet else []
-        unmet = unmet.difference(*(numbers for claim, numbers in offers if not claim))
-        offers = [(claim, numbers) for claim, numbers in offers if claim and not unmet.isdisjoint(numbers)]
-        sizes = range(len(offers) + 1) if len(offers) <= 4 else (0, 1, len(offers))
-        if len(offers) > 4:
-            self.compiler.reading.narrow(self.place, "one value is made to meet one of several conditions, or all")
-        for size in sizes:
-            for chosen in combinations(offers, size):
-                yield joined(*(claim for claim, _ in chosen)), unmet.difference(*(numbers for _, numbers in chosen))
-
-    def _member(self, key: str | Node, value: Conjunction) -> Node:
-        if (key, value) not in self.members:
-            self.members[key, value] = self.syntax.member(key, value)
-        return self.members[key, value]
+        entries = [offer.entry._replace(body=self.context.rule(offer.entry.body)) for offer in offers]
+        takes_any_key = bool(free) and self.covers_all_keys and demands.most is None and not demands.last
+        return roster(punctuation, entries, demands, takes_any_key)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 from math import ceil, floor, gcd, lcm
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from ...language.automata import intersect, longest
 from ...language.derivatives import matches
 from ...language.nodes import ANY_CHAR, ANYTHING, Chars, Node, Repeat, repeat, words
-from .formulas import FALSE, Conjunction, joined, opposite
+from .formulas import FALSE, Conjunction, Shape, joined, opposite
 
 
 def _lowest(left: Any, right: Any) -> Any:
@@ -26,17 +26,6 @@ def _common(left: tuple[Any, ...] | None, right: tuple[Any, ...] | None) -> tupl
 def exact(number: float) -> Fraction:
     """The decimal that the schema's author wrote, not the binary fraction nearest to it."""
     return Fraction(repr(number))
-
-
-@dataclass(frozen=True)
-class Shape:
-    kind: ClassVar[str] = "null"
-
-    def meet(self, other: Self) -> Self | None:
-        return self
-
-    def complement(self) -> list[Self]:
-        return []
 
 
 @dataclass(frozen=True)
@@ -262,6 +251,8 @@ class Objects(Shape):
     invited: tuple[str, ...] = ()
     closes: bool = False
     opens: bool = False
+    # Gemini's `propertyOrdering`, which fixes the order of all declared keys.
+    ordering: tuple[str, ...] = ()
 
     def value(self, name: str) -> Conjunction:
         own = self.properties.get(name, ())
@@ -285,6 +276,7 @@ class Objects(Shape):
             _distinct(self.invited, other.invited),
             self.closes or other.closes,
             self.opens or other.opens,
+            self.ordering or other.ordering,
         )
         return None if met.most is not None and max(met.least, len(met.required)) > met.most else met
 

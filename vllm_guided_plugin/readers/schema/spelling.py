@@ -9,6 +9,7 @@ from ...errors import ConstraintError
 from ...language import charset
 from ...language.automata import intersect, longest
 from ...language.charset import CharSet
+from ...language.derivatives import matches
 from ...language.nodes import (
     EMPTY,
     EPSILON,
@@ -22,7 +23,6 @@ from ...language.nodes import (
     repeat,
     seq,
     text,
-    walk,
     with_leaves,
 )
 from ...language.reading import Reading
@@ -45,14 +45,15 @@ class Style:
 
     gap: Node
     extra_keys: bool
+    key_order: str
     unwanted: Node = EMPTY
     leaf: Callable[[Node], Node] | None = None
 
     @classmethod
-    def of(cls, whitespace: str | None, extra_keys: bool, reading: Reading) -> "Style":
+    def of(cls, whitespace: str | None, extra_keys: bool, key_order: str, reading: Reading) -> "Style":
         gap = repeat(chars(WHITESPACE), 0, MOST_WHITESPACE)
         if whitespace is None:
-            return cls(gap, extra_keys)
+            return cls(gap, extra_keys, key_order)
         try:
             asked = read_regex(whitespace, reading)
         except ConstraintError as error:
@@ -61,7 +62,7 @@ class Style:
         if (gap := asked if within else intersect([asked, gap])) is EMPTY:
             reason = f"it matches no run of up to {MOST_WHITESPACE} JSON whitespace characters"
             raise ConstraintError("unsatisfiable", reason, "whitespace_pattern")
-        return cls(gap, extra_keys)
+        return cls(gap, extra_keys, key_order)
 
     @cached_property
     def comma(self) -> Node:
@@ -75,6 +76,13 @@ class Style:
         spelled = _quoted(decoded if self.unwanted is EMPTY else intersect([decoded], [self.unwanted]), canonical)
         return lexeme(with_leaves(spelled, self.leaf) if self.leaf else spelled)
 
+    def spellings(self, value: str) -> tuple[bytes, ...]:
+        """The ways that `json.dumps` writes a string, with and without `ensure_ascii`. There may be none."""
+        plain = text(value)
+        if plain is EMPTY or (self.leaf and self.leaf(plain) is EMPTY) or matches(self.unwanted, value):
+            return ()
+        return tuple(dict.fromkeys(json.dumps(value, ensure_ascii=flag).encode() for flag in (False, True)))
+
     def opening(self, bracket: str) -> Node:
         return lexeme(seq(text(bracket), self.gap))
 
@@ -83,26 +91,35 @@ class Style:
 
 
 def _quoted(decoded: Node, canonical: bool) -> Node:
-    """The JSON strings with these values. A `canonical` one is spelled as `json.dumps(ensure_ascii=False)` would.
+    """The JSON strings with these values. In a `canonical` one, only what `json.dumps` may escape is escaped.
 
-    An exclusion works on spellings, so whatever holds one is canonical too.
+    An exclusion works on spellings, so it covers every canonical one, and whatever holds an exclusion is canonical.
     """
-    if decoded.boolean and any(type(node) is Both and node.split < len(node.parts) for node in walk(decoded)):
-        canonical = True
+    leaf = _every_canonical_leaf if _has_exclusion(decoded) else _canonical_leaf if canonical else _any_leaf
     if type(decoded) is Both:
         # With the quotes inside, llguidance sees that a key takes any plain token, and skips them all at once.
-        return decoded.rebuilt([seq(_QUOTE, _escaped(part, canonical), _QUOTE) for part in decoded.parts])
-    return seq(_QUOTE, _escaped(decoded, canonical), _QUOTE)
+        return decoded.rebuilt([seq(_QUOTE, with_leaves(part, leaf), _QUOTE) for part in decoded.parts])
+    return seq(_QUOTE, with_leaves(decoded, leaf), _QUOTE)
 
 
-def _escaped(node: Node, canonical: bool) -> Node:
-    return with_leaves(node, _canonical_leaf if canonical else _any_leaf)
+def _has_exclusion(node: Node) -> bool:
+    return node.boolean and (
+        (type(node) is Both and node.split < len(node.parts)) or any(map(_has_exclusion, node.parts))
+    )
 
 
 def _canonical_leaf(leaf: Node) -> Node:
     if type(leaf) is Text:
-        return text(json.dumps(leaf.data.decode(), ensure_ascii=False)[1:-1])
+        return alt(*(text(json.dumps(leaf.data.decode(), ensure_ascii=flag)[1:-1]) for flag in (False, True)))
     return _character(leaf.members, True) if type(leaf) is Chars else leaf
+
+
+def _every_canonical_leaf(leaf: Node) -> Node:
+    """With each character of a literal escaped or not, as those of a class may be."""
+    if type(leaf) is Text and max(leaf.data, default=0) >= 0x7F:
+        characters = leaf.data.decode()
+        return seq(*(_character(charset.of(c), True) if c >= "\x7f" else _canonical_leaf(text(c)) for c in characters))
+    return _canonical_leaf(leaf)
 
 
 def _any_leaf(leaf: Node) -> Node:
@@ -110,18 +127,39 @@ def _any_leaf(leaf: Node) -> Node:
 
 
 def _character(members: CharSet, canonical: bool) -> Node:
+    memo = chars(members).memo
+    if (_character, canonical) not in memo:
+        memo[_character, canonical] = _spelled_character(members, canonical)
+    return memo[_character, canonical]
+
+
+def _spelled_character(members: CharSet, canonical: bool) -> Node:
     short = "".join(letter for c, letter in _SHORT_ESCAPES.items() if charset.contains(members, ord(c)))
-    # Only large classes take \u for any member: that is where models use it, and it stays a small expression.
-    if not canonical and charset.size(members) > 0x800 and len(members) < 40:
+    # Only large classes take \u for ASCII too: that is where models use it.
+    if not canonical and charset.size(members) > 0x800:
         short += "/" * charset.contains(members, ord("/"))
         basic = _hex(charset.intersect(members, ((0, 0xFFFF),)), 4, True)
-        if charset.intersect(members, astral := ((0x10000, 0x10FFFF),)) == astral:
-            pair = seq(_hex(((0xD800, 0xDBFF),), 4, True), text("\\u"), _hex(((0xDC00, 0xDFFF),), 4, True))
-            basic = alt(basic, pair)
     else:
-        basic = _hex(charset.subtract(charset.intersect(members, _CONTROLS), charset.of("\b\f\n\r\t")), 4, False)
-    escape = seq(text("\\"), alt(chars(charset.of(short)), seq(text("u"), basic)))
+        controls = _hex(charset.subtract(charset.intersect(members, _CONTROLS), charset.of("\b\f\n\r\t")), 4, False)
+        basic = alt(controls, _hex(charset.intersect(members, ((0x7F, 0xFFFF),)), 4, True))
+    escape = seq(text("\\"), alt(chars(charset.of(short)), seq(text("u"), alt(basic, _surrogate_pairs(members)))))
     return alt(chars(charset.intersect(members, _RAW)), escape)
+
+
+def _surrogate_pairs(members: CharSet) -> Node:
+    """The members past U+FFFF, each after its first `\\u`."""
+    astral = charset.window(members, 0x10000, 0x100000)
+    blocks: dict[CharSet, list[tuple[int, int]]] = {}
+    if astral == ((0, 0xFFFFF),):
+        blocks[((0, 0x3FF),)] = [(0xD800, 0xDBFF)]
+    else:
+        for block in sorted({block for low, high in astral for block in range(low >> 10, (high >> 10) + 1)}):
+            blocks.setdefault(charset.window(astral, block << 10, 0x400), []).append((0xD800 + block,) * 2)
+    pairs = [
+        (charset.union(firsts), tuple((0xDC00 + low, 0xDC00 + high) for low, high in seconds))
+        for seconds, firsts in blocks.items()
+    ]
+    return alt(*(seq(_hex(firsts, 4, True), text("\\u"), _hex(seconds, 4, True)) for firsts, seconds in pairs))
 
 
 def _hex(values: CharSet, width: int, any_case: bool) -> Node:

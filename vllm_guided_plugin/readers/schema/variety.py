@@ -1,26 +1,23 @@
 """A lower bound on how many different values a schema has, which tells when unique items can run out."""
 
 from math import prod
-from typing import TYPE_CHECKING
 
 from ...language.automata import count
 from ...language.nodes import ANYTHING, EMPTY, alt, both, seq, text
+from .context import Context
 from .formulas import Conjunction
 from .numbers import number_language
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 
-if TYPE_CHECKING:
-    from .lowering import Compiler
-
 PLENTY = 10_000
 
 
-def variety(conjunction: Conjunction, compiler: "Compiler", cap: int = PLENTY, depth: int = 3) -> int:
-    if compiler.value(conjunction, True) is EMPTY:
+def variety(conjunction: Conjunction, context: Context, cap: int = PLENTY, depth: int = 3) -> int:
+    if context.value(conjunction, True) is EMPTY:
         return 0
     total = 0
-    for kind in compiler.normal_form.kinds(conjunction):
-        shapes = compiler.normal_form.union(conjunction, kind).shapes
+    for kind in context.normal_form.kinds(conjunction):
+        shapes = context.normal_form.union(conjunction, kind).shapes
         if kind == "string":
             total += count(alt(*(shape.language for shape in shapes if isinstance(shape, Strings))), cap)
         elif kind == "number":
@@ -29,15 +26,15 @@ def variety(conjunction: Conjunction, compiler: "Compiler", cap: int = PLENTY, d
         elif kind == "boolean":
             total += len({value for shape in shapes if isinstance(shape, Booleans) for value in shape.values})
         else:
-            total += max((_of_shape(shape, compiler, cap, depth) for shape in shapes), default=0)
+            total += max((_of_shape(shape, context, cap, depth) for shape in shapes), default=0)
         if total >= cap:
             return cap
     return max(total, 1)
 
 
-def _of_shape(shape: Shape, compiler: "Compiler", cap: int, depth: int) -> int:
+def _of_shape(shape: Shape, context: Context, cap: int, depth: int) -> int:
     def inner(conjunction: Conjunction) -> int:
-        return variety(conjunction, compiler, cap, depth - 1)
+        return variety(conjunction, context, cap, depth - 1)
 
     if isinstance(shape, Objects):
         if not depth or shape.clauses or shape.least or shape.most is not None:

@@ -2,19 +2,28 @@
 
 import json
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
 
 from ...errors import ConstraintError
 from ...language.derivatives import after
 from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
-from ...lru import Lru
 from ...plan import Note
 from ..schema import Compiler, Style
 from .markers import Markers, containing, ordinary
 from .parameters import STYLES, SUFFIX_KEY, Parameters, regex, suffixed
 
-_compiled: Lru[object, tuple[Node, Reading]] = Lru(2_000_000)
+
+class _Compiled(NamedTuple):
+    value: Node
+    reading: Reading
+    source_size: int
+
+
+_MOST_SOURCE = 2_000_000
+_compiled: LRUCache[object, _Compiled] = LRUCache(_MOST_SOURCE, lambda found: min(found.source_size, _MOST_SOURCE))
 
 
 def read_arguments(
@@ -24,18 +33,18 @@ def read_arguments(
     source = json.dumps(node)
     best_effort = lenient or reading.best_effort
     is_json = node.get("style", "json") == "json"
-    key = source, None if is_json else end, style, markers, best_effort
+    key = source, None if is_json else end, style, markers, best_effort, reading.whole_patterns
     if (found := _compiled.get(key)) is None:
-        inner = Reading(reading.settings, best_effort)
+        inner = reading.inner(best_effort)
         try:
-            found = _compile(node, end, style, markers, inner), inner
+            value = _compile(node, end, style, markers, inner)
         except (ConstraintError, RecursionError) as error:
             if not lenient:
                 raise
             inner = Reading(reading.settings, dropped={Note("", f"the whole schema, because {error}"): None})
-            found = _compile(node | {"json_schema": {"type": "object"}}, end, style, markers, inner), inner
-        _compiled.put(key, found, len(source))
-    return seq(found[0], end) if is_json else found[0], found[1]
+            value = _compile(node | {"json_schema": {"type": "object"}}, end, style, markers, inner)
+        found = _compiled[key] = _Compiled(value, inner, len(source))
+    return seq(found.value, end) if is_json else found.value, found.reading
 
 
 def _compile(node: dict[str, Any], end: Node, style: Style, markers: Markers, reading: Reading) -> Node:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...language.automata import intersect
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, Rule, alt, lexeme, optional, seq, text
 from ...language.reading import Reading
+from ...language.roster import Entry, Punctuation
 from ...language.rules import fused
 from ..regex import read_regex
 from ..schema import Compiler
@@ -83,17 +84,17 @@ class Parameters:
     def grammar(self, end: Node) -> Node:
         """The arguments and then `end`, which joins the whitespace before it so that a greedy lexer is safe."""
         closing = lexeme(seq(self.gap, end))
-        syntax = ObjectSyntax(EPSILON, EPSILON, closing, closing, self._member, guarded=False)
+        lead = lexeme(seq(self.gap, self.markers.literal(self.element.opening)))
+        syntax = ObjectSyntax(Punctuation(EPSILON, lead, lead, EPSILON, closing, closing), self._entry)
         if "object" not in self.compiler.normal_form.kinds(self.compiler.root):
             return EMPTY
         return self.compiler.of_kind(self.compiler.root, "object", syntax=syntax)
 
-    def _member(self, key: str | Node, value: Conjunction) -> Node:
+    def _entry(self, key: str | Node, value: Conjunction) -> Entry:
         if isinstance(key, str):
             name = EMPTY if re.search('[<>"&]|^\\s|\\s$|^$', key) else self.markers.free(text(key))
         else:
             name = intersect([key, regex(r"[A-Za-z_][\w.-]*")])
-        opening = lexeme(seq(self.gap, self.markers.literal(self.element.opening)))
         closing = self.markers.literal(self.element.closing)
         is_typed = bool(self.element.types)
         kinds = self.compiler.normal_form.kinds(value) if value or is_typed else ["string"]
@@ -112,7 +113,7 @@ class Parameters:
                 # Parsers take a null with other whitespace around it for a string.
                 gap = self.gap if kind != "null" else optional(text("\n" * (self.element.trim == "newline")))
                 scalars.append(seq(start, gap, fused(node) or EMPTY, gap, closing))
-        return seq(opening, alt(lexeme(alt(*scalars)), *containers))
+        return Entry((), alt(lexeme(alt(*scalars)), *containers))
 
     def _middle(self, kind: str) -> Node:
         middle = self.element.middle.replace("{type}", dict(self.element.types).get(kind, "false"))

@@ -185,6 +185,8 @@ class _Reader:
             place = f"tool {self.tool!r}"
             if node["json_schema"] in (True, {}):
                 node = node | {"json_schema": {"type": "object"}}
+        if style.key_order == "auto":
+            style = replace(style, key_order="any" if self.tool is not None or node.get("any_order") else "required")
         if (most := node.get("max_whitespace_cnt")) is not None:
             style = replace(style, gap=intersect([style.gap, repeat(ANY_CHAR, 0, most)]))
         lenient = self.tool is not None and not self.tools[self.tool]

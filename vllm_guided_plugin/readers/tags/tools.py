@@ -1,5 +1,6 @@
 """Tools whose arguments vLLM constrains with one JSON schema, for parsers that have no structural tag."""
 
+from dataclasses import replace
 from typing import Any
 
 from ...errors import ConstraintError
@@ -20,6 +21,8 @@ def tools_of(document: Any) -> dict[str, bool]:
 def read_tool_schema(document: Any, style: Style, reading: Reading) -> Node:
     """Any other schema is read as it is."""
     tools = tools_of(document)
+    if style.key_order == "auto":
+        style = replace(style, key_order="any" if tools else "required")
     if not tools:
         return read_schema(document, style, reading)
     holder = {"parameters": document}
@@ -27,7 +30,7 @@ def read_tool_schema(document: Any, style: Style, reading: Reading) -> Node:
         schema = call["parameters"]
         if isinstance(schema, dict) and "$defs" in document:
             schema = {"$defs": document["$defs"]} | schema
-        inner = Reading(reading.settings, reading.best_effort or not tools[name])
+        inner = reading.inner(reading.best_effort or not tools[name])
         try:
             read_schema(schema, style, inner)
         except ConstraintError as error:
@@ -36,7 +39,7 @@ def read_tool_schema(document: Any, style: Style, reading: Reading) -> Node:
             inner = Reading(dropped={Note("", f"the whole schema, because {error}"): None})
             call["parameters"] = {"type": "object"}
         reading.absorb(inner, f"tool {name!r}")
-    return read_schema(holder["parameters"], style, Reading(reading.settings, best_effort=True))
+    return read_schema(holder["parameters"], style, reading.inner(best_effort=True))
 
 
 def _calls(document: dict[str, Any], tools: dict[str, bool], holder: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -1,0 +1,45 @@
+"""The time limit on the work that one output may cause in a decoding step."""
+
+from time import monotonic, process_time
+
+from .errors import TooSlowError
+from .settings import flag
+
+# Once a step has used up its time, each output that is still waiting gets this share of the limit.
+_LATE_SHARE = 0.1
+
+
+class Deadline:
+    """One limit over all of a step's work. Python code calls `check` in its loops; engine calls are judged after.
+
+    Time is the wall clock's, since that is what the scheduler waits for. Work is late only if the process has also
+    had the CPU for that long, on any thread, so that a process which was stopped for a while fails nobody.
+    """
+
+    def __init__(self, seconds: float = float("inf")) -> None:
+        self.seconds = seconds
+        self._step_ends: float | None = None
+        self._ends = self._cpu_ends = float("inf")
+
+    def begin_step(self) -> None:
+        self._step_ends = monotonic() + self.seconds
+
+    def end_step(self) -> None:
+        self._step_ends = None
+
+    def begin_work(self, alone: bool = False) -> None:
+        """For one output. It has what is left of the step or, `alone` or between steps, the whole limit."""
+        now, allowed = monotonic(), self.seconds
+        if self._step_ends is not None and not alone:
+            allowed = max(self._step_ends - now, _LATE_SHARE * allowed)
+        self._ends, self._cpu_ends = now + allowed, process_time() + allowed
+
+    def has_passed(self) -> bool:
+        return monotonic() > self._ends and process_time() > self._cpu_ends
+
+    def check(self) -> None:
+        if self.has_passed():
+            raise self.error()
+
+    def error(self) -> TooSlowError:
+        return TooSlowError(f"a mask took too long: the limit is {self.seconds} s ({flag('max_step_seconds')})")

@@ -1,0 +1,46 @@
+"""Who owns the nodes. Each plan that is being served has an arena, and its nodes go when that is emptied."""
+
+from contextvars import ContextVar, Token
+from typing import Any
+
+from ..deadline import Deadline
+
+_BYTES_PER_NODE = 900
+
+
+class Arena:
+    """The interned nodes of one plan, with a tally of what else is cached for it. One thread uses it at a time.
+
+    Nodes are made in the arena of the innermost `with` block or, outside any, in the process's own.
+    """
+
+    def __init__(self, deadline: Deadline | None = None) -> None:
+        self.nodes: dict[object, Any] = dict(PERMANENT)
+        self.deadline = deadline or Deadline()
+        self.other_bytes = 0
+        self._entered: list[Token[Arena]] = []
+
+    def __enter__(self) -> "Arena":
+        self._entered.append(_current.set(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _current.reset(self._entered.pop())
+
+    @property
+    def size(self) -> int:
+        """An estimate."""
+        return _BYTES_PER_NODE * len(self.nodes) + self.other_bytes
+
+    def empty(self) -> None:
+        """Release the nodes and break the cycles in their memos. Nodes that are still in use stay valid."""
+        nodes, self.nodes, self.other_bytes = self.nodes, dict(PERMANENT), 0
+        for key, node in nodes.items():
+            if key not in PERMANENT:
+                node.next, node.memo = {}, {}
+
+
+# The nodes that modules hold as constants, and that every arena starts with.
+PERMANENT: dict[object, Any] = {}
+_current = ContextVar("arena", default=Arena())  # noqa: B039
+current_arena = _current.get

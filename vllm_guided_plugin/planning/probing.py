@@ -1,0 +1,106 @@
+"""Measures what a plan's masks cost in an engine, with the served vocabulary. This runs in a helper process.
+
+A call into an engine cannot be interrupted, so its cost has to be known before the scheduler makes it. Every plan is
+compiled here and gives its first mask. What may get slower further in is also taken on a random walk.
+"""
+
+import random
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from time import process_time
+
+import numpy as np
+from cachetools import LRUCache
+
+from ..engines import ENGINES
+from ..engines.base import Engine
+from ..errors import EngineError
+from ..language import charset
+from ..language.automata import longest
+from ..language.nodes import Both, Chars, Lexeme, Node, Repeat, Seq, Text, walk
+from ..language.reading import Native
+from ..recognizer.tokens import allowed
+
+_TERMINAL_STEPS, _GRAMMAR_STEPS = 12, 40
+_LARGE = 200_000
+# A class with this many characters lets thousands of tokens through, and a count this high has many states.
+_WIDE, _MANY = 20, 8
+
+# Surrounds each mask of a walk. A helper sets it to something that ends the process if the engine does not return.
+watchdog: Callable[[str], AbstractContextManager[object]] = lambda engine: nullcontext()  # noqa: E731
+_terminal_costs: LRUCache[tuple[Engine, int], float] = LRUCache(10_000)
+
+
+def slowest_mask(
+    engine: Engine, printed: str, root: Node | Native, order: list[Node], is_json: bool, limit: float
+) -> float:
+    """CPU seconds for the slowest mask found, or for the first over `limit`. Raises what the engine raises."""
+    is_first = engine.name == next(iter(ENGINES))
+    # In the first engine, JSON's own structure is cheap whatever the schema says.
+    is_plain = is_json and is_first and len(printed) < _LARGE
+    slowest = _walk(engine, printed, 0 if is_plain or _is_finite_and_narrow(root, order) else _GRAMMAR_STEPS, limit)
+    for terminal in [] if isinstance(root, Native) or root.regular else _terminals_to_try(order, is_first):
+        if slowest > limit:
+            break
+        alone = engine.print(terminal, list(walk(terminal)))
+        if (key := (engine, hash(alone))) not in _terminal_costs:
+            _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit)
+        slowest = max(slowest, _terminal_costs[key])
+    return slowest
+
+
+def _walk(engine: Engine, printed: str, steps: int, limit: float) -> float:
+    new_matcher, _ = engine.compile(printed)
+    if not steps:
+        return 0.0
+    matcher, rows = new_matcher(), np.zeros((1, engine.row_words), np.int32)
+    rng, lengths, slowest = random.Random(0), engine.vocabulary.lengths, 0.0
+    for _ in range(steps):
+        started = process_time()
+        with watchdog(engine.name):
+            (problem,) = engine.fill([matcher], rows)
+        if problem:
+            raise EngineError(problem)
+        slowest = max(slowest, process_time() - started)
+        tokens = allowed(rows.tobytes())
+        tokens = tokens[tokens < engine.end]
+        if slowest > limit or not len(tokens):
+            break
+        # Long tokens go deep into a terminal, and single bytes move on to the next one.
+        single = tokens[lengths[tokens] == 1]
+        matcher.consume([int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens))])
+    return slowest
+
+
+def _is_finite_and_narrow(root: Node | Native, order: list[Node]) -> bool:
+    """Such as a list of choices."""
+    return isinstance(root, Node) and root.regular and len(order) < 1000 and not any(map(_is_wide, order))
+
+
+def _terminals_to_try(order: list[Node], is_first: bool) -> list[Node]:
+    """The terminals with many states in which most tokens are allowed. A walk from the start would seldom get there."""
+    wide: set[Node] = set()
+    counted: set[Node] = set()
+    for node in order:
+        if not node.regular:
+            continue
+        if _is_wide(node) or not wide.isdisjoint(node.parts):
+            wide.add(node)
+            is_count = type(node) is Repeat and (node.high or node.low) > _MANY
+            is_product = type(node) is Both and node.split > 1
+            if is_count or is_product or not counted.isdisjoint(node.parts):
+                counted.add(node)
+    terminals = [node.parts[0] for node in order if type(node) is Lexeme and node.parts[0] in counted]
+    return [node for node in terminals if not (is_first and _is_counted_string(node, counted))]
+
+
+def _is_wide(node: Node) -> bool:
+    return type(node) is Chars and charset.size(node.members) >= _WIDE
+
+
+def _is_counted_string(node: Node, counted: set[Node]) -> bool:
+    """A count of single characters between quotes, as `maxLength` gives. llguidance has a short cut for it."""
+    parts = node.parts if type(node) is Seq else ()
+    if len(parts) != 3 or type(parts[0]) is not Text or type(parts[1]) is not Repeat:
+        return False
+    return parts[1].parts[0] not in counted and longest(parts[1].parts[0]) <= len("\\ud83d\\ude00")

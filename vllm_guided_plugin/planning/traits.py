@@ -1,0 +1,50 @@
+"""What the runtime has to know about a language, worked out where that holds up no batch."""
+
+from ..constraint import Constraint
+from ..errors import ConstraintError
+from ..language.nodes import Node, Scope
+from ..language.reading import Language, Native
+from ..language.roster import Roster
+from ..plan import Traits
+from ..recognizer.endings import Endings
+from ..recognizer.recognizer import Recognizer
+from ..vocabulary import Vocabulary
+
+# The engine core follows a terminal by recursion, in Python and in threads of the engines that have small stacks.
+_DEEPEST_TERMINAL = 1000
+_DEEPEST_FOR_RECOGNIZER = 250
+# Past this many possible keys, no token is long enough to use up the last one by itself.
+_FEW_KEYS = 4
+
+
+def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
+    """`order` is the `walk` of the language."""
+    root, view, is_left_recursive = language
+    if isinstance(root, Native):
+        return Traits(view)
+    depths: dict[Node, int] = {}
+    for node in order:
+        if node.regular:
+            depths[node] = 1 + max([depths[part] for part in node.parts], default=0)
+    if (depth := max(depths.values())) > _DEEPEST_TERMINAL:
+        raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
+    scopes = [node for node in order if type(node) is Scope]
+    rosters = [node for node in order if type(node) is Roster]
+    if (scopes or rosters) and is_left_recursive:
+        raise ConstraintError("unsupported", "a tag cannot hold both a left-recursive grammar and optional keys", "#")
+    can_follow = not is_left_recursive and (depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters))
+    fewest = None
+    if constraint.close and can_follow:
+        recognizer = Recognizer(root, vocabulary.longest)
+        ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
+        tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
+        fewest = None if tokens is None else len(tokens)
+    return Traits(
+        view,
+        has_cursor=can_follow,
+        has_guards=bool(scopes),
+        can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
+        fewest_tokens=fewest,
+        has_rosters=bool(rosters),
+        has_markup=not all(roster.is_json for roster in rosters),
+    )

@@ -1,0 +1,123 @@
+"""An expression as one token sees it.
+
+No token is longer than the `horizon`, so two expressions that differ only beyond it have the same mask. Taking them
+for one is what lets a string with `maxLength: 4000` need a few masks and not 4,000.
+"""
+
+from ..language import charset
+from ..language.automata import TooComplexError, is_empty, reachable
+from ..language.charset import CharSet
+from ..language.derivatives import heads, moves
+from ..language.nodes import ANYTHING, Alt, Both, Chars, Node, Repeat, Seq, Text, chars, repeat, seq
+
+_WIDEST = 8
+_MOST_STATES = 400
+
+
+def near(node: Node, horizon: int, is_last: bool = False) -> Node:
+    """An expression whose texts start as the node's do. Where nothing follows (`is_last`), they may end otherwise."""
+    key = -horizon if is_last else horizon
+    found: Node | None = node.memo.get(key)
+    if found is None:
+        found = node.memo[key] = _any_run(near(node, horizon)) if is_last else _clamped(node, horizon)
+    return found
+
+
+def _clamped(node: Node, horizon: int) -> Node:
+    if type(node) is Both:
+        return _clamped_intersection(node, horizon)
+    if type(node) is Repeat:
+        body = node.parts[0]
+        far = horizon // max(1, body.least) + 2
+        return repeat(body, min(node.low, far), None) if (node.high or node.low) > far else node
+    if type(node) is Alt or (type(node) is Seq and len(node.parts) < _WIDEST):
+        # An alternation inside a sequence is, as a rule, a list of words that has not been entered yet.
+        parts = [
+            part if type(part) is Alt and len(part.parts) >= _WIDEST else near(part, horizon) for part in node.parts
+        ]
+        return node if parts == list(node.parts) else node.rebuilt(parts)
+    return node
+
+
+def _clamped_intersection(node: Both, horizon: int) -> Node:
+    """The other parts may take many bytes to meet, so a greatest count is far only if it leaves room for that too."""
+    counts = [[_highest(inner) for inner in _in_a_row(part)] for part in node.parts[: node.split]]
+    far = [count for row in counts for count in row if count > horizon]
+    if not far:
+        return node
+    unbounded = [
+        seq(*(repeat(inner.parts[0], inner.low) if _highest(inner) > horizon else inner for inner in _in_a_row(part)))  # type: ignore[attr-defined]
+        for part in node.parts[: node.split]
+    ]
+    loose = node.rebuilt([*unbounded, *node.parts[node.split :]])
+    return loose if min(far) > horizon + _farthest_ending(loose) else node
+
+
+def _in_a_row(node: Node) -> tuple[Node, ...]:
+    return node.parts if type(node) is Seq else (node,)
+
+
+def _highest(node: Node) -> int:
+    return node.high or 0 if type(node) is Repeat else 0
+
+
+def _farthest_ending(node: Node) -> float:
+    """The most moves that it takes to finish the expression, from anywhere in it that can be finished."""
+    if _farthest_ending not in node.memo:
+        sources: dict[Node, list[Node]] = {node: []}
+        try:
+            for state, row in reachable(node, moves, _MOST_STATES):
+                for _, following in row:
+                    sources.setdefault(following, []).append(state)
+        except TooComplexError:
+            farthest = float("inf")
+        else:
+            done = level = {state for state in sources if state.nullable}
+            farthest = 0
+            while level := {source for state in level for source in sources[state]} - done:
+                done, farthest = done | level, farthest + 1
+        for state in sources:
+            state.memo.setdefault(_farthest_ending, farthest)
+    return node.memo[_farthest_ending]
+
+
+def _any_run(node: Node) -> Node:
+    """`C*`, if any run of the characters `C` can start the node and it has no others, as with `.*a.{20}`."""
+    if not node.parts:
+        return node
+    absorbed = [members for part in (node.parts if type(node) is Alt else (node,)) if (members := _absorbed(part))]
+    is_run = absorbed and not charset.subtract(_alphabet(node), absorbed[0]) and _starts_whole(node)
+    return repeat(chars(absorbed[0])) if is_run else node
+
+
+def _absorbed(node: Node) -> CharSet:
+    """Characters that can be put in front of any of the node's texts, to give another."""
+    if type(node) is Repeat:
+        body = node.parts[0]
+        return body.members if node.high is None and type(body) is Chars else ()
+    if type(node) is Seq:
+        return _absorbed(node.parts[0])
+    if node.parts and (type(node) is Alt or (type(node) is Both and node.split == len(node.parts))):
+        common = charset.ALL
+        for part in node.parts:
+            common = charset.intersect(common, _absorbed(part))
+        return charset.ALL if ANYTHING in node.parts and type(node) is Alt else common
+    return ()
+
+
+def _alphabet(node: Node) -> CharSet:
+    """Every character in the node's texts, and perhaps more."""
+    if _alphabet not in node.memo:
+        if type(node) is Both:
+            found = min(map(_alphabet, node.parts[: node.split]), key=charset.size)
+        elif type(node) is Text:
+            found = charset.of(node.data.decode(errors="ignore"))
+        else:
+            found = node.members if type(node) is Chars else charset.union(*set(map(_alphabet, node.parts)))
+        node.memo[_alphabet] = found
+    return node.memo[_alphabet]
+
+
+def _starts_whole(node: Node) -> bool:
+    """Whether it has a text, and is not in the middle of a character."""
+    return () not in heads(node) and not is_empty(node)

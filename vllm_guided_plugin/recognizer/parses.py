@@ -1,0 +1,64 @@
+"""What the recognizer's state is made of."""
+
+from typing import NamedTuple
+
+from ..language.nodes import Node
+from .ledgers import DEAD, Ledger
+from .memory import Memory
+from .names import Prefix
+
+
+class Stack:
+    """What follows a terminal: `node` and then the stack in `below` or, without a node, any one of the stacks there.
+
+    Stacks are interned and share their tails, which makes them a graph-structured stack (Tomita, 1985).
+    """
+
+    __slots__ = ("below", "node", "outline", "starts")
+
+    def __init__(self, node: Node | None, below: tuple["Stack", ...]) -> None:
+        self.node, self.below = node, below
+        # The same stack without the counts that no token can reach, if that is another one.
+        self.outline: Stack | None = None
+        # A memo of the terminals that can come next.
+        self.starts: tuple[Start, ...] | None = None
+
+
+BOTTOM = Stack(None, ())
+# The rest of the terminal being written. That of a literal is plain bytes. None means that the output is complete.
+Head = Node | Prefix | bytes | None
+
+
+class Start(NamedTuple):
+    """A terminal that can come next, and what happens to a parse's ledger and memory on the way to it."""
+
+    head: Head
+    stack: Stack
+    ledger_events: tuple[object, ...]
+    memory_events: tuple[Node, ...]
+
+
+class Parse(NamedTuple):
+    """One way to read the output so far."""
+
+    head: Head
+    stack: Stack
+    ledger: Ledger
+    memory: Memory | None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether it has broken no demand and repeated no member. An engine cannot tell, and follows the others too."""
+        return self.ledger.admits(self.head.entries) if type(self.head) is Prefix else self.ledger.is_live
+
+
+ParseState = frozenset[Parse]
+
+
+def is_complete(state: ParseState) -> bool:
+    return any([parse.head is None and parse.ledger.is_live for parse in state])
+
+
+def without_dead(state: ParseState) -> ParseState:
+    alive = [parse for parse in state if parse.ledger is not DEAD]
+    return state if len(alive) == len(state) else frozenset(alive)

@@ -1,0 +1,251 @@
+"""Steps a parse state through bytes.
+
+This is top-down parsing of all alternatives at once, as in GLL (Scott and Johnstone, 2010), with Brzozowski
+derivatives inside terminals. The grammar must not be left-recursive. Call it inside the plan's arena.
+"""
+
+from collections.abc import Iterable
+
+from ..errors import EngineError
+from ..language.arena import current_arena
+from ..language.derivatives import after, derive
+from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, Scope, Seq, Text
+from ..language.roster import Roster
+from .horizon import near
+from .ledgers import BARRED, DEAD, END, MORE, Accounts, Ledger
+from .memory import END_MEMBER, END_SCOPE, START_MEMBER, Memories, Memory
+from .names import Prefix
+from .parses import BOTTOM, Head, Parse, ParseState, Stack, Start
+
+_MERGE_FROM = 48
+_MOST_EXPANSIONS = 200_000
+# An expression to enter with the stack below it or, without one, a stack to return to; then the events so far.
+_Todo = tuple[Node | None, Stack, tuple[object, ...], tuple[Node, ...]]
+
+
+class Stage(Node):
+    """A point in a roster, on a stack: after its opening, before a member, or after one."""
+
+    __slots__ = ("is_before_name", "roster")
+
+    def __init__(self, roster: Roster, is_before_name: bool) -> None:
+        Node.__init__(self, (), False, 0, False)
+        self.roster, self.is_before_name = roster, is_before_name
+
+
+class Stages:
+    """The three stages of one roster, and its members as the recognizer enters them."""
+
+    def __init__(self, roster: Roster) -> None:
+        self.opened, self.before_member = Stage(roster, True), Stage(roster, True)
+        self.after_member = Stage(roster, False)
+        self.names = Prefix.root(roster)
+        self.unnamed = [(number, entry.body) for number, entry in enumerate(roster.entries) if not entry.spellings]
+
+
+class Recognizer:
+    """`horizon` is the length of the longest token."""
+
+    def __init__(self, root: Node, horizon: int) -> None:
+        self.root, self.horizon = root, horizon
+        self.accounts, self.memories = Accounts(), Memories()
+        self._stacks: dict[object, Stack] = {}
+        self._stages: dict[Roster, Stages] = {}
+
+    def clear(self) -> None:
+        """Forget what has been cached. States that are still in use stay valid."""
+        for stack in self._stacks.values():
+            stack.starts = None
+        self._stacks = {}
+        self.accounts.clear()
+        self.memories.clear()
+        for roster, stages in self._stages.items():
+            stages.names = Prefix.root(roster)
+
+    def start(self) -> ParseState:
+        return frozenset(self._following(self._pushed(self.root, BOTTOM), self.accounts.outside, None, True))
+
+    def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
+        """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
+        out: list[Parse] = []
+        size, first = len(data), data[0]
+        pending = [(parse, 0) for parse in parses if type(parse.head) is not bytes or parse.head[0] == first]
+        entered: set[tuple[Stack, Ledger, Memory | None, int]] = set()
+        for (head, stack, ledger, memory), start in pending:
+            # Where the terminal can end, with the stack and the ledger there.
+            ends: list[tuple[int, Stack, Ledger]] = []
+            if type(head) is bytes:
+                if data.startswith(head, start):
+                    ends.append((start + len(head), stack, ledger))
+                    head = None
+                else:
+                    head = head[size - start :] if head.startswith(data[start:]) else None
+            elif type(head) is Prefix:
+                head = self._through_names(head, stack, ledger, data, start, ends)
+            elif isinstance(head, Node):
+                # An intersection is followed by its first part, and worked out only where that could end.
+                lead = head.parts[0] if (is_both := type(head) is Both) else head
+                for index in range(start, size):
+                    lead = lead.next.get(data[index]) or derive(lead, data[index])
+                    if lead is EMPTY:
+                        break
+                    if lead.nullable and (not is_both or after(head, data[start : index + 1]).nullable):
+                        ends.append((index + 1, stack, ledger))
+                head = after(head, data[start:]) if is_both and lead is not EMPTY else lead
+                head = None if head is EMPTY else (head.data or None) if type(head) is Text else head
+            writing = memory if memory is not None and memory.is_writing else None
+            if head is not None:
+                out.append(Parse(head, stack, ledger, writing.written(data[start:]) if writing else memory))
+            for end, stack, ledger in ends:
+                way = stack, ledger, writing.written(data[start:end]) if writing else memory, end
+                if way not in entered:
+                    entered.add(way)
+                    following = self._following(stack, ledger, way[2], remember)
+                    if end == size:
+                        out += following
+                    else:
+                        byte = data[end]
+                        pending += [(p, end) for p in following if type(p.head) is not bytes or p.head[0] == byte]
+                        if len(pending) > _MERGE_FROM:
+                            current_arena().deadline.check()
+        if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
+            covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
+            out = [parse for parse in out if parse.ledger is not DEAD or (parse.head, parse.stack) not in covered]
+        return frozenset(self._merged(out) if len(out) > _MERGE_FROM else out)
+
+    def outline(self, parse: Parse) -> tuple[Head, Stack]:
+        """Equal for parses after which an engine allows the same tokens."""
+        head, stack, _, _ = parse
+        if isinstance(head, Node):
+            head = near(head, self.horizon, is_last=stack is BOTTOM)
+        return head, stack.outline or stack
+
+    def stages(self, roster: Roster) -> Stages:
+        return self._stages.get(roster) or self._stages.setdefault(roster, Stages(roster))
+
+    def _through_names(
+        self, head: Prefix, stack: Stack, ledger: Ledger, data: bytes, start: int, ends: list[tuple[int, Stack, Ledger]]
+    ) -> Prefix | None:
+        roster = head.roster
+        for index in range(start, len(data)):
+            if (longer := head.after(data[index])) is None:
+                return None
+            head = longer
+            for entry in head.whole:
+                rest = self._pushed(roster.punctuation.colon, self._pushed(roster.entries[entry].body, stack))
+                ends.append((index + 1, rest, ledger.after(entry)))
+        return head if head.entries else None
+
+    def _following(self, stack: Stack, ledger: Ledger, memory: Memory | None, remember: bool) -> list[Parse]:
+        """The parses at the start of each terminal that can come next."""
+        starts = stack.starts
+        if starts is None:
+            starts = stack.starts = self._starts(stack)
+        if ledger is BARRED:
+            ledger = DEAD
+        parses = []
+        for head, below, ledger_events, memory_events in starts:
+            moved, remembered = ledger, memory
+            for event in ledger_events:
+                moved = moved.after(event)
+            if memory_events and remember and moved is not DEAD:
+                remembered, is_repeat = self.memories.after(memory, memory_events)
+                moved = DEAD if is_repeat else moved
+            parses.append(Parse(head, below, moved, None if moved is DEAD else remembered))
+        return parses
+
+    def _pushed(self, node: Node, below: Stack) -> Stack:
+        if node is EPSILON:
+            return below
+        stack = self._stacks.get((node, below))
+        if stack is None:
+            stack = self._stacks[node, below] = Stack(node, (below,))
+            current_arena().other_bytes += 300
+            outline = near(node, self.horizon) if type(node) is Repeat else node
+            if outline is not node or below.outline:
+                stack.outline = self._pushed(outline, below.outline or below)
+        return stack
+
+    def _starts(self, top: Stack) -> tuple[Start, ...]:
+        starts: list[Start] = []
+        pending: list[_Todo] = [(None, top, (), ())]
+        visited = set()
+        while pending:
+            node, below, moves, marks = todo = pending.pop()
+            if node is None:
+                if todo in visited:
+                    continue
+                visited.add(todo)
+                if len(visited) > _MOST_EXPANSIONS:
+                    raise EngineError("the output can go on in too many ways")
+                if below is BOTTOM:
+                    starts.append(Start(None, BOTTOM, moves, marks))
+                pending += [(below.node, stack, moves, marks) for stack in below.below]
+            elif node.regular:
+                if node is not EPSILON and node is not EMPTY:
+                    starts.append(Start(node.data if type(node) is Text else node, below, moves, marks))
+                if node.nullable:
+                    pending.append((None, below, moves, marks))
+            elif type(node) is Seq:
+                for part in node.parts[:0:-1]:
+                    below = self._pushed(part, below)
+                pending.append((node.parts[0], below, moves, marks))
+            elif type(node) is Rule:
+                pending.append((node.body, below, moves, marks))
+            elif type(node) is Repeat:
+                pending.append((node.parts[0], self._pushed(node.after_one(), below), moves, marks))
+                if not node.low:
+                    pending.append((None, below, moves, marks))
+            elif type(node) is Scope:
+                pending.append((node.parts[0], self._pushed(END_SCOPE, below), moves, (*marks, node)))
+            elif type(node) is Member:
+                pending.append((node.parts[0], self._pushed(END_MEMBER, below), moves, (*marks, START_MEMBER)))
+            elif type(node) is Roster:
+                opened = self._pushed(self.stages(node).opened, below)
+                pending.append((node.punctuation.opening, opened, (*moves, node), marks))
+            elif type(node) is Stage:
+                pending += self._from_stage(node, todo, starts)
+            elif node.parts:
+                pending += [(part, below, moves, marks) for part in node.parts]
+            else:
+                pending.append((None, below, moves, (*marks, node)))
+        current_arena().other_bytes += 50 + 100 * len(starts)
+        return tuple(starts)
+
+    def _from_stage(self, stage: Stage, todo: _Todo, starts: list[Start]) -> list[_Todo]:
+        """What to enter next. The prefix tree of names is a terminal, and goes into `starts`."""
+        _, below, moves, marks = todo
+        stages, punctuation = self.stages(stage.roster), stage.roster.punctuation
+        if stage is stages.before_member:
+            below = self._pushed(stages.after_member, below)
+            starts += [Start(stages.names, below, moves, marks)] if stages.names.entries else []
+            return [(body, below, (*moves, number), marks) for number, body in stages.unnamed]
+        is_empty = stage is stages.opened
+        lead = punctuation.lead if is_empty else punctuation.comma
+        more = moves if lead is EPSILON else (*moves, MORE)
+        return [
+            (punctuation.empty_closing if is_empty else punctuation.closing, below, (*moves, END), marks),
+            (lead, self._pushed(stages.before_member, below), more, marks),
+        ]
+
+    def _merged(self, parses: list[Parse]) -> list[Parse]:
+        """Share the tops of stacks, or nested ambiguous unions would double the parses at every level."""
+        current_arena().deadline.check()
+        stacks: dict[tuple[Head, Ledger, Memory | None], set[Stack]] = {}
+        for head, stack, ledger, memory in parses:
+            stacks.setdefault((head, ledger, memory), set()).add(stack)
+        return [Parse(head, self._either(each), ledger, memory) for (head, ledger, memory), each in stacks.items()]
+
+    def _either(self, stacks: set[Stack]) -> Stack:
+        if len(stacks) == 1:
+            return next(iter(stacks))
+        key = frozenset(stacks)
+        if key not in self._stacks:
+            tops: dict[Node | None, set[Stack]] = {}
+            for outer in stacks:
+                for stack in outer.below if outer.node is None and outer.below else [outer]:
+                    tops.setdefault(stack.node, set()).update(stack.below)
+            options = [BOTTOM if top is None else self._pushed(top, self._either(rest)) for top, rest in tops.items()]
+            self._stacks[key] = options[0] if len(options) == 1 else Stack(None, tuple(options))
+            current_arena().other_bytes += 300 + 80 * len(stacks)
+        return self._stacks[key]

@@ -1,0 +1,125 @@
+"""Finds the tokens that a grammar allows but that would repeat a free key or a unique item, at once or unavoidably.
+
+Trying every token would take a second. A token is only tried if it goes on spelling an earlier member, starts to
+spell one, or commits the output to another member where they may have run out.
+"""
+
+from collections.abc import Iterator
+
+from ..bitmasks import allows
+from ..language.arena import current_arena
+from ..vocabulary import Vocabulary
+from . import tokens
+from .memory import Memory, first_atom, open_atom, unescaped
+from .parses import Parse, ParseState
+from .recognizer import Recognizer
+from .search import can_finish
+from .spellings import Spellings
+from .strings import is_in_string, takes_any_text
+
+# Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
+_TWO_KEYS = rb'".*:.*,.*".'
+_WHOLE_MEMBER = rb'".*".*,|\[.*,'
+# From inside a string and from outside: tokens that leave for the next member, and those that also begin it.
+_LEAVES_FOR_NEXT, _COMMA = rb'".*,', rb","
+_BEGINS_NEXT, _COMMA_AND_MORE = rb'".*,\s*\S', rb",\s*\S"
+# Tokens that may finish a member without adding anything that tells it from the others.
+_PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
+_QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
+PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
+PATTERNS += [_QUOTE, _ESCAPE, _ANY]
+
+
+class RepeatGuard:
+    """`can_run_out` says whether the grammar has unique items, or an object with only a few possible free keys."""
+
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, can_run_out: bool) -> None:
+        self.recognizer, self.vocabulary, self.can_run_out = recognizer, vocabulary, can_run_out
+        self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
+
+    def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
+        watched = [p for p in state if p.memory and (p.memory.has_seen or self.can_run_out) and p.ledger.is_live]
+        if not watched and not self.always:
+            return []
+        vocabulary, patterns, singles = self.vocabulary, set(self.always), set[int]()
+        for parse in watched:
+            assert parse.memory is not None
+            risks = parse.memory.at_risk()
+            patterns.update(self._patterns(parse, risks))
+            singles.update(self._spellers(parse, risks))
+        groups = [[token] for token in singles if allows(mask, token) and vocabulary.tokens[token]]
+        in_string = _mode(watched)
+        for pattern in patterns:
+            if in_string is None:
+                groups += [[token] for token in tokens.allowed_matching(vocabulary, pattern, mask)]
+            else:
+                groups += tokens.alike(vocabulary, pattern, mask, 0, in_string, False)
+        recognizer, deadline, verdicts = self.recognizer, current_arena().deadline, dict[int, bool]()
+        for token, *_ in groups:
+            if token not in verdicts:
+                deadline.check()
+                verdicts[token] = can_finish(recognizer, recognizer.after(state, vocabulary.tokens[token]))
+        return [token for group in groups if not verdicts[group[0]] for token in group]
+
+    def _patterns(self, parse: Parse, risks: list[Memory]) -> Iterator[bytes]:
+        """For the tokens whose punctuation may end a member or begin one."""
+        assert parse.memory is not None
+        for memory in parse.memory.scopes():
+            is_tight = memory.seen.size + 2 >= memory.scope.room
+            if memory.scope.keyed and not is_tight:
+                continue
+            if is_in_string(parse.head):
+                yield _LEAVES_FOR_NEXT if is_tight else _BEGINS_NEXT
+                continue
+            yield _COMMA if is_tight else _COMMA_AND_MORE
+            if memory.text is None or not memory.seen.size or memory in risks:
+                yield _PUNCTUATION
+        for memory in risks:
+            # An escape hides which character is being written, so the members' spellings say nothing about it.
+            text = memory.text or b""
+            if unescaped(text + b"0") == unescaped(text) or text.endswith(b"\\"):
+                yield _QUOTE if takes_any_text(parse.head) else _ANY
+            elif open_atom(text)[:1] == b'"' and not takes_any_text(parse.head):
+                yield _ESCAPE
+
+    def _spellers(self, parse: Parse, risks: list[Memory]) -> Iterator[int]:
+        """The tokens that start or go on to spell an atom of an earlier member."""
+        assert parse.memory is not None
+        for memory in parse.memory.scopes():
+            if memory.seen.size and (memory.text is None or memory in risks):
+                yield from self._openers(memory.seen.older_atoms)
+                yield from self._openers(memory.seen.recent_atoms)
+        for memory in risks:
+            # A token that stays in a free string is always safe, which leaves only those with a quote.
+            among = tokens.spellings(self.vocabulary, b'"' if takes_any_text(parse.head) else b"")
+            written = open_atom(unescaped(memory.text or b""))
+            yield from self._followers(memory.seen.older_atoms, written, among)
+            yield from self._followers(memory.seen.recent_atoms, written, among)
+
+    def _followers(self, atoms: Spellings, written: bytes, among: Spellings) -> Iterator[int]:
+        """The tokens that go on spelling one of `atoms`. Only branches that both have are walked."""
+        ids, pending = self.vocabulary.ids, [written]
+        while pending:
+            for longer in atoms.branches(pending.pop()):
+                if not among.has_prefix(rest := longer[len(written) :]):
+                    continue
+                pending.append(longer)
+                for token in among.starting_with(rest) if atoms.first_from(longer) == longer else [rest]:
+                    yield from ids.get(token, ())
+
+    def _openers(self, atoms: Spellings) -> list[int]:
+        """The tokens in which a quote begins the spelling of an earlier string."""
+        if atoms.openers is None:
+            starts = tokens.by_quoted_start(self.vocabulary)
+            candidates = [pair for two in atoms.branches(b'"') for pair in starts.get(two, ())]
+            atoms.openers = [id for start, id in candidates if atoms.has_prefix(first_atom(start))]
+        return atoms.openers
+
+
+def _mode(parses: list[Parse]) -> bool | None:
+    """Whether the output is in a string, if that is certain."""
+    texts = [m.text for parse in parses if parse.memory for m in parse.memory.scopes() if m.text is not None]
+    if texts:
+        return None if texts[0].endswith(b"\\") else open_atom(texts[0]).startswith(b'"')
+    modes = {is_in_string(parse.head) for parse in parses if type(parse.head) is not bytes}
+    return modes.pop() if len(modes) == 1 else None

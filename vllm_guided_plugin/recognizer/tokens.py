@@ -1,0 +1,60 @@
+"""Indexes of a vocabulary, by which the guards pick the few tokens that are worth trying."""
+
+import re
+from functools import lru_cache
+
+import numpy as np
+import numpy.typing as npt
+
+from ..vocabulary import Vocabulary
+from .spellings import Spellings
+
+_STRING_OR_GAP = re.compile(rb'("(?:[^"\\]|\\.)*"?)|(?<![\d\s])\s+', re.S)
+
+
+def allowed(mask: bytes) -> npt.NDArray[np.int64]:
+    words = np.frombuffer(mask, np.uint32)
+    used = np.flatnonzero(words)
+    bits = np.flatnonzero(np.unpackbits(words[used].view(np.uint8), bitorder="little"))
+    return used[bits >> 5] * 32 + (bits & 31)
+
+
+@lru_cache(maxsize=256)
+def allowed_matching(vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer_than: int = 0) -> list[int]:
+    ids = vocabulary.matching(pattern)
+    ids = ids[vocabulary.lengths[ids] > longer_than] if longer_than else ids
+    return ids[np.frombuffer(mask, np.uint8)[ids >> 3] >> (ids & 7) & 1 == 1].tolist()
+
+
+@lru_cache(maxsize=256)
+def alike(
+    vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer_than: int, in_string: bool, any_text: bool
+) -> list[list[int]]:
+    """The allowed tokens that match, in groups that differ only in JSON's whitespace.
+
+    With `any_text`, they may also differ in what they add to the string that they start in.
+    """
+    groups: dict[bytes, list[int]] = {}
+    for token in allowed_matching(vocabulary, pattern, mask, longer_than):
+        data = vocabulary.tokens[token]
+        if b"\\" not in data:
+            data = data[data.find(b'"') :] if in_string and any_text and b'"' in data else data
+            data = _STRING_OR_GAP.sub(rb"\1", b'"' + data if in_string else b"0" + data)
+        groups.setdefault(data, []).append(token)
+    return list(groups.values())
+
+
+@lru_cache(maxsize=16)
+def spellings(vocabulary: Vocabulary, holding: bytes) -> Spellings:
+    return Spellings(sorted(token for token in vocabulary.ids if holding in token))
+
+
+@lru_cache(maxsize=8)
+def by_quoted_start(vocabulary: Vocabulary) -> dict[bytes, list[tuple[bytes, int]]]:
+    """For a quote and the byte after it: the tokens that hold the two, each with its text from there on."""
+    starts: dict[bytes, list[tuple[bytes, int]]] = {}
+    for id in vocabulary.matching(b'".').tolist():
+        token = vocabulary.tokens[id]
+        for index in (index for index, byte in enumerate(token[:-1]) if byte == ord('"')):
+            starts.setdefault(token[index : index + 2], []).append((token[index:], id))
+    return starts

@@ -1,0 +1,253 @@
+"""The mask cache of one plan: the positions that its outputs have reached, and the mask at each.
+
+There is one way from a position to its mask. The engine's mask is looked up by the position's outline; then the
+guards take out what the position's ledgers and memories forbid, and the stop tokens go in if the output is complete.
+"""
+
+from collections import deque
+from concurrent.futures import Future
+from functools import cache, cached_property
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from ..bitmasks import allows, from_flags, set_bits
+from ..deadline import Deadline
+from ..errors import EngineError
+from ..language import wire
+from ..language.arena import Arena
+from ..language.nodes import walk
+from ..plan import Plan, pack
+from ..recognizer import tokens
+from ..recognizer.destinations import NOWHERE, Destinations
+from ..recognizer.ledgers import DEAD, RELAXED
+from ..recognizer.order import Crossing, OrderGuard
+from ..recognizer.parses import ParseState, is_complete, without_dead
+from ..recognizer.recognizer import Recognizer
+from ..recognizer.repeats import RepeatGuard
+from ..recognizer.strings import is_in_free_string
+from ..vocabulary import Vocabulary
+from .closing import Closer
+from .leases import Compiled
+from .positions import Position, Relaxed
+from .store import MaskStore
+
+_SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
+# Past this many remembered members, or bytes of one, no other output will come the same way.
+_COMMON_MEMBERS, _COMMON_BYTES = 8, 40
+
+
+class Stops(NamedTuple):
+    """The tokens that may end a request's output where it is complete."""
+
+    tokens: frozenset[int]
+    # For a request that ignores EOS: the token that ends it where nothing else can follow.
+    last_resort: int | None = None
+
+
+class MaskCache:
+    """Shared by all requests with the same plan and stop tokens. Methods that take a position need `with arena`.
+
+    A plan that the recognizer cannot follow shares nothing: each output has positions of its own, and asks the engine.
+    """
+
+    def __init__(self, plan: Plan, stops: Stops, vocabulary: Vocabulary, compiled: Compiled, store: MaskStore) -> None:
+        self.plan, self.vocabulary, self.compiled, self.key = plan, vocabulary, compiled, (pack(plan), stops)
+        self.spares: dict[str, Future[Compiled]] = {}
+        self.arena = Arena(Deadline())
+        self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
+        self.last_resort = stops.last_resort
+        self.ending = self.stops if stops.last_resort is None else self.stops | {stops.last_resort}
+        ending = bytearray(4 * vocabulary.mask_words)
+        set_bits(ending, self.ending or [vocabulary.eos], True)
+        self.finished = Position(None, bytes(ending))
+        # A sampler needs one token to pick. Whichever it is will be rejected.
+        self.failed = Position(None, self.finished.mask)
+        self.start: Position | None = None
+        self.recognizer: Recognizer | None = None
+        self.order: OrderGuard | None = None
+        self.repeats: RepeatGuard | None = None
+        self.closer: Closer | None = None
+        self._store, self._held = store, set[bytes]()
+        self._positions: dict[ParseState, Position] = {}
+        self._relaxed: dict[object, Relaxed] = {}
+        # Some models end a tool call with a marker that is also a stop token.
+        self._marker_stops = [t for t in self.stops if plan.traits.view == "markers" and vocabulary.tokens[t]]
+        if plan.traits.has_cursor:
+            with self.arena:
+                self._load()
+        # What emptying it does not free.
+        self.fixed_size = compiled.bytes + self.arena.size + 12 * len(self.key[0])
+
+    def _load(self) -> None:
+        plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
+        recognizer = self.recognizer = Recognizer(wire.loads(plan.language), vocabulary.longest)
+        if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
+            # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
+            # thousands of a large one's. Here that holds up no batch.
+            deque(walk(recognizer.root, into_regular=False, relaxed=False), 0)
+        self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
+        self.repeats = RepeatGuard(recognizer, vocabulary, traits.can_run_out) if traits.has_guards else None
+        self.start = self._position(recognizer.start())
+        self._outline(self.start)
+        if traits.fewest_tokens is not None:
+            self.closer = Closer(recognizer, vocabulary, traits, self.ending)
+
+    @property
+    def size(self) -> int:
+        """An estimate of its memory, without the masks, which the store counts."""
+        spares = [
+            f.result().bytes for f in self.spares.values() if f.done() and not f.cancelled() and not f.exception()
+        ]
+        return self.arena.size + self.compiled.bytes + sum(spares) + 12 * len(self.key[0])
+
+    @property
+    def mask_bytes(self) -> int:
+        return len(self._held) * 4 * self.vocabulary.mask_words
+
+    def step(self, position: Position, token: int) -> Position:
+        """The position after an allowed token that does not end the output."""
+        if self.recognizer is None or position.state is None:
+            return Position(None)
+        state = self.recognizer.after(position.state, self.vocabulary.tokens[token])
+        if not any([parse.is_live for parse in state]):
+            raise EngineError("the output has left its constraint")
+        following = self._positions.get(state) or self._position(state)
+        if position.is_shared and following.is_shared:
+            position.next[token] = following
+            self.arena.other_bytes += 100
+        return following
+
+    def known(self, position: Position) -> Relaxed | None:
+        """The engine's mask, if it has been asked at a position with the same outline."""
+        return None if position.state is None else self._relaxed.get(self._outline(position))
+
+    def from_engine(self, position: Position, row: memoryview) -> Relaxed:
+        """Keep an engine's row, in which the token after the vocabulary's last says that the output is complete."""
+        end = len(self.vocabulary.tokens)
+        is_whole = bool(row[end >> 3] >> (end & 7) & 1)
+        row[end >> 3] &= (1 << (end & 7)) - 1
+        row[(end >> 3) + 1 :] = bytes(len(row) - (end >> 3) - 1)
+        mask = row[: 4 * self.vocabulary.mask_words]
+        set_bits(mask, self.stops, False)
+        if position.state is None:
+            return Relaxed(bytes(mask), is_whole)
+        if any([parse.ledger is DEAD for parse in position.state]):
+            # The engine follows those parses too, so any of its tokens may be one that only they take.
+            return self._from_recognizer(position, tokens.allowed(bytes(mask)))
+        return self._keep(position, bytes(mask))
+
+    def without_engine(self, position: Position) -> Relaxed:
+        """The same mask as an engine's, a hundred times slower."""
+        return self._from_recognizer(position, np.setdiff1d(np.flatnonzero(self.vocabulary.lengths), list(self.stops)))
+
+    def settle(self, position: Position, relaxed: Relaxed) -> None:
+        """Give the position its mask. Raises `EngineError` if that would be empty."""
+        state = position.state
+        closed: tuple[int, ...] = ()
+        stops = self._stops_at(state, relaxed)
+        if state is not None and self.order is not None:
+            if relaxed.crossings is None:
+                relaxed.crossings = self.order.crossings(without_dead(state), relaxed.mask)
+            closed = self.order.closed(state, relaxed.crossings) if relaxed.crossings else ()
+        mask = relaxed.variants.get((closed, stops))
+        if mask is None:
+            crossings: list[Crossing] = relaxed.crossings or []
+            forbidden = [token for number in closed for token in crossings[number].tokens]
+            mask = self._edited(relaxed.mask, forbidden, stops, position.is_shared)
+            if position.is_shared or not forbidden:
+                relaxed.variants[closed, stops] = mask
+                self.arena.other_bytes += 150 + 8 * len(closed)
+        if state is not None and self.repeats is not None and (forbidden := self.repeats.forbidden(state, mask)):
+            mask = self._edited(mask, forbidden, stops, position.is_shared)
+        if mask == self._nothing:
+            if self.last_resort is None or not (relaxed.is_whole if state is None else is_complete(state)):
+                raise EngineError("no token that the request allows can continue the output")
+            mask = self._edited(mask, [], (self.last_resort,), position.is_shared)
+        position.mask = mask
+
+    def closing_mask(self, position: Position, budget: int) -> bytes:
+        """The position's mask, for an output that must end within `budget` tokens."""
+        assert position.mask is not None and self.closer is not None
+        if position.state is None or self.closer.has_time(position, budget):
+            return position.mask
+        return self.closer.mask(position, budget, self._destinations)
+
+    def clear(self) -> None:
+        """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
+        for position in chain(self._positions.values(), [self.start] if self.start else []):
+            position.next, position.mask, position.outline = {}, None, None
+        self._positions, self._relaxed = {}, {}
+        self.__dict__.pop("_destinations", None)
+        for part in (self.recognizer, self.closer, self.compiled):
+            if part is not None:
+                part.clear()
+        self.spares = {name: future for name, future in self.spares.items() if not future.done()}
+        self._store.release(self._held)
+        self.arena.empty()
+
+    def _position(self, state: ParseState) -> Position:
+        memories = [memory for parse in state if parse.memory for memory in parse.memory.scopes()]
+        position = Position(state)
+        position.loops = all([is_in_free_string(parse.head) for parse in state]) and not any(
+            [memory.is_writing for memory in memories]
+        )
+        if all([m.seen.size <= _COMMON_MEMBERS and len(m.text or b"") <= _COMMON_BYTES for m in memories]):
+            position.is_shared = True
+            self._positions[state] = position
+            self.arena.other_bytes += 700 + 200 * len(state) + 500 * len(memories)
+        return position
+
+    def _outline(self, position: Position) -> object:
+        if position.outline is None:
+            assert self.recognizer is not None and position.state is not None
+            outline = self.recognizer.outline
+            pairs = {outline(parse) for parse in position.state if parse.ledger is not DEAD and parse.head is not None}
+            position.outline = pairs.pop() if len(pairs) == 1 else frozenset(pairs)
+        return position.outline
+
+    def _from_recognizer(self, position: Position, candidates: np.ndarray) -> Relaxed:
+        assert position.state is not None
+        alive = frozenset(parse._replace(ledger=RELAXED) for parse in without_dead(position.state))
+        flags = np.zeros(len(self.vocabulary.tokens), np.bool_)
+        if any([is_in_free_string(parse.head) for parse in alive]):
+            is_plain = np.frombuffer(self.vocabulary.plain, np.bool_)[candidates]
+            flags[candidates[is_plain]], candidates = True, candidates[~is_plain]
+        flags[candidates] = self._destinations.of(alive, candidates) != NOWHERE
+        return self._keep(position, bytes(from_flags(flags)))
+
+    def _keep(self, position: Position, mask: bytes) -> Relaxed:
+        relaxed = self._relaxed[self._outline(position)] = Relaxed(self._store.keep(mask, self._held))
+        self.arena.other_bytes += 500
+        return relaxed
+
+    def _stops_at(self, state: ParseState | None, relaxed: Relaxed) -> tuple[int, ...]:
+        if relaxed.is_whole if state is None else is_complete(state):
+            return tuple(self.stops)
+        if state is None or self.recognizer is None:
+            return ()
+        after, data = self.recognizer.after, self.vocabulary.tokens
+        return tuple([token for token in self._marker_stops if is_complete(after(state, data[token]))])
+
+    def _edited(self, mask: bytes, forbidden: list[int], stops: tuple[int, ...], is_shared: bool) -> bytes:
+        if not forbidden and all([allows(mask, token) for token in stops]):
+            return mask
+        edited = bytearray(mask)
+        set_bits(edited, forbidden, False)
+        set_bits(edited, stops, True)
+        return self._store.keep(bytes(edited), self._held) if is_shared else bytes(edited)
+
+    @cached_property
+    def _nothing(self) -> bytes:
+        return _empty_mask(self.vocabulary.mask_words)
+
+    @cached_property
+    def _destinations(self) -> Destinations:
+        assert self.recognizer is not None
+        return Destinations(self.recognizer, self.vocabulary)
+
+
+@cache
+def _empty_mask(words: int) -> bytes:
+    return bytes(4 * words)

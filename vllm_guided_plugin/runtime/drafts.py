@@ -1,0 +1,92 @@
+"""The masks along each output's draft tokens, for speculative decoding. Trying a draft changes nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..bitmasks import set_bits
+from .masker import Masker
+from .matcher import Checkpoint, Matcher
+
+
+class Drafted(NamedTuple):
+    matcher: Matcher
+    # Where its first mask goes.
+    row: int
+    # Drafts that are part of the output but were drawn without a mask: the one that ends reasoning, if any.
+    unmasked: Sequence[int]
+    tokens: Sequence[int]
+    # The tokens that it has left, if it must end within them.
+    budget: int | None
+
+
+class _Walk:
+    """One output on its way through its drafts, with `taken` of them behind it."""
+
+    __slots__ = ("checkpoint", "output", "taken")
+
+    def __init__(self, output: Drafted) -> None:
+        self.output, self.taken = output, 0
+        self.checkpoint: Checkpoint = output.matcher.checkpoint()
+
+
+def masks_along(masker: Masker, outputs: list[Drafted], masks: list[bytes]) -> None:
+    """Write the mask before each draft and after the last. Rows after a draft that is masked are left as they are."""
+    masker.masks([output.matcher for output in outputs if not output.unmasked])
+    walks = [_Walk(output) for output in outputs if not _fill_from_cache(output, masks)]
+    going = [walk for walk in walks if walk.output.matcher.accept(list(walk.output.unmasked))]
+    while going:
+        # Those that need an engine ask it together.
+        masker.masks([walk.output.matcher for walk in going])
+        going = [walk for walk in going if _go_on(masker, walk, masks)]
+    for walk in walks:
+        if walk.taken or walk.output.unmasked:
+            walk.output.matcher.restore(walk.checkpoint)
+
+
+def _fill_from_cache(output: Drafted, masks: list[bytes]) -> bool:
+    """Whether all of its masks were known, in which case the matcher does not have to move."""
+    matcher, row, unmasked, tokens, budget = output
+    position = matcher.position
+    if unmasked or budget is not None or (mask := position.mask) is None:
+        return False
+    masks[row] = mask
+    for token in tokens:
+        following = position.next.get(token)
+        if following is None:
+            if token >= 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
+                return True
+            if token in matcher.cache.ending:
+                following = matcher.cache.finished
+            elif position.loops and matcher.cache.vocabulary.plain[token]:
+                following = position
+            else:
+                return False
+        position, row = following, row + 1
+        if (mask := position.mask) is None:
+            return False
+        masks[row] = mask
+    return True
+
+
+def _go_on(masker: Masker, walk: _Walk, masks: list[bytes]) -> bool:
+    """Write masks for as long as they are known. The result tells whether the walk now waits for one."""
+    matcher, row, _, tokens, budget = walk.output
+    while (mask := matcher.position.mask) is not None:
+        mask = mask if budget is None else masker.closing_mask(matcher, budget - walk.taken)
+        if walk.taken and matcher.error is not None:
+            _rule_out(tokens[walk.taken - 1], row + walk.taken - 1, masks)
+        masks[row + walk.taken] = mask
+        if walk.taken == len(tokens) or matcher.error is not None:
+            return False
+        walk.taken += 1
+        if not matcher.advance(tokens[walk.taken - 1]) and matcher.error is None:
+            return False
+    return True
+
+
+def _rule_out(token: int, row: int, masks: list[bytes]) -> None:
+    """There is no mask after this draft, so the sampler must not take it, unless it is the only way on."""
+    mask = bytearray(masks[row])
+    set_bits(mask, [token], False)
+    if any(mask):
+        masks[row] = bytes(mask)

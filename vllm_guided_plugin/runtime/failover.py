@@ -1,0 +1,53 @@
+"""Which engine serves an output: its plan's own and, if that gives up, each spare one in turn."""
+
+from concurrent.futures import Executor, wait
+
+from ..errors import EngineError
+from ..plan import Plan
+from ..planning import Planner
+from ..planning.routing import engine, prepare
+from .leases import Compiled
+from .matcher import GivenUp, Matcher
+
+
+class Failover:
+    def __init__(self, planner: Planner, executor: Executor) -> None:
+        self.planner, self.executor = planner, executor
+        self.switches = 0
+
+    def compile(self, plan: Plan, name: str) -> Compiled:
+        """On any thread. A spare engine is first tried in a helper, which also measures its masks."""
+        chosen = engine(name, self.planner.vocabulary, plan.traits.view)
+        is_ready = name == plan.engine and not chosen.prepares
+        return Compiled(chosen, plan.printed if is_ready else self.planner.pool.run(prepare, plan, name))
+
+    def give_up(self, matcher: Matcher, name: str, reason: str) -> None:
+        matcher.given_up += (GivenUp(name, reason),)
+        matcher.drop_lease()
+
+    def engine_of(self, matcher: Matcher) -> Compiled | None:
+        """None while a spare engine is being compiled, and the recognizer must stand in so that nobody waits.
+
+        Raises `EngineError` if no engine is left.
+        """
+        cache = matcher.cache
+        if not matcher.given_up:
+            return cache.compiled
+        for name in cache.plan.spare_engines:
+            if any(name == given_up.engine for given_up in matcher.given_up):
+                continue
+            if name not in cache.spares:
+                cache.spares[name] = self.executor.submit(self.compile, cache.plan, name)
+            if not (compiling := cache.spares[name]).done():
+                if cache.recognizer is not None:
+                    return None
+                if not wait([compiling], self.planner.settings.max_step_seconds).done:
+                    self.give_up(matcher, name, "it was not ready in time")
+                    continue
+            if error := compiling.exception():
+                self.give_up(matcher, name, str(error))
+                continue
+            self.switches += matcher.lease is None
+            return compiling.result()
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in matcher.given_up)
+        raise EngineError(f"no engine can go on with the output ({reasons})")

@@ -1,0 +1,81 @@
+"""A plan in one engine, and the engine's matchers, which the plan lends to outputs."""
+
+import weakref
+
+from ..engines.base import Engine, EngineMatcher
+from ..errors import EngineError
+
+_MOST_IDLE = 2
+# No engine tells how much memory a matcher holds. llguidance's lexer grows with its work, by up to about this much.
+_BYTES_PER_SECOND = 200 << 20
+_BYTES_PER_MATCHER = 20_000
+
+
+class Lease:
+    """An engine's matcher that has consumed `consumed` tokens, of which the first `valid` are its holder's."""
+
+    __slots__ = ("bytes", "compiled", "consumed", "holder", "matcher", "valid")
+
+    def __init__(self, compiled: "Compiled", holder: object) -> None:
+        self.compiled, self.holder = compiled, weakref.ref(holder)
+        self.matcher: EngineMatcher | None = None
+        self.consumed = self.valid = self.bytes = 0
+
+    def caught_up(self, tokens: list[int]) -> EngineMatcher:
+        if self.matcher is not None and self.consumed > self.valid:
+            try:
+                self.matcher.rollback(self.consumed - self.valid)
+            except EngineError:
+                # Not every engine can go back that far, or in every grammar.
+                self.release()
+        if self.matcher is None:
+            self.matcher, self.valid = self.compiled.new_matcher(), 0
+            self._grow(_BYTES_PER_MATCHER)
+        if len(tokens) > self.valid:
+            self.matcher.consume(tokens[self.valid :])
+        self.consumed = self.valid = len(tokens)
+        return self.matcher
+
+    def worked(self, seconds: float) -> None:
+        self._grow(int(seconds * _BYTES_PER_SECOND))
+
+    def release(self) -> None:
+        self._grow(-self.bytes)
+        self.matcher = None
+
+    def _grow(self, size: int) -> None:
+        self.bytes += size
+        self.compiled.bytes += size
+
+
+class Compiled:
+    """`bytes` estimates its memory, with that of its matchers. A lease is free again once its holder is gone."""
+
+    def __init__(self, engine: Engine, prepared: str | bytes) -> None:
+        self.engine = engine
+        self.new_matcher, self.bytes = engine.compile(prepared)
+        self._leases: list[Lease] = []
+
+    def lease(self, holder: object) -> Lease:
+        """A matcher that has been used before is warm, and so quicker."""
+        idle = [lease for lease in self._leases if lease.holder() is None]
+        for lease in idle[_MOST_IDLE:]:
+            self.take_back(lease)
+        if not idle:
+            self._leases.append(Lease(self, holder))
+            return self._leases[-1]
+        idle[0].holder, idle[0].valid = weakref.ref(holder), 0
+        return idle[0]
+
+    def take_back(self, lease: Lease) -> None:
+        lease.release()
+        if lease in self._leases:
+            self._leases.remove(lease)
+
+    def holds(self, lease: Lease) -> bool:
+        return lease.compiled is self and lease.matcher is not None
+
+    def clear(self) -> None:
+        for lease in self._leases:
+            lease.release()
+        self._leases = []

@@ -1,0 +1,123 @@
+"""One output's progress through its plan."""
+
+from typing import NamedTuple, Protocol
+
+from ..bitmasks import allows
+from .cache import MaskCache
+from .leases import Lease
+from .positions import Position
+
+
+class GivenUp(NamedTuple):
+    engine: str
+    reason: str
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    length: int
+    given_up: tuple[GivenUp, ...]
+    error: str | None
+
+
+class MaskSource(Protocol):
+    def masks(self, matchers: list["Matcher"]) -> list[bytes]: ...
+
+    def step(self, matcher: "Matcher", token: int) -> Position: ...
+
+
+class Matcher:
+    """Nothing here raises. A matcher that cannot go on has an `error`, and rejects every token."""
+
+    __slots__ = (
+        "__weakref__",
+        "cache",
+        "error",
+        "given_up",
+        "is_suspect",
+        "lease",
+        "masker",
+        "position",
+        "tokens",
+        "was_steered",
+    )
+
+    def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
+        self.masker, self.cache = masker, cache
+        self.position = cache.start or Position(None)
+        self.tokens: list[int] = []
+        self.error: str | None = None
+        self.lease: Lease | None = None
+        self.given_up: tuple[GivenUp, ...] = ()
+        # Whether it was part of a slow call to an engine, and so is timed alone.
+        self.is_suspect = False
+        # Whether `guided_finish` has taken a token out of one of its masks.
+        self.was_steered = False
+
+    @property
+    def is_finished(self) -> bool:
+        return self.position is self.cache.finished
+
+    def mask(self) -> bytes:
+        return self.position.mask or self.masker.masks([self])[0]
+
+    def advance(self, token: int) -> bool:
+        following = self.position.next.get(token) or self._following(token)
+        if following is None:
+            return False
+        self.tokens.append(token)
+        self.position = following
+        return True
+
+    def accept(self, tokens: list[int]) -> bool:
+        """All or nothing. What follows a stop token is not part of the output."""
+        position, length, finished = self.position, len(self.tokens), self.cache.finished
+        for token in tokens:
+            if self.position is finished:
+                break
+            if not self.advance(token):
+                if self.error is None:
+                    self.restore(Checkpoint(position, length, self.given_up, None))
+                return False
+        return True
+
+    def valid_prefix(self, tokens: list[int]) -> list[int]:
+        """Those of the tokens that it could accept. Trying them changes nothing."""
+        checkpoint, count = self.checkpoint(), 0
+        while count < len(tokens) and not self.is_finished and self.advance(tokens[count]):
+            count += 1
+        self.restore(checkpoint)
+        return tokens[:count]
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.position, len(self.tokens), self.given_up, self.error)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Take back the tokens since the checkpoint, and any failure that they ran into."""
+        self.position, length, given_up, error = checkpoint
+        del self.tokens[length:]
+        if self.error != error:
+            self.given_up, self.error = given_up, error
+        if self.lease is not None and self.lease.valid > length:
+            self.lease.valid = length
+
+    def fail(self, reason: object) -> None:
+        self.error = str(reason) or type(reason).__name__
+        self.position = self.cache.failed
+        self.drop_lease()
+
+    def drop_lease(self) -> None:
+        if self.lease is not None:
+            self.lease.compiled.take_back(self.lease)
+            self.lease = None
+
+    def _following(self, token: int) -> Position | None:
+        if not allows(self.mask(), token) or self.error is not None:
+            return None
+        position, cache = self.position, self.cache
+        if token in cache.ending:
+            return cache.finished
+        if position.loops and cache.vocabulary.plain[token]:
+            return position
+        following = self.masker.step(self, token)
+        return None if self.error is not None else following
