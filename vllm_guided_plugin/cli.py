@@ -6,7 +6,7 @@ import io
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,10 @@ from .settings import ENGINE_NAMES, Settings, add_flags, from_flags
 from .stock import stock_gaps
 
 _SOURCES = "a .json, .yaml, .lark, .gbnf, .ebnf or .regex file, or a pydantic class as module:Name"
+_PLANNING_SETTINGS = (
+    *("backend", "disable_fallback", "disable_any_whitespace", "disable_additional_properties", "unenforceable"),
+    *("finish", "key_order", "patterns", "max_size", "max_nesting", "max_seconds", "max_step_seconds"),
+)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -68,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--regex", help="a regex, given in place of a file")
         command.add_argument("--kind", choices=["json", "yaml", "grammar", "regex"], help="overrides the files' names")
         command.add_argument("--extra-keys", action="store_true", help="as with guided_extra_keys: allow")
-        add_flags(command.add_argument_group("the server's settings"), [f.name for f in fields(Settings)[:9]])
+        add_flags(command.add_argument_group("the server's settings"), _PLANNING_SETTINGS)
     for command in (explain, check, sample, commands.add_parser("doctor", help="check the installation")):
         command.add_argument("--json", action="store_true", help="print JSON")
     return parser
@@ -148,6 +152,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"{printable(report['source'])}: {report['fidelity']} on {report['engine']}"
     for heading in ("narrowed", "dropped"):
         yield from (f"  {heading} {located(note)}" for note in report[heading])
+    yield from (f"  warning {located(note)}" for note in report["warnings"])
     yield from (f"  passed over {engine}: {reason}" for engine, reason in report["passed_over"].items())
     yield from (f"  on stock vLLM, {gap['engine']} {located(gap)}" for gap in report["stock"])
 

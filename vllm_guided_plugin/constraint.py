@@ -33,6 +33,8 @@ class Constraint:
     close: bool = False
     key_order: str = "auto"
     whole_patterns: bool = False
+    # Whether the output may come after reasoning.
+    after_reasoning: bool = False
 
     @classmethod
     def of(

@@ -1,5 +1,6 @@
 """The time limit on the work that one output may cause in a decoding step."""
 
+import gc
 from time import monotonic, process_time
 
 from .errors import TooSlowError
@@ -7,6 +8,7 @@ from .settings import flag
 
 # Once a step has used up its time, each output that is still waiting gets this share of the limit.
 _LATE_SHARE = 0.1
+_EXCUSED_AGAIN_AFTER = 3
 
 
 class Deadline:
@@ -14,15 +16,17 @@ class Deadline:
 
     Time is the wall clock's, since that is what the scheduler waits for. Work is late only if the process has also
     had the CPU for that long, on any thread, so that a process which was stopped for a while fails nobody.
+    Nor does a full garbage collection, which is not the fault of the output that it interrupts.
     """
 
     def __init__(self, seconds: float = float("inf")) -> None:
         self.seconds = seconds
         self._step_ends: float | None = None
         self._ends = self._cpu_ends = float("inf")
+        self._collections = 0
 
     def begin_step(self) -> None:
-        self._step_ends = monotonic() + self.seconds
+        self._step_ends, self._collections = monotonic() + self.seconds, _full_collections()
 
     def end_step(self) -> None:
         self._step_ends = None
@@ -35,7 +39,14 @@ class Deadline:
         self._ends, self._cpu_ends = now + allowed, process_time() + allowed
 
     def has_passed(self) -> bool:
-        return monotonic() > self._ends and process_time() > self._cpu_ends
+        if monotonic() <= self._ends or process_time() <= self._cpu_ends:
+            return False
+        if self._collections >= _full_collections():
+            return True
+        # Work that goes on and on causes collections itself, and is excused only once.
+        self._collections = _full_collections() + _EXCUSED_AGAIN_AFTER
+        self.begin_work()
+        return False
 
     def check(self) -> None:
         if self.has_passed():
@@ -43,3 +54,7 @@ class Deadline:
 
     def error(self) -> TooSlowError:
         return TooSlowError(f"a mask took too long: the limit is {self.seconds} s ({flag('max_step_seconds')})")
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])

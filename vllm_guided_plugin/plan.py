@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 from .errors import printable
 
+BLANK_LINE = b"\n\n"
+
 
 class Note(NamedTuple):
     place: str
@@ -32,6 +34,8 @@ class Traits(NamedTuple):
     # Whether it has rosters, and whether one of them is markup and not JSON.
     has_rosters: bool = False
     has_markup: bool = False
+    # Whether it may start with `BLANK_LINE`, which is only for an output that follows reasoning.
+    has_blank_line: bool = False
 
 
 @dataclass(frozen=True)

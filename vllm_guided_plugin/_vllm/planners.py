@@ -3,11 +3,13 @@
 import os
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
 
+from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..params import to_constraint
 from ..plan import Plan
@@ -45,6 +47,13 @@ def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: An
     return planner
 
 
+def served_constraint(outputs: Any, options: dict[str, Any], config: Any) -> Constraint:
+    """From a request's parameters and the server's `StructuredOutputsConfig`."""
+    constraint = to_constraint(outputs, options, settings_of(config))
+    follows_reasoning = bool(config.reasoning_parser) and not config.enable_in_reasoning
+    return replace(constraint, after_reasoning=True) if follows_reasoning else constraint
+
+
 def options_of(params: Any) -> dict[str, Any]:
     """The options of a request, from its `SamplingParams`."""
     options = params.extra_args or {}
@@ -64,7 +73,7 @@ def _vocabulary(tokenizer: Any, size: int) -> Vocabulary:
         raise ConstraintError("unsupported", f"the tokenizer's vocabulary cannot be read: {error!r}") from error
 
 
-def preloaded(planner: Planner) -> Iterator[Plan]:
+def preloaded(planner: Planner, config: Any) -> Iterator[Plan]:
     """A file that cannot be served stops start-up, which is when its author is looking."""
     settings = planner.settings
     if not settings.preload:
@@ -75,6 +84,6 @@ def preloaded(planner: Planner) -> Iterator[Plan]:
         if path.suffix.lower() in KIND_OF_SUFFIX and path.is_file() and not path.name.startswith("."):
             try:
                 constraints, options = read_file(path, settings)
-                yield from [planner.plan(to_constraint(params, options, settings)) for params in constraints.values()]
+                yield from [planner.plan(served_constraint(each, options, config)) for each in constraints.values()]
             except ConstraintError as error:
                 raise ValueError(f"{flag('preload')}: {path}: {error}") from None

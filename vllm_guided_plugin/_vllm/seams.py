@@ -56,7 +56,8 @@ _EVERY_PROCESS = (
     Seam("vllm.config.scheduler", "SchedulerConfig: max_num_seqs"),
     Seam(
         "vllm.config.structured_outputs",
-        "StructuredOutputsConfig: backend disable_any_whitespace disable_additional_properties",
+        "StructuredOutputsConfig: backend disable_any_whitespace disable_additional_properties "
+        "enable_in_reasoning reasoning_parser",
     ),
     Seam(
         "vllm.sampling_params",

@@ -3,9 +3,10 @@
 from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..language.automata import is_empty
-from ..language.nodes import Node, words
+from ..language.nodes import Node, lexeme, optional, repeat, seq, text, words
 from ..language.reading import Language, Native, Reading
 from ..language.rules import is_left_recursive
+from ..plan import BLANK_LINE
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
 from ..readers.schema import Style
@@ -31,11 +32,16 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
             else Language(found, "text", is_left_recursive(found))
         )
     style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
-    if kind == "json_object":
-        return Language(read_tool_schema({"type": "object"}, style, reading))
-    if kind == "json":
-        return Language(read_tool_schema(reading.load_json(source), style, reading))
+    if kind in ("json", "json_object"):
+        root = read_tool_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)
+        blank_line = optional(lexeme(repeat(text("\n"), 1, len(BLANK_LINE))))
+        return Language(seq(blank_line, root) if takes_blank_line(constraint) else root)
     return read_tag(reading.load_json(source), style, vocabulary, reading)
+
+
+def takes_blank_line(constraint: Constraint) -> bool:
+    """Models that reason are trained to write a blank line before their answer."""
+    return constraint.after_reasoning and constraint.kind.startswith("json") and constraint.whitespace != ""
 
 
 def _read_choice(source: str, reading: Reading) -> Node:

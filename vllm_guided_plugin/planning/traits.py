@@ -9,6 +9,7 @@ from ..plan import Traits
 from ..recognizer.endings import Endings
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
+from .languages import takes_blank_line
 
 # The engine core follows a terminal by recursion, in Python and in threads of the engines that have small stacks.
 _DEEPEST_TERMINAL = 1000
@@ -47,4 +48,5 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         fewest_tokens=fewest,
         has_rosters=bool(rosters),
         has_markup=not all(roster.is_json for roster in rosters),
+        has_blank_line=takes_blank_line(constraint),
     )

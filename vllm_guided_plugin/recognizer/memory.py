@@ -5,7 +5,7 @@ Members are compared by their atoms, which are the JSON strings, numbers and wor
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -22,7 +22,7 @@ _ESCAPE = re.compile(
     rb"\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB]|00[01])....|(\\(?:u[dD][89abAB].*|u.{0,3}|)\Z)|\\.", re.S
 )
 _MOST_RECENT = 16
-_MOST_REMEMBERED = 2000
+_MOST_REMEMBERED, _MOST_GROWN = 500, 200
 
 # The keys and indexes that lead to an atom inside a member.
 Path = tuple[bytes | int, ...]
@@ -40,6 +40,9 @@ class Seen:
     recent: tuple[object, ...]
     recent_atoms: Spellings
     compounds: tuple[dict[Path, bytes], ...]
+    # Memos: the answers of `has_rival`, and the compounds that have each atom at each path, one bit for each.
+    _rivalled: dict[bytes, bool] = field(default_factory=dict)
+    _holders: dict[Path, dict[bytes, int]] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -67,14 +70,33 @@ class Seen:
 
     def has_rival(self, text: bytes) -> bool:
         """Whether a member that starts with this text could still turn out to be a repeat."""
-        text = unescaped(text)
-        if not self.size or not all(map(self.has_prefix, _ATOMS.findall(text))):
+        if not self.size:
             return False
-        if text[:1] not in (b"[", b"{"):
-            return True
-        whole, path, unfinished = _by_path(text)
-        facts = whole.items()
-        return any([facts <= other.items() and other.get(path, b"").startswith(unfinished) for other in self.compounds])
+        if (found := self._rivalled.get(text)) is None:
+            if len(self._rivalled) > _MOST_REMEMBERED:
+                self._rivalled.clear()
+            found = self._rivalled[text] = self._has_rival(unescaped(text))
+        return found
+
+    def _has_rival(self, text: bytes) -> bool:
+        atoms = _ATOMS.findall(text)
+        if text[:1] not in (b"[", b"{") or not all(map(self.has_prefix, atoms[-2:])):
+            return all(map(self.has_prefix, atoms[-2:]))
+        whole, last_path, unfinished = _by_path(text)
+        rivals = -1
+        for path, atom in whole.items():
+            if not (rivals := rivals & self._at(path).get(atom, 0)):
+                return False
+        last = self._at(last_path).items() if unfinished else [(b"", rivals)]
+        return any([rivals & holders and atom.startswith(unfinished) for atom, holders in last])
+
+    def _at(self, path: Path) -> dict[bytes, int]:
+        if (holders := self._holders.get(path)) is None:
+            holders = self._holders[path] = {}
+            for number, compound in enumerate(self.compounds):
+                if (atom := compound.get(path)) is not None:
+                    holders[atom] = holders.get(atom, 0) | 1 << number
+        return holders
 
 
 _NO_ATOMS = Spellings([])
@@ -114,9 +136,11 @@ class Memories:
 
     def __init__(self) -> None:
         self._grown: dict[tuple[Seen, bytes | None, bool], Seen | None] = {}
+        # A memo of `search.can_finish`.
+        self.ways_out: dict[object, bytes] = {}
 
     def clear(self) -> None:
-        self._grown = {}
+        self._grown, self.ways_out = {}, {}
 
     def after(self, memory: Memory | None, events: tuple[Node, ...]) -> tuple[Memory | None, bool]:
         """The memory after these events, and whether they finished a repeat."""
@@ -140,7 +164,7 @@ class Memories:
 
     def _grow(self, seen: Seen, text: bytes | None, keyed: bool) -> Seen | None:
         if (key := (seen, text, keyed)) not in self._grown:
-            if len(self._grown) > _MOST_REMEMBERED:
+            if len(self._grown) > _MOST_GROWN:
                 self._grown = {}
             self._grown[key] = seen.settled() if text is None else seen.plus(text, keyed)
         return self._grown[key]

@@ -47,8 +47,11 @@ class RepeatGuard:
             risks = parse.memory.at_risk()
             patterns.update(self._patterns(parse, risks))
             singles.update(self._spellers(parse, risks))
-        groups = [[token] for token in singles if allows(mask, token) and vocabulary.tokens[token]]
+        spellers = [token for token in singles if allows(mask, token) and vocabulary.tokens[token]]
         in_string = _mode(watched)
+        groups = (
+            [[t] for t in spellers] if in_string is None else tokens.grouped(vocabulary, spellers, in_string, False)
+        )
         for pattern in patterns:
             if in_string is None:
                 groups += [[token] for token in tokens.allowed_matching(vocabulary, pattern, mask)]

@@ -20,9 +20,12 @@ _MOST_STEPS = 20_000
 
 
 def search(
-    recognizer: Recognizer, parses: Iterable[Parse], is_goal: Callable[[Parse], bool], estimate: Callable[[Parse], int]
+    recognizer: Recognizer,
+    parses: Iterable[Parse],
+    is_goal: Callable[[Parse], bool],
+    estimate: Callable[[Parse], int] | None,
 ) -> bytes | None:
-    """A short text that takes some parse to a goal."""
+    """A short text that takes some parse to a goal. Without an `estimate` of its length, none is tried."""
     queue: list[tuple[int, int, bytes, Parse]] = []
     seen: set[Parse] = set()
     order, deadline = count(0, -1), current_arena().deadline
@@ -39,7 +42,8 @@ def search(
                 continue
             if not is_gap and not (isinstance(head, bytes) and head.isspace()) and is_goal(parse):
                 return True
-            heapq.heappush(queue, (len(path) + estimate(parse), next(order), path, parse))
+            if estimate is not None:
+                heapq.heappush(queue, (len(path) + estimate(parse), next(order), path, parse))
         return False
 
     if reached(parses, b""):
@@ -64,7 +68,14 @@ def can_finish(recognizer: Recognizer, state: ParseState) -> bool:
 
     if any([parse.ledger.is_live and takes_any_text(parse.head) for parse in state]):
         return True
-    return search(recognizer, state, is_safe, depth_first) is not None
+    # What made a member new before, from the same place in the grammar, will most often do so again.
+    place, ways_out = frozenset([parse[:3] for parse in state]), recognizer.memories.ways_out
+    if (known := ways_out.get(place)) and search(recognizer, recognizer.after(state, known), is_safe, None) == b"":
+        return True
+    if found := search(recognizer, state, is_safe, depth_first):
+        ways_out[place] = found
+        current_arena().other_bytes += 500 * (known is None)
+    return found is not None
 
 
 def _is_gap(head: Node) -> bool:
@@ -87,16 +98,17 @@ def _ways_on(parse: Parse) -> Iterator[bytes]:
         yield from [head] if isinstance(head, bytes) else []
         return
     risks = memory.at_risk() if memory else []
-    if not risks and not (memory and memory.is_writing):
-        yield from filter(None, [shortest(head)])
-        if not head.nullable or not memory:
-            return
+    # A whole terminal at once is the quickest way to something new, if it is one.
+    yield from filter(None, [shortest(head)])
+    if not (memory and (memory.is_writing or head.nullable)):
+        return
     if () in heads(head):
         yield from (data for data, _ in moves(head))
         return
     atom = open_atom(next((m.text for m in memory.scopes() if m.text is not None), b"")) if memory else b""
     for members in _classes(head, atom.startswith(b'"')):
-        for point in chain([charset.example(members)], charset.points(members)):
+        example = charset.example(members)
+        for point in chain([example], (point for point in charset.points(members) if point != example)):
             yield (data := chr(point).encode())
             if not any([risk.seen.has_prefix(unescaped(atom + data)) for risk in risks]):
                 break

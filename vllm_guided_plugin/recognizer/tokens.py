@@ -30,12 +30,14 @@ def allowed_matching(vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer
 def alike(
     vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer_than: int, in_string: bool, any_text: bool
 ) -> list[list[int]]:
-    """The allowed tokens that match, in groups that differ only in JSON's whitespace.
+    """The allowed tokens that match, `grouped`."""
+    return grouped(vocabulary, allowed_matching(vocabulary, pattern, mask, longer_than), in_string, any_text)
 
-    With `any_text`, they may also differ in what they add to the string that they start in.
-    """
+
+def grouped(vocabulary: Vocabulary, tokens: list[int], in_string: bool, any_text: bool) -> list[list[int]]:
+    """In groups that differ only in JSON's whitespace or, with `any_text`, in what they add to the open string."""
     groups: dict[bytes, list[int]] = {}
-    for token in allowed_matching(vocabulary, pattern, mask, longer_than):
+    for token in tokens:
         data = vocabulary.tokens[token]
         if b"\\" not in data:
             data = data[data.find(b'"') :] if in_string and any_text and b'"' in data else data

@@ -1,5 +1,6 @@
 """vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
 
+import gc
 from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,13 +16,14 @@ from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 from ...bitmasks import set_bits, stacked
 from ...errors import ConstraintError, printable
 from ...log import logger
-from ...params import to_constraint
-from ...plan import is_packed, unpack
+from ...plan import BLANK_LINE, is_packed, unpack
 from ...runtime import MaskCache, Masker, Matcher, Stops
 from ...runtime.drafts import Drafted, masks_along
 from ..engine_args import settings_of
-from ..planners import options_of, planner_for, preloaded
+from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
+
+_FULL_COLLECTION_EVERY = 1000
 
 
 class Grammar(Matcher, StructuredOutputGrammar):
@@ -61,7 +63,8 @@ class GuidedManager(StructuredOutputManager):
         self._is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
         self._stride = vllm_config.num_speculative_tokens + 1
         self._masks = self._seconds = 0.0
-        self._has_closers = False
+        # Whether a step takes nothing but one mask from each matcher as it stands.
+        self._is_plain = self._stride == 1 and self.reasoner_cls is None
         model_config = vllm_config.model_config
         if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
             # A tokenizer that no engine supports matters only to a request with a constraint.
@@ -69,11 +72,14 @@ class GuidedManager(StructuredOutputManager):
                 self.masker.warm()
                 stops = model_config.try_get_generation_config().get("eos_token_id") or []
                 stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
-                for plan in preloaded(self.masker.planner):
+                for plan in preloaded(self.masker.planner, vllm_config.structured_outputs_config):
                     self.masker.cache(plan, Stops(stops))
 
     @cached_property
     def masker(self) -> Masker:
+        # A full collection walks the whole cache while every request waits; `docs/performance.md` has the figures.
+        young, middle, full = gc.get_threshold()
+        gc.set_threshold(young, middle, max(full, _FULL_COLLECTION_EVERY))
         config = self.vllm_config
         return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
 
@@ -106,13 +112,14 @@ class GuidedManager(StructuredOutputManager):
             plan = unpack(stamp)
         else:
             # A front end that is not Python sends its requests unplanned.
-            plan = planner.plan(to_constraint(params.structured_outputs, options_of(params), planner.settings))
+            config = self.vllm_config.structured_outputs_config
+            plan = planner.plan(served_constraint(params.structured_outputs, options_of(params), config))
         return self._grammar(request, self.masker.cache(plan, stops))
 
     def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
         fewest = cache.plan.traits.fewest_tokens
         if fewest is not None:
-            self._has_closers = True
+            self._is_plain = False
             if fewest > (budget := self._budget(request)):
                 raise ConstraintError(
                     "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
@@ -144,7 +151,7 @@ class GuidedManager(StructuredOutputManager):
         """`_stride` masks for each request: one before each draft token, and one after them all."""
         # The public property costs more than all the rest of a warm step.
         grammars = [request.structured_output_request._grammar for request in requests]
-        if self._stride == 1 and not (self._is_gated or self._has_closers) and set(map(type, grammars)) == {Grammar}:
+        if self._is_plain and set(map(type, grammars)) == {Grammar}:
             return self.masker.masks(grammars)
         stride, is_gated = self._stride, self._is_gated
         masks = [self._unconstrained(())] * (len(requests) * stride)
@@ -165,6 +172,12 @@ class GuidedManager(StructuredOutputManager):
                     if skipped > len(tokens):
                         continue
                 unmasked, tokens = tokens[first_fed:skipped], tokens[skipped:]
+            if (
+                not (grammar.tokens or skipped or request.num_output_tokens)
+                and grammar.cache.plan.traits.has_blank_line
+            ):
+                # No reasoning has come first, so the output starts past the blank line.
+                grammar.accept(self.masker.vocabulary.fewest_tokens(BLANK_LINE) or [])
             budget = self._budget(request) - skipped if grammar.cache.closer else None
             outputs.append(Drafted(grammar, row + skipped, unmasked, tokens, budget))
         masks_along(self.masker, outputs, masks)

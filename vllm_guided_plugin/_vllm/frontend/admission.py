@@ -16,12 +16,11 @@ import msgspec
 
 from ...constraint import Constraint, check_options
 from ...errors import ConstraintError, OverloadedError
-from ...params import to_constraint
 from ...plan import Plan, pack
 from ...planning import Planner
 from ...runtime.conflicts import check_conflicts
 from ..patching import Call, wraps
-from ..planners import options_of, planner_for, preloaded
+from ..planners import options_of, planner_for, preloaded, served_constraint
 from . import metrics
 
 # The plans of the HTTP request being served, for its response's headers.
@@ -64,7 +63,7 @@ def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -
             "unsupported", "structured outputs need a tokenizer, which skip_tokenizer_init leaves out"
         )
     planner = planner_for(model_config, config, tokenizer)
-    return planner, to_constraint(params.structured_outputs, options_of(params), planner.settings)
+    return planner, served_constraint(params.structured_outputs, options_of(params), config)
 
 
 def _check(params: Any, plan: Plan, planner: Planner) -> None:
@@ -136,9 +135,9 @@ def patch_async_llm(module: ModuleType) -> None:
         if tokenizer is not None and model_config.runner_type == "generate":
             # A tokenizer that no engine supports matters only to a request with a constraint.
             with suppress(ConstraintError):
-                planner = planner_for(model_config, engine.vllm_config.structured_outputs_config, tokenizer)
+                planner = planner_for(model_config, config := engine.vllm_config.structured_outputs_config, tokenizer)
                 planner.pool.start()
-                list(preloaded(planner))
+                list(preloaded(planner, config))
 
     @wraps(module.AsyncLLM, "add_request")
     async def _(call: Call) -> Any:

@@ -1,5 +1,6 @@
 """Offline beam search builds a stock backend itself, and raises on `auto`. Can go when it asks the manager."""
 
+from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,7 @@ def patch(module: ModuleType) -> None:
         config = llm.llm_engine.vllm_config.structured_outputs_config
         with as_vllm_errors():
             planner, constraint = constraint_of(params, llm.model_config, config, tokenizer)
-            plan = planner.plan(constraint)
+            plan = planner.plan(replace(constraint, after_reasoning=False))
         defaults = llm.llm_engine.input_processor.generation_config_fields
         masker = Masker(planner)
         stops = Stops(frozenset(module.get_beam_search_eos_token_ids(defaults, tokenizer.eos_token_id)))

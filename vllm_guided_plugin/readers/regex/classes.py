@@ -13,6 +13,14 @@ _ASCII = {
     "w": charset.union([(0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)]),
     "s": charset.of(" \t\n\r\f\v"),
 }
+POSIX = {
+    name: charset.union([(ord(low), ord(high)) for low, high in zip(ends[::2], ends[1::2], strict=True)])
+    for name, ends in {
+        **{"alnum": "09AZaz", "alpha": "AZaz", "ascii": "\0\x7f", "blank": "  \t\t", "cntrl": "\0\x1f\x7f\x7f"},
+        **{"digit": "09", "graph": "!~", "lower": "az", "print": " ~", "punct": "!/:@[`{~", "space": "\t\r  "},
+        **{"upper": "AZ", "word": "09AZaz__", "xdigit": "09AFaf"},
+    }.items()
+}
 _ECMA_SPACE = charset.union(
     _ASCII["s"], charset.of("\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"), [(0x2000, 0x200A)]
 )

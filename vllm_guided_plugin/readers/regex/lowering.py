@@ -21,10 +21,11 @@ def read_regex(source: str, reading: Reading) -> Node:
         return _language(_parse(source, False, reading))
 
 
-def read_pattern(source: str, reading: Reading) -> Node:
-    """The texts in which an ECMA-262 regex finds a match."""
+def read_pattern(source: str, reading: Reading, whole: bool = False) -> Node:
+    """The texts in which an ECMA-262 regex finds a match, or those that it matches `whole`."""
     with _refusing(source):
-        return _language(Concat((ANY_TEXT, _parse(source, True, reading), ANY_TEXT)))
+        tree = _parse(source, True, reading)
+        return _language(tree if whole else Concat((ANY_TEXT, tree, ANY_TEXT)))
 
 
 def read_terminal(source: str, reading: Reading, around: Surroundings | None = None) -> tuple[Node, bool]:

@@ -14,6 +14,10 @@ from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop
 _COUNT = re.compile(r"\{([0-9]*)(,([0-9]*))?\}")
 _FLAGS = re.compile(r"\?([aimsux]*)(?:-([imsx]+))?([:)])")
 _NAMED = re.compile(r"\?P?<(\w+)>")
+_POSIX = re.compile(r"\[:(\^?)([a-z]+):\]")
+# Java's intersection and union, and .NET's subtraction. Each is only read where a stray ] would follow otherwise.
+_INNER_CLASS = r"\[(?:[^\[\]\\]|\\.)+\]"
+_CLASS_OPERATOR = re.compile(rf"(&&(?=\[)|-(?={_INNER_CLASS}\])|(?=\[\^?\w-\w(?:[^\[\]\\]|\\.)*\]\]))\[")
 _CONTROLS = {"a": 7, "f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 _NEWLINE = Class(members=((10, 10),))
 
@@ -114,7 +118,7 @@ class Parser:
         if character == "(":
             return self._group(start, depth)
         if character == "[":
-            return self._class(start)
+            return Class(members=self._class(start))
         if character == "\\":
             return self._escape(start)
         if character == ".":
@@ -227,16 +231,27 @@ class Parser:
             raise self._error(f"unknown escape \\{found[0]}", start)
         return ord(found[0])
 
-    def _class(self, start: int) -> Syntax:
+    def _class(self, start: int) -> CharSet:
         negated = self._take("^")
         spans: list[tuple[int, int]] = []
         named: list[CharSet] = []
-        first = self.at
+        first, allowed, removed = self.at, charset.ALL, charset.of("")
         # In Python a leading ] is a member; in ECMA-262 it closes an empty class.
         while (self.at == first and not self.ecma) or not self._take("]"):
             offset = self.at
+            if offset > first and (operator := self._match(_CLASS_OPERATOR)):
+                inner = self._class(self.at - 1)
+                allowed = charset.intersect(allowed, inner) if operator[1] == "&&" else allowed
+                removed = inner if operator[1] == "-" else removed
+                named += [] if operator[1] else [inner]
+                continue
+            if offset > first and self._match(r"&&(?=\\[pPdDwWsS]|\w-)"):
+                raise self._error(
+                    "dialects disagree on &&; write &&[...] to intersect, or one &", offset, "unsupported"
+                )
             low = self._class_item(start)
-            if isinstance(low, int) and self._match(r"-(?!\])"):
+            is_range = self.source.startswith("-", self.at) and not _CLASS_OPERATOR.match(self.source, self.at)
+            if isinstance(low, int) and is_range and self._match(r"-(?!\])"):
                 high = self._class_item(start)
                 if not isinstance(high, int):
                     spans += [(low, low), (0x2D, 0x2D)]
@@ -249,13 +264,18 @@ class Parser:
                 spans.append((low, low))
             else:
                 named.append(low)
-                spans += [(0x2D, 0x2D)] * self._take("-")
-        members = charset.union(self._folded(charset.union(spans)), *named)
-        return Class(members=charset.negate(members) if negated else charset.intersect(members, charset.ALL))
+                spans += [(0x2D, 0x2D)] * (is_range and self._take("-"))
+        members = charset.intersect(charset.union(self._folded(charset.union(spans)), *named), allowed)
+        return charset.subtract(charset.negate(members) if negated else members, removed)
 
     def _class_item(self, start: int) -> int | CharSet:
         if self.at == len(self.source):
             raise self._error("missing ]", start)
+        if posix := self._match(_POSIX):
+            if posix[2] not in classes.POSIX:
+                raise self._error("unknown POSIX class", posix.start())
+            members = self._folded(classes.POSIX[posix[2]])
+            return charset.negate(members) if posix[1] else members
         self.at += 1
         character = self.source[self.at - 1]
         return self._class_escape(self.at - 1) if character == "\\" else ord(character)

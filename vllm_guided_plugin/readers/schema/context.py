@@ -1,5 +1,6 @@
 """What the grammar of one shape needs from the compiler of the whole schema."""
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from ...language.nodes import Node
@@ -15,5 +16,7 @@ class Context(Protocol):
     normal_form: NormalForm
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node: ...
+
+    def optional(self, value: Conjunction) -> AbstractContextManager[None]: ...
 
     def rule(self, body: Node) -> Node: ...

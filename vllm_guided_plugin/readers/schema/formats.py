@@ -1,4 +1,4 @@
-"""The string formats that are enforced, as regexes. Any other format is an annotation."""
+"""The formats that are enforced: those of strings as regexes, those of integers as ranges. Others are annotations."""
 
 from functools import cache
 
@@ -89,6 +89,11 @@ FORMATS = {
     "regex": _safe_regex(2),
     "uuid": _uuid(_HEX, _HEX),
     **{f"uuid{version}": _uuid(version, "[89abAB]") for version in "1345678"},
+}
+INTEGER_RANGES = {
+    **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64, 128)},
+    **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64, 128)},
+    "uint": (0, 2**64 - 1),
 }
 NARROWED = {
     "regex": "a regex is limited to a subset that every dialect reads",

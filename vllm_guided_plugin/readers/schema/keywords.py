@@ -60,6 +60,12 @@ ENFORCED = {
     "dependentRequired": Keyword("map", 2019),
     "dependentSchemas": Keyword("map", 2019),
 }
+# The keywords that assert nothing and are common enough not to be taken for a mistake.
+ANNOTATIONS = frozenset(
+    {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$defs", "definitions"}
+    | {"$comment", "title", "description", "default", "examples", "example", "deprecated", "readOnly", "writeOnly"}
+    | {"contentEncoding", "contentMediaType", "contentSchema", "discriminator", "propertyOrdering", "propertyOrder"}
+)
 
 
 @cache

@@ -1,5 +1,7 @@
 """A schema to the grammar of its JSON texts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...errors import ConstraintError
@@ -13,15 +15,15 @@ from .formulas import AS_MEANT, Conjunction, joined
 from .normal_form import NormalForm
 from .numbers import number_language
 from .objects import ObjectSyntax, json_syntax, object_grammar
-from .reader import read_formula
+from .reader import REMOTE, read_formula
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 from .spelling import Style
 
 _DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
 
 
-def read_schema(document: Any, style: Style, reading: Reading) -> Node:
-    compiler = Compiler(document, style, reading)
+def read_schema(document: Any, style: Style, reading: Reading, is_arguments: bool = False) -> Node:
+    compiler = Compiler(document, style, reading, is_arguments)
     node = compiler.finished(compiler.value(compiler.root))
     if node is EMPTY:
         raise compiler.why_nothing(compiler.root)
@@ -29,13 +31,14 @@ def read_schema(document: Any, style: Style, reading: Reading) -> Node:
 
 
 class Compiler:
-    def __init__(self, document: Any, style: Style, reading: Reading) -> None:
+    def __init__(self, document: Any, style: Style, reading: Reading, is_arguments: bool = False) -> None:
         self.style, self.reading = style, reading
-        self.root = joined((read_formula(document, reading),))
+        self.root = joined((read_formula(document, reading, is_arguments),))
         self.normal_form = NormalForm(reading)
         self._values: dict[tuple[object, bool], Node | None] = {}
         self._rules: dict[Node, Node] = {}
         self._recursive = False
+        self._open_optional_keys = 0
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
         """A `canonical` value has one spelling, near enough for a guard to foresee a repeat."""
@@ -52,6 +55,18 @@ class Compiler:
             promised.body = node
         self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
         return found
+
+    @contextmanager
+    def optional(self, value: Conjunction) -> Iterator[None]:
+        """Around the value of an optional key, which is left out if it cannot be written."""
+        for formula in value:
+            if self.normal_form.is_impossible((formula,)) and not self.normal_form.forbids((formula,)):
+                self.reading.narrow(formula.place, "no value can meet this schema, so its key is left out")
+        self._open_optional_keys += 1
+        try:
+            yield
+        finally:
+            self._open_optional_keys -= 1
 
     def rule(self, body: Node) -> Node:
         """Subschemas that come to the same grammar share it, since an engine's time goes by the number of rules."""
@@ -84,7 +99,11 @@ class Compiler:
     def shapes(self, conjunction: Conjunction, kind: str) -> tuple[Shape, ...]:
         shapes, losses = self.normal_form.union(conjunction, kind)
         for loss in losses:
-            if loss != AS_MEANT:
+            if loss.reason.endswith(REMOTE):
+                if not self._open_optional_keys:
+                    raise ConstraintError("malformed", loss.reason, loss.place)
+                self.reading.narrow(loss.place, f"{loss.reason}, so what needs it is left out")
+            elif loss != AS_MEANT:
                 self.reading.narrow(loss.place or _place(conjunction), loss.reason)
         return shapes
 

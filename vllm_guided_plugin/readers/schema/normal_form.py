@@ -84,6 +84,10 @@ class NormalForm:
             self._expanding = outer
         return self._impossible[conjunction]
 
+    def forbids(self, conjunction: Conjunction) -> bool:
+        """Whether it is impossible on purpose, as `false` and `not: {}` are."""
+        return any(part is FALSE or isinstance(part, Not) for part in self._flattened(conjunction))
+
     def essence(self, conjunction: Conjunction) -> object:
         """Equal for schemas that differ only in annotations, or in the references that lead to their keywords."""
         if conjunction not in self._essences:

@@ -9,6 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
 from math import ceil, floor
+from sys import float_info
 
 from ...language import charset
 from ...language.automata import intersect
@@ -22,8 +23,10 @@ _WHOLE_DIGITS = 200
 _DOUBLE_DIGITS = 15
 _INTEGER_DIGITS = 19
 _STEP_STATES = 500
+# Far more than a double holds. The bound is there so that a model which loops on a digit comes to an end.
+_DECIMALS = 100
 _DIGIT = chars(charset.of("0123456789"))
-_FRACTION = optional(seq(text("."), repeat(_DIGIT, 1)))
+_FRACTION = optional(seq(text("."), repeat(_DIGIT, 1, _DECIMALS)))
 _ONE = Fraction(1)
 
 
@@ -42,8 +45,9 @@ def number_language(shape: Numbers, canonical: bool) -> tuple[Node, bool]:
         return words(spelled for value in shape.values for spelled in _spellings(value, shape.integer)), False
     plain = canonical or bool(shape.not_steps)
     if shape == Numbers() and not plain:
-        usual = rf"(?:0|[1-9]\d{{0,{_WHOLE_DIGITS - 1}}})(?:\.\d+)?(?:[eE][+-]?\d\d?)?"
-        return _regex(rf"-?(?:{usual}|[1-9](?:\.\d+)?[eE](?:-[0-3]\d\d|\+?(?:[0-2]\d\d|30[0-7])))"), False
+        fraction = rf"(?:\.\d{{1,{_DECIMALS}}})?"
+        usual = rf"(?:0|[1-9]\d{{0,{_WHOLE_DIGITS - 1}}}){fraction}(?:[eE][+-]?\d\d?)?"
+        return _regex(rf"-?(?:{usual}|[1-9]{fraction}[eE](?:-[0-3]\d\d|\+?(?:[0-2]\d\d|30[0-7])))"), False
     options, cut = [], False
     for low, high in _intervals(shape):
         for sign, near, far in (("", low, high), ("-", _minus(high), _minus(low))):
@@ -52,7 +56,7 @@ def number_language(shape: Numbers, canonical: bool) -> tuple[Node, bool]:
                 exponents = EMPTY if plain or shape.integer else digits.scientific()
                 options.append(seq(text(sign), alt(digits.plain(), exponents)))
                 cut = cut or digits.cut
-    wanted, unwanted = [alt(*options)], []
+    wanted, unwanted = [alt(*options, EMPTY if plain or shape.integer else _extreme_bounds(shape))], []
     if plain and not shape.integer:
         wanted.append(repeat(ANY_CHAR, 0, _DOUBLE_DIGITS + 1))
     if canonical:
@@ -65,6 +69,13 @@ def number_language(shape: Numbers, canonical: bool) -> tuple[Node, bool]:
         wanted.append(seq(optional(text("-")), repeat(_DIGIT, 1, digits.covered), _FRACTION))
         cut = cut or digits.cut
     return intersect(wanted, unwanted), cut
+
+
+def _extreme_bounds(shape: Numbers) -> Node:
+    """Bounds such as 5e-324, whose exponents are longer than those of the numbers between them."""
+    values = [float(bound.value) for bound in (shape.low, shape.high) if bound and abs(bound.value) <= float_info.max]
+    spelled = [repr(value) for value in values if "e" in repr(value) and shape.holds(value)]
+    return words(each for text in spelled for each in (text, text.replace("+", ""), text.replace("+", "").upper()))
 
 
 def _minus(value: Fraction | None) -> Fraction | None:
@@ -172,9 +183,9 @@ class _Digits:
             return EPSILON
         if not low and high is None and not self.step:
             whole = seq(repeat(_DIGIT, left - self.places, left - self.places), _FRACTION)
-            return whole if left >= self.places else repeat(_DIGIT)
+            return whole if left >= self.places else repeat(_DIGIT, 0, _DECIMALS)
         if not left:
-            return optional(seq(point, repeat(text("0"), 1)))
+            return optional(seq(point, repeat(text("0"), 1, _DECIMALS)))
         unit, digits = 10 ** (left - 1), dict[Node, str]()
         for digit in range(10):
             below = None if high is None else high - digit * unit

@@ -1,6 +1,7 @@
 """An object shape as a grammar: a plain sequence or loop where that is exact, and otherwise a roster."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import combinations
 from typing import NamedTuple
 
@@ -66,8 +67,12 @@ class _Members:
             for key, value in clause:
                 if value is not None:
                     self.claims.setdefault(key, {}).setdefault(value, set()).add(number)
-        self.named = [offer for name in keys.names for offer in self._offers(name, [name], shape.value(name))]
-        regions = [(region, list(self._offers(region.keys, [*region.within], region.value))) for region in keys.regions]
+        self.named: list[_Offer] = []
+        for name in keys.names:
+            with nullcontext() if name in self.required else context.optional(shape.properties.get(name, ())):
+                self.named += self._offers(name, [name], shape.value(name))
+        with context.optional(()):
+            regions = [(r, list(self._offers(r.keys, [*r.within], r.value))) for r in keys.regions]
         self.free = [offer for _, offers in regions for offer in offers]
         self.covers_all_keys = keys.covers_all_keys and all(offers for _, offers in regions)
         self.room = sum(count(region.keys, max(PLENTY, shape.least)) for region, offers in regions if offers)

@@ -12,7 +12,7 @@ from referencing.jsonschema import lookup_recursive_ref
 
 from ...errors import ConstraintError
 from ...language.automata import TooComplexError, intersect
-from ...language.nodes import ANYTHING, Node
+from ...language.nodes import ANYTHING, EMPTY, Node
 from ...language.reading import Reading
 from ...plan import Note
 from ..regex import read_pattern
@@ -38,11 +38,15 @@ from .formulas import (
 )
 from .keywords import DRAFTS, ENFORCED, FORMS, foreign_keywords, is_strings
 from .literals import one_of_values
+from .mistakes import likely_mistakes
+from .quirks import as_meant, unwrapped
 from .references import specification
 from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, exact
 
 _INTEGER = Atom(Numbers(step=Fraction(1), integer=True))
 _OBJECT = Types(frozenset(["object"]))
+# How the note about a reference to another document ends.
+REMOTE = "nothing outside the document is fetched"
 # Keywords that are read as part of another.
 _GROUPS = {
     "patternProperties": "properties",
@@ -66,9 +70,23 @@ class _Site:
     resolver: Any
     formula: All
     evaluated: Evaluated
+    # The schemas around it that have definitions of their own, the innermost first.
+    holders: tuple[dict[str, Any], ...]
 
 
-def read_formula(document: Any, reading: Reading) -> Formula:
+def read_formula(document: Any, reading: Reading, is_arguments: bool = False) -> Formula:
+    """A tool's arguments are an object, whatever its schema says."""
+    if (inner := unwrapped(document)) is not document:
+        reading.warn("#", "this is a response format's envelope, so its 'schema' is what is enforced")
+        document = inner
+    formula = _read(document, reading)
+    if not is_arguments:
+        return formula
+    takes_none = isinstance(document, dict) and document.get("properties") in ({}, [])
+    return All([formula, _OBJECT, *[Atom(Objects(closes=True))] * takes_none], place="#")
+
+
+def _read(document: Any, reading: Reading) -> Formula:
     reader = _Reader(document, reading)
     formula = reader.read()
     if reader.is_dynamic:
@@ -79,6 +97,15 @@ def read_formula(document: Any, reading: Reading) -> Formula:
     # Another draft's keywords are enforced, as their author meant. But a validator ignores them, and under a negation
     # that makes it the stricter one, so the output must pass both readings.
     return All([formula, _Reader(document, reading, reader.is_dynamic, own_keywords_only=True).read()], place="#")
+
+
+def _integer_range(schema: dict[str, Any], place: str) -> Formula:
+    """Values that the schema lists or demands outrank its format."""
+    low, high = formats.INTEGER_RANGES[schema["format"]]
+    if "enum" in schema or "const" in schema or schema.get("minimum", low) > high or schema.get("maximum", high) < low:
+        return TRUE
+    bounds = Numbers(low=Bound(Fraction(low), False), high=Bound(Fraction(high), False))
+    return AtLeast(Atom(bounds), AS_MEANT, Note(place, "a validator may ignore a format, so no number fails it"))
 
 
 def _is_conditional(schema: dict[str, Any], name: str) -> bool:
@@ -98,13 +125,15 @@ class _Reader:
         self.by_scope, self.own_keywords_only = by_scope, own_keywords_only
         stated = document.get("$schema") if isinstance(document, dict) else None
         self.draft = next((draft for name, draft in DRAFTS.items() if name in str(stated)), None)
+        self.is_draft_3 = "draft-03" in str(stated)
         self.foreign = foreign_keywords(self.draft or 2020)
         self.specification = specification(self.draft)
         self.root_resolver = Registry().resolver_with_root(self.specification.create_resource(document))
         self.sites: dict[object, _Site] = {}
         self.queue: list[_Site] = []
+        self.originals: list[dict[str, Any]] = []
         self.deferred: list[Callable[[], None]] = []
-        self.patterns: dict[str, tuple[Node, tuple[Note, ...]]] = {}
+        self.patterns: dict[tuple[str, bool], tuple[Node, tuple[Note, ...]]] = {}
         self.evaluated: dict[Formula, Evaluated] = {}
         self.is_dynamic = self.has_foreign_keywords = self.negates = False
 
@@ -116,11 +145,11 @@ class _Reader:
             finish()
         return root
 
-    def _schema(self, schema: Any, place: str, resolver: Any) -> Formula:
+    def _schema(self, schema: Any, place: str, resolver: Any, holders: tuple[dict[str, Any], ...] = ()) -> Formula:
         """The formula, to be filled in later: nothing here recurses, however long a chain of references is."""
         if isinstance(schema, bool):
             return TRUE if schema else FALSE
-        if not isinstance(schema, dict):
+        if not isinstance(schema, dict) and (schema != [] or place == "#"):
             raise ConstraintError("malformed", "a schema must be an object or a boolean", place)
         if not schema:
             return TRUE
@@ -128,7 +157,10 @@ class _Reader:
         if self.by_scope:
             key = key, tuple(dict.fromkeys(reversed([uri for uri, _ in resolver.dynamic_scope()])))
         if key not in self.sites:
-            site = self.sites[key] = _Site(schema, place, resolver, All([], place=place), Evaluated())
+            holders = (schema, *holders) if "$defs" in schema or "definitions" in schema else holders
+            site = self.sites[key] = _Site(schema, place, resolver, All([], place=place), Evaluated(), holders)
+            # Its address is its key, and must not be given to another.
+            self.originals.append(schema)
             self.evaluated[site.formula] = site.evaluated
             self.queue.append(site)
         return self.sites[key].formula
@@ -143,7 +175,7 @@ class _Reader:
                 resolver = resolver.in_subresource(self.specification.create_resource(schema))
             except ValueError as error:
                 raise ConstraintError("malformed", f"invalid identifier: {error}", place) from None
-        return self._schema(schema, place, resolver)
+        return self._schema(schema, place, resolver, site.holders)
 
     def _applied(self, site: _Site, formula: Formula, *conditions: Formula) -> Formula:
         """Note that `formula` looks at the same value as `site`, so that what it evaluates counts."""
@@ -152,6 +184,10 @@ class _Reader:
         return formula
 
     def _fill(self, site: _Site) -> None:
+        site.schema = as_meant(site.schema, self.is_draft_3, self.draft)
+        searches = not self.reading.whole_patterns
+        for name, reason in likely_mistakes(site.schema, site.place == "#", self.draft is not None, searches):
+            self.reading.warn(pointer(site.place, name) if name else site.place, reason)
         if not self.foreign.isdisjoint(site.schema):
             self.has_foreign_keywords = True
             if self.own_keywords_only:
@@ -179,7 +215,7 @@ class _Reader:
             case "properties":
                 yield self._properties(site)
             case "required" if not isinstance(value, bool):
-                # Draft 3's boolean belongs to the parent, and later drafts give it no meaning.
+                # Draft 3's boolean has gone into the parent's list.
                 yield Atom(Objects(required=tuple(dict.fromkeys(schema[name]))))
             case "$ref" | "$dynamicRef" | "$recursiveRef":
                 yield self._or_null(site, self._applied(site, self._reference(site, name)))
@@ -208,7 +244,9 @@ class _Reader:
                 yield Atom(shape(**{"least" if name.startswith("min") else "most": int(schema[name])}))
             case "pattern":
                 yield self._string_pattern(schema[name], pointer(site.place, name))
-            case "format" if value in formats.FORMATS:
+            case "format" if value in formats.INTEGER_RANGES:
+                yield _integer_range(schema, pointer(site.place, name))
+            case "format" if value in formats.FORMATS and not self._pattern_overrules_format(site):
                 place, narrowing = pointer(site.place, name), formats.NARROWED.get(schema[name])
                 loss = Note(place, "a validator may ignore a format, so no string is taken to fail it")
                 inner = Atom(Strings((formats.language(schema[name]),)))
@@ -228,9 +266,21 @@ class _Reader:
             case "unevaluatedProperties" | "unevaluatedItems":
                 yield self._unevaluated(site, name)
 
+    def _pattern_overrules_format(self, site: _Site) -> bool:
+        schema, place = site.schema, pointer(site.place, "format")
+        if "pattern" not in schema:
+            return False
+        try:
+            pattern, _ = self._pattern(schema["pattern"], place, self.reading.whole_patterns)
+            if intersect([pattern, formats.language(schema["format"])]) is not EMPTY:
+                return False
+        except (ConstraintError, TooComplexError):
+            return False
+        self.reading.warn(place, f"no {schema['format']} matches the pattern, so only the pattern is enforced")
+        return True
+
     def _types(self, site: _Site) -> Iterator[Formula]:
-        stated = site.schema["type"]
-        names = {stated} if isinstance(stated, str) else set(stated)
+        names = set(site.schema["type"])
         if unknown := names - {*KINDS, "integer"}:
             raise ConstraintError("malformed", f"unknown type {min(unknown)!r}", pointer(site.place, "type"))
         if "integer" in names and "number" not in names:
@@ -246,28 +296,39 @@ class _Reader:
     def _reference(self, site: _Site, name: str) -> Formula:
         reference, place = site.schema[name], pointer(site.place, name)
         self.is_dynamic = self.is_dynamic or name != "$ref"
-        # Many documents give a definition an identifier, and still point into the whole document from inside it.
-        for resolver in (site.resolver, *[self.root_resolver] * reference.startswith("#/")):
+        for resolver in self._resolvers(site, reference):
             try:
                 found = lookup_recursive_ref(resolver) if name == "$recursiveRef" else resolver.lookup(reference)
             except (Unresolvable, ValueError, TypeError, AttributeError):
                 continue
-            return self._schema(found.contents, reference if "#" in reference else f"{reference}#", found.resolver)
-        hint = "" if reference.startswith("#") else "; nothing outside the document is fetched"
-        raise ConstraintError("malformed", f"cannot resolve {reference!r}{hint}", place)
+            target = reference if "#" in reference else f"{reference}#"
+            return self._schema(found.contents, target, found.resolver, site.holders)
+        if reference.startswith("#"):
+            raise ConstraintError("malformed", f"cannot resolve {reference!r}", place)
+        loss = Note(place, f"cannot resolve {reference!r}; {REMOTE}")
+        return AtLeast(FALSE, loss, loss)
 
-    def _pattern(self, source: str, place: str) -> tuple[Node, tuple[Note, ...]]:
-        if source not in self.patterns:
+    def _resolvers(self, site: _Site, reference: str) -> Iterator[Any]:
+        yield site.resolver
+        if reference.startswith("#/"):
+            # Many documents give a definition an identifier, and still point into the whole document from inside it.
+            yield self.root_resolver
+            # A generated subschema, pasted into another, points into itself.
+            for holder in site.holders:
+                yield Registry().resolver_with_root(self.specification.create_resource(holder))
+
+    def _pattern(self, source: str, place: str, whole: bool = False) -> tuple[Node, tuple[Note, ...]]:
+        if (source, whole) not in self.patterns:
             inner = Reading(self.reading.settings)
             try:
-                self.patterns[source] = read_pattern(source, inner), tuple(inner.narrowed)
+                self.patterns[source, whole] = read_pattern(source, inner, whole), tuple(inner.narrowed)
             except ConstraintError as error:
                 raise error.within(place) from None
-        return self.patterns[source]
+        return self.patterns[source, whole]
 
     def _string_pattern(self, source: str, place: str) -> Formula:
         try:
-            node, losses = self._pattern(source, place)
+            node, losses = self._pattern(source, place, self.reading.whole_patterns)
         except ConstraintError as error:
             return Unenforceable("string", error)
         atom = Atom(Strings((node,), mentions_space=bool(re.search(r"\\[sS]", source))))
@@ -291,7 +352,11 @@ class _Reader:
             site.evaluated.everything.add("object")
             others = Keys(intersect([ANYTHING], [keys.pattern for keys, _ in rules]), frozenset(properties))
             rules.append((others, joined((self._child(site, "additionalProperties"),))))
-        return Atom(Objects(properties, tuple(rules), declared=tuple(properties), closes=True, opens=opens))
+        ordering = tuple(schema["propertyOrdering"]) if is_strings(schema.get("propertyOrdering")) else ()
+        closes = bool(properties or rules)
+        return Atom(
+            Objects(properties, tuple(rules), declared=tuple(properties), closes=closes, opens=opens, ordering=ordering)
+        )
 
     def _items(self, site: _Site) -> Formula:
         schema = site.schema
