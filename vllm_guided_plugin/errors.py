@@ -1,5 +1,6 @@
 """The ways a constraint is turned down."""
 
+import re
 from typing import Any, Literal
 
 Cause = Literal["malformed", "unsatisfiable", "unsupported", "limit", "option"]
@@ -19,6 +20,14 @@ class ConstraintError(ValueError):
 
     def report(self) -> dict[str, str]:
         return {"cause": self.cause, "place": self.place, "reason": self.reason}
+
+    def showing(self, source: str) -> "ConstraintError":
+        """The same refusal with a caret under its place, if that is a line of `source` and it has none yet."""
+        at = re.fullmatch(r"line (\d+)(?:, column (\d+))?", self.place)
+        if at is None or self.reason.endswith("^"):
+            return self
+        offset = sum(len(line) + 1 for line in source.split("\n")[: int(at[1]) - 1]) + int(at[2] or 1) - 1
+        return ConstraintError(self.cause, with_caret(self.reason, source, min(offset, len(source))), self.place)
 
     def within(self, place: str) -> "ConstraintError":
         """The same refusal, for a constraint that sits at `place` in a larger one."""

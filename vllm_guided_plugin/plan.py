@@ -36,6 +36,9 @@ class Traits(NamedTuple):
     has_markup: bool = False
     # Whether it may start with `BLANK_LINE`, which is only for an output that follows reasoning.
     has_blank_line: bool = False
+    # Whether it is a grammar with rules, and whether its terminals end only where none can go on.
+    is_grammar: bool = False
+    is_greedy: bool = False
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,13 @@ class Vocabulary:
             self._matches[pattern] = np.array([id for id, token in enumerate(self.tokens) if search(token)], np.int64)
         return self._matches[pattern]
 
+    def text_of(self, token: int) -> str | None:
+        """A special token's name, or an ordinary one's text if that is whole characters."""
+        data = self.tokens[token] if 0 <= token < len(self.tokens) else b""
+        text = data.decode(errors="ignore")
+        names = (name for name, id in self.special.items() if id == token)
+        return next(names, text if data and text.encode() == data else None)
+
     def fewest_tokens(self, data: bytes) -> list[int] | None:
         """A shortest way to write `data`, whether or not the tokenizer would choose it."""
         counter, tokens, left = TokenCounter(self), [], len(data)

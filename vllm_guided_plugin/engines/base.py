@@ -19,6 +19,7 @@ FEATURES = {
     "many searches": "intersections of several unanchored patterns",
     "recursion": "recursive rules",
     "overlapping terminals": "terminals that a greedy lexer would split wrongly",
+    "lexer": "terminals that end where a lexer ends them",
     "llguidance's dialect": "llguidance's own dialect of Lark",
     "xgrammar's dialect": "xgrammar's own macros",
     "xgrammar's tags": "tag formats that only xgrammar reads",

@@ -19,7 +19,7 @@ _PARALLEL_FROM = 16
 
 class Guidance(Engine):
     name = "guidance"
-    features = frozenset(["terminals", "intersection", "recursion", "llguidance's dialect"])
+    features = frozenset(["terminals", "intersection", "recursion", "lexer", "llguidance's dialect"])
 
     def print(self, root: Node, order: list[Node]) -> str:
         return print_lark(root, order)

@@ -246,6 +246,19 @@ def first_chars(node: Node) -> CharSet:
     return charset.union(*(members for members, rest in edges(node) if not is_empty(rest)))
 
 
+def alphabet(node: Node) -> CharSet:
+    """Every character in the node's texts, and perhaps more."""
+    if alphabet not in node.memo:
+        if type(node) is Both:
+            found = min(map(alphabet, node.parts[: node.split]), key=charset.size)
+        elif type(node) is Text:
+            found = charset.of(node.data.decode(errors="ignore"))
+        else:
+            found = node.members if type(node) is Chars else charset.union(*set(map(alphabet, node.parts)))
+        node.memo[alphabet] = found
+    return node.memo[alphabet]
+
+
 def non_empty(node: Node) -> Node:
     """The same expression without the empty text."""
     if not node.nullable:

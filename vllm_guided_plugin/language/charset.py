@@ -71,7 +71,7 @@ def window(chars: CharSet, start: int, width: int) -> CharSet:
 
 def example(chars: CharSet) -> int:
     """A member, and a readable one if there is any."""
-    return next((point for point in b"a0A" if contains(chars, point)), None) or next(
+    return next((point for point in b"a0A " if contains(chars, point)), None) or next(
         (max(low, 0x21) for low, high in chars if high >= 0x21 and low < 0x7F), chars[0][0]
     )
 

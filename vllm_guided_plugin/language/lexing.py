@@ -13,6 +13,8 @@ from .rules import leading, satisfying
 # Stands for the start and the end of the text among a terminal's neighbours.
 EDGE = EPSILON
 _PAIR_STATES = 5_000
+# The longest run of whitespace between two tokens, so that a model which loops on it comes to an end.
+MOST_WHITESPACE = 64
 
 
 def neighbours(root: Node, opaque_json: bool = False) -> dict[Node, set[Node]]:

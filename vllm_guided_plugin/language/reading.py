@@ -23,11 +23,14 @@ class Native:
 
 
 class Language(NamedTuple):
-    """`view` says how the engine must see special tokens."""
+    """`view` says how the engine must see special tokens.
+
+    If it `is_greedy`, it holds only the texts of `root` that a lexer splits rightly by going on wherever it can.
+    """
 
     root: Node | Native
     view: View = "text"
-    left_recursive: bool = False
+    is_greedy: bool = False
 
 
 @dataclass
@@ -38,6 +41,8 @@ class Reading:
     dropped: dict[Note, None] = field(default_factory=dict)
     warnings: dict[Note, None] = field(default_factory=dict)
     whole_patterns: bool = False
+    # Whether the language may be a greedy one, which only llguidance can run.
+    has_lexer: bool = False
 
     def narrow(self, place: str, reason: str) -> None:
         self.narrowed[Note(place, reason)] = None

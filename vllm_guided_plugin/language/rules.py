@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from itertools import groupby
 
-from .automata import shortest, shortest_from
-from .nodes import EMPTY, EPSILON, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, repeat, seq, walk
+from .automata import non_empty, shortest, shortest_from
+from .nodes import EMPTY, EPSILON, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, optional, repeat, seq, walk
 from .nodes import rule as named
 from .roster import Roster
 
@@ -83,24 +83,48 @@ def inlined(root: Node) -> Node:
     return done[root]
 
 
+def with_whole_runs(root: Node) -> Node:
+    """`(text | element)+` with each run of texts as one terminal, which a greedy lexer cannot split wrongly."""
+
+    def options(node: Node, depth: int = 3) -> list[Node]:
+        if type(node) is Rule and depth and type(node.body) is Alt and not node.body.regular:
+            return options(node.body, depth - 1)
+        if type(node) is Alt and not node.regular:
+            return [option for part in node.parts for option in options(part, depth)]
+        return [node]
+
+    def rewritten(node: Node) -> Node:
+        if node.regular or type(node) is Rule:
+            return node
+        if node not in done:
+            done[node] = node.rebuilt([rewritten(part) for part in node.parts])
+            if type(node) is Repeat and node.low <= 1 and node.high is None:
+                choices = options(node.parts[0])
+                if (texts := alt(*(choice for choice in choices if choice.regular))) is not EMPTY:
+                    run = lexeme(non_empty(repeat(texts, 1)))
+                    elements.append(others := Rule(alt(*(choice for choice in choices if not choice.regular))))
+                    element = seq(others, optional(run))
+                    some = alt(seq(run, repeat(element)), repeat(element, 1))
+                    done[node] = some if node.low and not texts.nullable else optional(some)
+        return done[node]
+
+    done: dict[Node, Node] = {}
+    elements: list[Rule] = []
+    bodies = {node: rewritten(node.body) for node in walk(root, into_regular=False) if type(node) is Rule}
+    root = rewritten(root)
+    for rule in elements:
+        bodies[rule] = rewritten(rule.body)
+    for rule, body in bodies.items():
+        rule.body = body
+    return root
+
+
 def leading(node: Node, nullable: set[Node]) -> list[Node]:
     """The children with which a node can start."""
     if type(node) is not Seq:
         return list(children(node))
     end = next((index for index, part in enumerate(node.parts) if part not in nullable), len(node.parts))
     return list(node.parts[: end + 1])
-
-
-def is_left_recursive(root: Node) -> bool:
-    nullable = satisfying(root, lambda terminal: terminal.nullable)
-    left = {node: set(leading(node, nullable)) for node in walk(root, into_regular=False) if not node.regular}
-    while True:
-        before = len(left)
-        for node in list(left):
-            if left.keys().isdisjoint(left[node]):
-                del left[node]
-        if len(left) == before:
-            return bool(left)
 
 
 def shortest_texts(root: Node) -> dict[Node, bytes | None]:

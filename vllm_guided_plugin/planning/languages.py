@@ -4,8 +4,7 @@ from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..language.automata import is_empty
 from ..language.nodes import Node, lexeme, optional, repeat, seq, text, words
-from ..language.reading import Language, Native, Reading
-from ..language.rules import is_left_recursive
+from ..language.reading import Language, Reading
 from ..plan import BLANK_LINE
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
@@ -25,12 +24,7 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
     if kind != "json_object" and not source.strip():
         raise ConstraintError("malformed", "cannot be an empty string", kind)
     if kind == "grammar":
-        found = read_grammar(source, reading)
-        return (
-            Language(found, "native")
-            if isinstance(found, Native)
-            else Language(found, "text", is_left_recursive(found))
-        )
+        return read_grammar(source, reading, vocabulary)
     style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
     if kind in ("json", "json_object"):
         root = read_tool_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)

@@ -1,5 +1,6 @@
 """Chooses the engine for a language, by what each can express and by what its masks cost. This runs in a helper."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ..language import wire
 from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
 from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
-from ..language.reading import Native, Reading
+from ..language.reading import Language, Native, Reading
 from ..language.rules import recursive_rules
 from ..plan import Plan
 from ..settings import Settings, flag
@@ -23,6 +24,8 @@ from .traits import traits_of
 
 # Shares of the limit on a step. An engine under the first is taken at once, and one over the second never.
 _QUICK, _BEARABLE = 0.1, 0.5
+
+_LLGUIDANCE_PLACE = re.compile(r"at (\d+)\((\d+)\)")
 
 Needs = dict[str, Callable[[], bool]]
 
@@ -36,6 +39,7 @@ class _Trial(NamedTuple):
 def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint, hung: tuple[str, ...] = ()) -> Plan:
     """The engines in `hung` did not return from a mask when they were tried before."""
     reading = Reading(settings, settings.unenforceable == "best_effort", whole_patterns=constraint.whole_patterns)
+    reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
     try:
         language = read_language(constraint, vocabulary, reading)
         root, view, _ = language
@@ -43,7 +47,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
         traits = traits_of(language, order, constraint, vocabulary)
     except TooComplexError:
         raise ConstraintError("limit", "the constraint needs too large an automaton") from None
-    needs = _feature_tests(root, order, constraint)
+    needs = _feature_tests(language, order, constraint)
     names = (
         sorted(ENGINES, key=lambda name: name != constraint.backend) if constraint.fallback else [constraint.backend]
     )
@@ -60,8 +64,12 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
     if not trials:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
         pinned = "" if constraint.fallback else ", and no other engine may be used"
-        place = "line 1" if constraint.kind in ("regex", "grammar") else "#"
-        raise ConstraintError("unsupported", f"the constraint cannot be enforced ({reasons}){pinned}", place)
+        reason = f"the constraint cannot be enforced ({reasons}){pinned}"
+        if constraint.kind not in ("regex", "grammar"):
+            raise ConstraintError("unsupported", reason, "#")
+        if at := isinstance(root, Native) and _LLGUIDANCE_PLACE.search(reasons):
+            raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
+        raise ConstraintError("unsupported", reason, "line 1")
     _, name, printed = min(trials)
     others = [other for other in names if other != name and other not in passed_over]
     spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))
@@ -117,17 +125,20 @@ def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: Needs) -> Ite
             yield f"it does not support {FEATURES[feature]}"
 
 
-def _feature_tests(root: Node | Native, order: list[Node], constraint: Constraint) -> Needs:
+def _feature_tests(language: Language, order: list[Node], constraint: Constraint) -> Needs:
     """Each is run only for an engine that lacks the feature."""
+    root, _, is_greedy = language
     if isinstance(root, Native):
         return {root.feature: lambda: True}
+    is_json = constraint.kind.startswith("json")
     return {
         "terminals": lambda: True,
         "intersection": lambda: any(node.boolean for node in order),
         "recursion": cache(lambda: bool(recursive_rules(order))),
         "many searches": cache(lambda: _has_many_searches(order)),
         # JSON's terminals end where they say they do.
-        "overlapping terminals": cache(lambda: not constraint.kind.startswith("json") and not is_greedy_safe(root)),
+        "overlapping terminals": cache(lambda: not (is_json or is_greedy or is_greedy_safe(root))),
+        "lexer": lambda: is_greedy,
     }
 
 

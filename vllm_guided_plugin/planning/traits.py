@@ -7,7 +7,7 @@ from ..language.reading import Language, Native
 from ..language.roster import Roster
 from ..plan import Traits
 from ..recognizer.endings import Endings
-from ..recognizer.recognizer import Recognizer
+from ..recognizer.grammars import recognizer_for
 from ..vocabulary import Vocabulary
 from .languages import takes_blank_line
 
@@ -20,7 +20,7 @@ _FEW_KEYS = 4
 
 def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
     """`order` is the `walk` of the language."""
-    root, view, is_left_recursive = language
+    root, view, is_greedy = language
     if isinstance(root, Native):
         return Traits(view)
     depths: dict[Node, int] = {}
@@ -31,22 +31,21 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
     scopes = [node for node in order if type(node) is Scope]
     rosters = [node for node in order if type(node) is Roster]
-    if (scopes or rosters) and is_left_recursive:
-        raise ConstraintError("unsupported", "a tag cannot hold both a left-recursive grammar and optional keys", "#")
-    can_follow = not is_left_recursive and (depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters))
-    fewest = None
-    if constraint.close and can_follow:
-        recognizer = Recognizer(root, vocabulary.longest)
-        ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
-        tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
-        fewest = None if tokens is None else len(tokens)
-    return Traits(
+    is_grammar = constraint.kind == "grammar" and not root.regular
+    traits = Traits(
         view,
-        has_cursor=can_follow,
+        has_cursor=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
         has_guards=bool(scopes),
         can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
-        fewest_tokens=fewest,
         has_rosters=bool(rosters),
         has_markup=not all(roster.is_json for roster in rosters),
         has_blank_line=takes_blank_line(constraint),
+        is_grammar=is_grammar,
+        is_greedy=is_greedy,
     )
+    if not (constraint.close and traits.has_cursor):
+        return traits
+    recognizer = recognizer_for(root, vocabulary.longest, traits)
+    ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
+    tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
+    return traits._replace(fewest_tokens=None if tokens is None else len(tokens))

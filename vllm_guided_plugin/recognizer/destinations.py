@@ -14,12 +14,14 @@ from ..language.automata import is_empty
 from ..language.derivatives import derive, leading_parts
 from ..language.nodes import Node, text
 from ..vocabulary import Vocabulary
+from .grammars import GrammarRecognizer
 from .names import Prefix
 from .parses import Parse, ParseState
 from .recognizer import Recognizer
 
 Ids = npt.NDArray[np.int64]
-NOWHERE = 0
+# Where a token leads that is not allowed, and one that there was no time to follow.
+NOWHERE, UNTRIED = 0, 1
 _UNKNOWN = -1
 # Up to this many tokens, it is quicker to follow each by itself.
 _FEW = 4000
@@ -30,26 +32,35 @@ class Destinations:
 
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary) -> None:
         self.recognizer, self.vocabulary = recognizer, vocabulary
-        self.states: list[ParseState] = [frozenset()]
+        self.states: list[ParseState] = [frozenset(), frozenset()]
         self._numbers = {self.states[NOWHERE]: NOWHERE}
-        self._table = np.zeros((1, 256), np.int32)
-        self._is_expanded = [True]
+        self._table = np.repeat(np.array([[NOWHERE], [UNTRIED]], np.int32), 256, axis=1)
+        self._is_expanded = [True, True]
         self._steps: dict[tuple[int, int], int] = {}
         self._classes: dict[frozenset[Node], list[list[int]]] = {}
 
-    def of(self, state: ParseState, tokens: Ids) -> npt.NDArray[np.int32]:
-        """For each of these tokens, the number of the state that it leads to."""
+    def of(self, state: ParseState, tokens: Ids, most_steps: int = 1 << 30) -> npt.NDArray[np.int32]:
+        """For each of these tokens, the number of the state that it leads to.
+
+        In a grammar, only `most_steps` new steps are taken, and first those that the most tokens take.
+        """
         start = self._number(frozenset(parse._replace(memory=None) for parse in state))
-        if len(tokens) <= _FEW:
+        is_grammar = isinstance(self.recognizer, GrammarRecognizer)
+        if len(tokens) <= (_FEW if not is_grammar else min(_FEW, most_steps // 4)):
             return np.array([self._follow(start, self.vocabulary.tokens[token]) for token in tokens.tolist()], np.int32)
         order, columns = token_columns(self.vocabulary)
-        states = np.full(len(order), start, np.int32)
+        states = np.zeros(len(self.vocabulary.tokens), np.int32)
+        states[tokens] = start
+        states = states[order]
         for column in columns:
             current = states[: len(column)]
-            for number in np.flatnonzero(np.bincount(current)).tolist():
+            if is_grammar:
+                most_steps -= self._take_steps(current * 256 + column, most_steps // 2)
+            for number in [] if is_grammar else np.flatnonzero(np.bincount(current)).tolist():
                 if not self._is_expanded[number]:
                     self._expand(number)
-            current[:] = self._table.take(current * 256 + column)
+            following = self._table.take(current * 256 + column)
+            current[:] = np.where(following == _UNKNOWN, UNTRIED, following) if is_grammar else following
         found = np.zeros(len(self.vocabulary.tokens), np.int32)
         found[order] = states
         return found[tokens]
@@ -79,6 +90,13 @@ class Destinations:
             if not (number := following):
                 break
         return number if data else NOWHERE
+
+    def _take_steps(self, cells: npt.NDArray[np.int32], most: int) -> int:
+        cells, counts = np.unique(cells[self._table.take(cells) == _UNKNOWN], return_counts=True)
+        for cell in cells[np.argsort(-counts, kind="stable")[:most]].tolist():
+            target = self._step(*divmod(cell, 256))
+            self._table[divmod(cell, 256)] = target
+        return min(most, len(cells))
 
     def _expand(self, number: int) -> None:
         leaves = frozenset().union(*(_leaves(parse.head) for parse in self.states[number]))

@@ -14,9 +14,11 @@ _LEVELS = 3
 # What it may take to make a member differ from the others.
 _TO_DIFFER = 3
 _SAMPLE = 200
+# What the brackets that one token opens may take to close.
+_NESTED = 12
 
 
-def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: Vocabulary) -> int:
+def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: Vocabulary, is_grammar: bool) -> int:
     """In tokens. `texts` holds a shortest text for each node."""
     order = list(walk(root, into_regular=False, relaxed=False))
     is_recursive = bool(recursive_rules(order))
@@ -40,6 +42,13 @@ def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: V
             return inner[0] + length(parts[0]) + node.low * _TO_DIFFER * (node in has_members)
         return max(inner, default=0) + _TO_DIFFER * (type(node) is Member)
 
+    if is_grammar:
+        # A token seldom starts more than one construct, whose detour is the rest of its sequence.
+        terminals = [_of_terminal(node, vocabulary) for node in order if node.regular]
+        shortest_texts = sorted({texts[node] or b"" for node in order}, key=len)
+        return _NESTED + max(
+            *terminals, *(len(vocabulary.fewest_tokens(t[:_SAMPLE]) or t) for t in shortest_texts[-9:])
+        )
     for _ in range(_LEVELS if is_recursive else 1):
         for node in order:
             detours[node] = _of_terminal(node, vocabulary) if node.regular else of(node)

@@ -6,6 +6,7 @@ from ..language.demands import entries_in
 from ..language.nodes import Node, Repeat
 from ..language.rules import shortest_texts
 from ..vocabulary import Vocabulary
+from .grammars import GrammarRecognizer
 from .ledgers import Account, Ledger
 from .names import Name, Prefix
 from .parses import BOTTOM, Parse, ParseState, Stack, is_complete
@@ -35,6 +36,9 @@ class Endings:
         best = self.unguarded(state)
         if not best or is_complete(self.recognizer.after(state, best)):
             return best
+        if isinstance(self.recognizer, GrammarRecognizer):
+            # Two of its terminals have run together.
+            return None
         return search(self.recognizer, state, lambda p: p.head is None, lambda p: 2 * len(self._of_parse(p) or b""))
 
     def _of_parse(self, parse: Parse) -> bytes | None:

@@ -5,10 +5,10 @@ for one is what lets a string with `maxLength: 4000` need a few masks and not 4,
 """
 
 from ..language import charset
-from ..language.automata import TooComplexError, is_empty, reachable
+from ..language.automata import TooComplexError, alphabet, is_empty, reachable
 from ..language.charset import CharSet
 from ..language.derivatives import heads, moves
-from ..language.nodes import ANYTHING, Alt, Both, Chars, Node, Repeat, Seq, Text, chars, repeat, seq
+from ..language.nodes import ANYTHING, Alt, Both, Chars, Node, Repeat, Seq, chars, repeat, seq
 
 _WIDEST = 8
 _MOST_STATES = 400
@@ -86,7 +86,7 @@ def _any_run(node: Node) -> Node:
     if not node.parts:
         return node
     absorbed = [members for part in (node.parts if type(node) is Alt else (node,)) if (members := _absorbed(part))]
-    is_run = absorbed and not charset.subtract(_alphabet(node), absorbed[0]) and _starts_whole(node)
+    is_run = absorbed and not charset.subtract(alphabet(node), absorbed[0]) and _starts_whole(node)
     return repeat(chars(absorbed[0])) if is_run else node
 
 
@@ -103,19 +103,6 @@ def _absorbed(node: Node) -> CharSet:
             common = charset.intersect(common, _absorbed(part))
         return charset.ALL if ANYTHING in node.parts and type(node) is Alt else common
     return ()
-
-
-def _alphabet(node: Node) -> CharSet:
-    """Every character in the node's texts, and perhaps more."""
-    if _alphabet not in node.memo:
-        if type(node) is Both:
-            found = min(map(_alphabet, node.parts[: node.split]), key=charset.size)
-        elif type(node) is Text:
-            found = charset.of(node.data.decode(errors="ignore"))
-        else:
-            found = node.members if type(node) is Chars else charset.union(*set(map(_alphabet, node.parts)))
-        node.memo[_alphabet] = found
-    return node.memo[_alphabet]
 
 
 def _starts_whole(node: Node) -> bool:

@@ -21,6 +21,7 @@ from ..language.nodes import walk
 from ..plan import Plan, pack
 from ..recognizer import tokens
 from ..recognizer.destinations import NOWHERE, Destinations
+from ..recognizer.grammars import recognizer_for
 from ..recognizer.ledgers import DEAD, RELAXED
 from ..recognizer.order import Crossing, OrderGuard
 from ..recognizer.parses import ParseState, is_complete, without_dead
@@ -82,7 +83,7 @@ class MaskCache:
 
     def _load(self) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
-        recognizer = self.recognizer = Recognizer(wire.loads(plan.language), vocabulary.longest)
+        recognizer = self.recognizer = recognizer_for(wire.loads(plan.language), vocabulary.longest, traits)
         if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
             # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
             # thousands of a large one's. Here that holds up no batch.

@@ -9,7 +9,7 @@ from ..bitmasks import allows, from_flags, set_bits
 from ..language.arena import current_arena
 from ..plan import Traits
 from ..recognizer import tokens
-from ..recognizer.destinations import NOWHERE, Destinations
+from ..recognizer.destinations import NOWHERE, UNTRIED, Destinations
 from ..recognizer.detours import longest_detour
 from ..recognizer.endings import Endings
 from ..recognizer.parses import ParseState
@@ -20,6 +20,8 @@ from .positions import Position
 _NEVER = 1 << 30
 # The token being chosen, and the stop token.
 _RESERVED = 2
+# In a grammar, tokens go in thousands of ways. This many are tried, and the rest are taken for the longest detour.
+_MOST_STEPS = 600
 
 
 class _Costs(NamedTuple):
@@ -41,7 +43,8 @@ class Closer:
         self._slack = 2 * traits.can_run_out
         # The planner's count is exact, and shows what unique items add to the bound.
         added = (traits.fewest_tokens or 0) - self._counter.count(self.endings.unguarded(recognizer.start()) or b"")
-        self._margin = longest_detour(recognizer.root, self.endings.texts, vocabulary) + max(0, added) + _RESERVED
+        detour = longest_detour(recognizer.root, self.endings.texts, vocabulary, traits.is_grammar)
+        self._margin = detour + max(0, added) + _RESERVED
         self._endings: dict[Position, bytes] = {}
         self._costs: dict[Position, _Costs] = {}
 
@@ -80,7 +83,7 @@ class Closer:
         assert position.mask is not None and position.state is not None
         allowed, data = tokens.allowed(position.mask), self.vocabulary.tokens
         allowed = allowed[~np.isin(allowed, list(self.ending))]
-        reached = destinations.of(position.state, allowed)
+        reached = destinations.of(position.state, allowed, _MOST_STEPS)
         example = np.zeros(reached.max(initial=NOWHERE) + 1, np.int64)
         example[reached] = allowed
         present = np.flatnonzero(np.bincount(reached))
@@ -89,6 +92,8 @@ class Closer:
         groups = np.zeros(len(data), numbers.dtype)
         groups[allowed] = numbers[reached]
         needed = [self._needed(self.recognizer.after(position.state, data[t])) for t in example[present].tolist()]
+        if UNTRIED in present:
+            needed[present.tolist().index(UNTRIED)] = self._needed(position.state) + self._margin
         costs = _Costs(groups, np.array([0, *needed]), {})
         if position.is_shared:
             self._costs[position] = costs

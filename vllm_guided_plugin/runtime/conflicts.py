@@ -7,6 +7,7 @@ from ..errors import ConstraintError, EngineError
 from ..language import wire
 from ..language.arena import Arena
 from ..plan import Plan
+from ..recognizer.grammars import recognizer_for
 from ..recognizer.parses import is_complete, without_dead
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
@@ -69,5 +70,5 @@ def is_whole(plan: Plan, vocabulary: Vocabulary, text: str) -> bool:
 @contextmanager
 def _recognizer(plan: Plan, vocabulary: Vocabulary) -> Iterator[Recognizer]:
     with Arena() as arena:
-        yield Recognizer(wire.loads(plan.language), vocabulary.longest)
+        yield recognizer_for(wire.loads(plan.language), vocabulary.longest, plan.traits)
     arena.empty()

@@ -5,9 +5,12 @@ import re
 from ...errors import Cause, ConstraintError, line_and_column, with_caret
 from ...language import charset
 from ...language.counts import counted
-from ...language.nodes import ANY_CHAR, Node, Rule, alt, chars, seq, text
-from ...language.rules import as_loop
-from ...settings import Settings
+from ...language.nodes import ANY_CHAR, EMPTY, Node, Rule, alt, chars, seq, text
+from ...language.reading import Language, Reading
+from ...language.rules import as_loop, inlined, pruned, with_whole_runs
+from ...vocabulary import Vocabulary
+from ..markers import MarkerNeededError, Markers, markers_of
+from .token_references import TOKEN_REFERENCE, other_than, token_text
 
 _SPACE = re.compile(r"(?:\s+|#.*)*+")
 _NAME = re.compile(r"[A-Za-z0-9_][\w-]*+(?:\.[\w-]+)*+")
@@ -22,18 +25,29 @@ class XgrammarOnlyError(Exception):
     """The grammar uses xgrammar's macros or rule attributes."""
 
 
-class GbnfReader:
+def starts_with_rule(source: str) -> bool:
+    space = _SPACE.match(source)
+    return bool(_DEFINITION.match(source, space.end() if space else 0))
+
+
+def read_gbnf(source: str, reading: Reading, vocabulary: Vocabulary | None) -> Language:
+    markers = markers_of(vocabulary, False) if vocabulary else None
+    try:
+        root = _Reader(source, reading, markers).read()
+    except MarkerNeededError:
+        root = _Reader(source, reading, markers := markers_of(vocabulary, True)).read()
+    root = root if (root := pruned(root)) is EMPTY else with_whole_runs(inlined(root))
+    return Language(root, "markers" if markers and markers.enabled else "text")
+
+
+class _Reader:
     """A rule runs up to the next `name ::=`, so line breaks and indentation mean nothing."""
 
-    def __init__(self, source: str, settings: Settings) -> None:
-        self.source, self.settings = source, settings
+    def __init__(self, source: str, reading: Reading, markers: Markers | None) -> None:
+        self.source, self.reading, self.settings, self.markers = source, reading, reading.settings, markers
         self.at = 0
         self.rules: dict[str, Rule] = {}
         self.undefined: dict[str, int] = {}
-
-    def starts_with_rule(self) -> bool:
-        self._peek()
-        return bool(_DEFINITION.match(self.source, self.at))
 
     def read(self) -> Node:
         defined = set()
@@ -117,6 +131,28 @@ class GbnfReader:
             self.at = name.end()
             self.undefined.setdefault(name[0], start)
             return self.rules.setdefault(name[0], Rule())
+        if reference := TOKEN_REFERENCE.match(self.source, start):
+            return self._token(reference)
+        characters = self._characters(character, start)
+        return self.markers.free(characters) if self.markers else characters
+
+    def _token(self, reference: re.Match[str]) -> Node:
+        self.at = reference.end()
+        if self.markers is None or (name := token_text(reference, self.markers.vocabulary)) is None:
+            reason = "no token of this vocabulary is named so and is whole text"
+            raise self._error(
+                reason if self.markers else "a token cannot be named here", reference.start(), "unsupported"
+            )
+        if not reference["negated"]:
+            return self.markers.literal(name)
+        run = self._peek() if self._peek() in ("*", "+") else ""
+        self.at += len(run)
+        if not run or name not in self.markers.vocabulary.special:
+            reason = "other tokens are narrowed to text without this one's" + ("" if run else ", one character long")
+            self.reading.narrow(line_and_column(self.source, reference.start()), reason)
+        return other_than(name, run, self.markers)
+
+    def _characters(self, character: str, start: int) -> Node:
         self.at += 1
         if character == ".":
             return ANY_CHAR
@@ -127,8 +163,6 @@ class GbnfReader:
             while not self._closes(character, start):
                 points.append(self._character())
             return text("".join(map(chr, points)))
-        if character in "<!":
-            raise self._error("token references are not supported", start, "unsupported")
         raise self._error(f"unexpected {character!r}", start)
 
     def _closes(self, closer: str, start: int) -> bool:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import first_chars, intersect, non_empty, paths
+from ...language.automata import alphabet, first_chars, intersect, non_empty, paths
 from ...language.charset import CharSet
-from ...language.lexing import Surroundings, last_chars, neighbours, overruns
-from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, lexeme, optional, seq, text
+from ...language.lexing import MOST_WHITESPACE, Surroundings, last_chars, neighbours, overruns
+from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, chars, lexeme, optional, repeat, seq, text
 from ...language.reading import Reading
 from ..regex import read_terminal
 
@@ -39,6 +39,16 @@ class Terminals:
             self.reading.narrow(self.place(name), f"in the terminal {name}, {note.reason}")
         return found
 
+    def beside(self, name: str, around: Surroundings) -> Node:
+        return self._read(name, around)[0]
+
+    def holds_anywhere(self, name: str) -> bool:
+        return intersect([self.languages[name]], [self.beside(name, Surroundings(charset.ALL, charset.ALL))]) is EMPTY
+
+    def note_look_around(self, name: str) -> None:
+        reason = f"{name} looks past its own text, so it keeps only matches that hold beside any neighbour"
+        self.reading.narrow(self.place(name), reason)
+
     def settle(self, grammar: Callable[[Callable[[str], Node]], Node]) -> None:
         """Keep only those matches of a terminal that its neighbours cannot spoil."""
         if self.looks_around:
@@ -49,16 +59,14 @@ class Terminals:
             pairs = [(names[a], names[b]) for a in follow for b in follow[a] if a in names and b in names]
             pairs += [pair for skip in self.ignored for name in alone for pair in ((skip, name), (name, skip))]
             for name in self.looks_around:
-                anywhere, _ = self._read(name, Surroundings(charset.ALL, charset.ALL))
-                if intersect([alone[name]], [anywhere]) is EMPTY:
+                if self.holds_anywhere(name):
                     continue
                 # A terminal that can be empty lets any other show through.
                 before = [charset.ALL if alone[a].nullable else last_chars(alone[a]) for a, b in pairs if b == name]
                 after = [charset.ALL if alone[b].nullable else first_chars(alone[b]) for a, b in pairs if a == name]
-                self.languages[name], _ = self._read(name, Surroundings(charset.union(*before), charset.union(*after)))
+                self.languages[name] = self.beside(name, Surroundings(charset.union(*before), charset.union(*after)))
                 if before or after:
-                    reason = f"{name} looks past its own text, so it keeps only matches that hold beside any neighbour"
-                    self.reading.narrow(self.place(name), reason)
+                    self.note_look_around(name)
         for name in self.ignored:
             self.languages[name] = language = non_empty(self.languages[name])
             self.extensions[name] = overruns(language, language)
@@ -76,7 +84,9 @@ class Terminals:
         steps = {0: {state: self.languages[name] for state, name in states.items()}}
         for source, skipped in states.items():
             steps[source] = {t: self._starting_outside(self.languages[name], skipped) for t, name in states.items()}
-        return paths(steps, [state for state, name in states.items() if name in last])
+        gap = paths(steps, [state for state, name in states.items() if name in last])
+        is_blank = not charset.subtract(alphabet(gap), charset.of(" \t\n\r\f"))
+        return intersect([gap, repeat(ANY_CHAR, 0, MOST_WHITESPACE)]) if is_blank else gap
 
     def with_ignored_text(self, name: str) -> Node:
         if name not in self.built:

@@ -10,6 +10,7 @@ from ...language import charset
 from ...language.automata import intersect, longest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
+from ...language.lexing import MOST_WHITESPACE
 from ...language.nodes import (
     EMPTY,
     EPSILON,
@@ -28,7 +29,6 @@ from ...language.nodes import (
 from ...language.reading import Reading
 from ..regex import read_regex
 
-MOST_WHITESPACE = 64
 WHITESPACE = charset.of(" \t\n\r")
 _SHORT_ESCAPES = {'"': '"', "\\": "\\", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 _CONTROLS: CharSet = ((0, 0x1F),)

@@ -11,8 +11,8 @@ from ...language.derivatives import after
 from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
 from ...plan import Note
+from ..markers import Markers, containing, ordinary
 from ..schema import Compiler, Style
-from .markers import Markers, containing, ordinary
 from .parameters import STYLES, SUFFIX_KEY, Parameters, regex, suffixed
 
 

@@ -9,12 +9,12 @@ from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, Rule, alt, lexeme,
 from ...language.reading import Reading
 from ...language.roster import Entry, Punctuation
 from ...language.rules import fused
+from ..markers import Markers
 from ..regex import read_regex
 from ..schema import Compiler
 from ..schema.formulas import Conjunction
 from ..schema.objects import ObjectSyntax
 from ..schema.shapes import Strings
-from .markers import Markers
 
 
 class Element(NamedTuple):

@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from ...errors import ConstraintError
+from ...language.lexing import MOST_WHITESPACE
 from ...language.reading import Native, Reading
 from ..schema.keywords import ENFORCED
 from ..schema.reader import pointer
-from ..schema.spelling import MOST_WHITESPACE
 from .formats import Format
 from .parameters import STYLES
 

@@ -24,14 +24,14 @@ from ...language.nodes import (
     words,
 )
 from ...language.reading import Language, Native, Reading
-from ...language.rules import is_left_recursive, joining_terminals, with_terminals
+from ...language.rules import joining_terminals, with_terminals
 from ...vocabulary import Vocabulary
 from ..grammar import read_grammar
+from ..markers import MarkerNeededError, Markers, markers_of
 from ..regex import read_regex
 from ..schema import Style
 from .arguments import read_arguments
 from .formats import Format, checked, current_form
-from .markers import MarkerNeededError, Markers, markers_of
 from .passthrough import needs_xgrammar, passed_through
 from .tools import tools_of
 
@@ -51,8 +51,7 @@ def read_tag(document: Any, style: Style, vocabulary: Vocabulary, reading: Readi
         root, marked = _Reader(places, tools, style, markers_of(vocabulary, True), reading).read(top, ()), True
     if root is EMPTY:
         raise ConstraintError("unsatisfiable", "no text matches the tag", "#/format")
-    embeds_grammar = any(node["type"] == "grammar" for _, node in nodes)
-    return Language(root, "markers" if marked else "text", embeds_grammar and is_left_recursive(root))
+    return Language(root, "markers" if marked else "text")
 
 
 class _Reader:
@@ -160,12 +159,9 @@ class _Reader:
         value = value["token"] if isinstance(value, dict) else value
         if isinstance(value, str):
             return value
-        vocabulary = self.markers.vocabulary
-        names = [name for name, token in vocabulary.special.items() if token == value]
-        data = vocabulary.tokens[value] if 0 <= value < len(vocabulary.tokens) else b""
-        if not names and (not data or data.decode(errors="ignore").encode() != data):
+        if (found := self.markers.vocabulary.text_of(value)) is None:
             raise ConstraintError("unsupported", f"the token {value} is not whole text", self.places[id(owner)])
-        return names[0] if names else data.decode()
+        return found
 
     def _notice_tool(self, literal: str) -> None:
         """A tag does not say which tool a schema belongs to, but the call spells out its name first."""
@@ -200,9 +196,8 @@ class _Reader:
     def _embedded(self, node: Format) -> Node:
         place, inner = self.places[id(node)], Reading(self.reading.settings)
         try:
-            found = (
-                read_regex(node["pattern"], inner) if "regex" in node["type"] else read_grammar(node["grammar"], inner)
-            )
+            is_regex = node["type"] == "regex"
+            found = read_regex(node["pattern"], inner) if is_regex else read_grammar(node["grammar"], inner).root
             if isinstance(found, Native):
                 raise ConstraintError("unsupported", f"a grammar in {found.feature} cannot be part of a tag")
         except ConstraintError as error:

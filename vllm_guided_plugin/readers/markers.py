@@ -1,18 +1,18 @@
-"""Special tokens in a tag's literals. Each stands for one private character that nothing else can produce."""
+"""Special tokens in a constraint. Each stands for one private character that nothing else can produce."""
 
 import re
 from functools import lru_cache
 
-from ...language import charset
-from ...language.automata import intersect
-from ...language.nodes import ANYTHING, EMPTY, Chars, Node, Text, chars, seq, text, with_leaves
-from ...vocabulary import FIRST_MARKER, Vocabulary
+from ..language import charset
+from ..language.automata import intersect
+from ..language.nodes import ANYTHING, EMPTY, Chars, Node, Text, chars, seq, text, with_leaves
+from ..vocabulary import FIRST_MARKER, Vocabulary
 
 _ORDINARY = charset.intersect(charset.ALL, ((0, FIRST_MARKER - 1),))
 
 
 class MarkerNeededError(Exception):
-    """The tag names a special token, and must be read again with markers."""
+    """The constraint names a special token, and must be read again with markers."""
 
 
 def ordinary(leaf: Node) -> Node:

@@ -1,0 +1,258 @@
+"""A Lark grammar whose terminals are tokens: whitespace may separate any two, and each ends where a lexer ends it."""
+
+import re
+from itertools import groupby, pairwise
+
+from ...errors import ConstraintError
+from ...language import charset
+from ...language.automata import alphabet, first_chars, intersect, longest, non_empty, shortest
+from ...language.charset import CharSet
+from ...language.derivatives import matches
+from ...language.lexing import MOST_WHITESPACE, Surroundings, is_greedy_safe, last_chars, overruns
+from ...language.nodes import (
+    ANYTHING,
+    EMPTY,
+    EPSILON,
+    Alt,
+    Node,
+    Seq,
+    Text,
+    alt,
+    both,
+    chars,
+    lexeme,
+    optional,
+    repeat,
+    seq,
+    text,
+)
+from ...language.nodes import rule as named
+from ...language.reading import Language
+from ...language.rules import pruned
+from ..regex.classes import shorthand
+from .indentation import DEEPEST, STEPS, Bracketed, Margin, indented
+from .lark_source import Loaded
+from .lark_terminals import Terminals
+from .productions import START, Productions, Symbol, edge_terminals, nullable_rules, with_plain_operators, without_empty
+from .separators import Separated, Terminal
+
+_MOST_BLANK_LINES = 8
+# With more terminals, it is taken for granted that some can run together.
+_FEW_TERMINALS = 30
+_NEWLINE = seq(optional(text("\r")), text("\n"))
+
+
+class Tokens:
+    def __init__(self, loaded: Loaded, terminals: Terminals) -> None:
+        self.loaded, self.terminals, self.reading = loaded, terminals, terminals.reading
+        self.languages = {name: non_empty(language) for name, language in terminals.languages.items()}
+        self.word = shorthand("w", False, False)
+        used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
+        self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
+        blank = [name for name in loaded.ignored if self._is_blank(self.languages[name])]
+        self.blanks = charset.union(*(alphabet(self.languages[name]) for name in blank))
+        self.comments = [self.languages[name] for name in loaded.ignored if name not in blank]
+        self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
+
+    def have_separators(self) -> bool:
+        """Whether whitespace is ignored, no token starts with it, and any comment is of an ordinary kind."""
+        starts = [first_chars(language) for language in (*map(self.languages.get, self.names), *self.comments)]  # type: ignore[arg-type]
+        is_plain = set(self.terminals.looks_around).isdisjoint(self.loaded.ignored)
+        is_plain &= all(charset.size(charset.negate(overruns(c, c))) <= len("\r\n") for c in self._open_comments())
+        return bool(self.blanks) and is_plain and not charset.intersect(charset.union(*starts), self.blanks)
+
+    def language(self) -> Language:
+        loaded, empty = self.loaded, [name for name in self.names if self.terminals.languages[name].nullable]
+        productions: Productions = {
+            name: [tuple((s, "or nothing") if s in empty else s for s in option) for option in options]
+            for name, options in loaded.productions.items()
+        }
+        productions |= {(name, "or nothing"): [(name,), ()] for name in empty}
+        may_be_empty = START in nullable_rules(productions)
+        productions = with_plain_operators(without_empty(productions))
+        sticky = self._sticky(productions)
+        gap = self._gap(self.space)
+        if loaded.line_break:
+            productions, terminals = self._with_indentation(productions, sticky, gap)
+        else:
+            terminals = {name: self._terminal(name, name in sticky, gap) for name in self.names}
+        separated = Separated(productions, terminals)
+        root = separated.grammar()
+        if loaded.line_break:
+            root = alt(root, EPSILON if may_be_empty else EMPTY)
+        else:
+            texts = optional(seq(root, optional(gap))) if may_be_empty else seq(root, optional(gap))
+            root = seq(optional(gap), texts, optional(alt(*map(lexeme, self._open_comments()))))
+        root = pruned(root)
+        is_greedy = self.reading.has_lexer and self._whitespace_ends_every_token()
+        if is_greedy and not loaded.line_break and len(self.names) <= _FEW_TERMINALS and is_greedy_safe(root):
+            is_greedy = False
+        if loaded.line_break and not is_greedy:
+            raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
+        if separated.example or is_greedy:
+            first, second = separated.example or ("", "")
+            example = f", as between {self._shown(first)} and {self._shown(second)}" if first else ""
+            reason = f"terminals that could run together need ignored text between them{example}"
+            self.reading.narrow(self.terminals.place("%ignore"), reason)
+        return Language(root, is_greedy=is_greedy)
+
+    def _shown(self, symbol: Symbol) -> str:
+        name = str(symbol.symbol if isinstance(symbol, Bracketed) else symbol)
+        return f'"{self.loaded.literals[name]}"' if name in self.loaded.literals else name
+
+    def _is_blank(self, language: Node) -> bool:
+        members = alphabet(language)
+        is_few = charset.size(members) < 40
+        return is_few and all(chr(p).isspace() and matches(language, chr(p)) for p in charset.points(members))
+
+    def _open_comments(self) -> list[Node]:
+        """Those that go on until something ends them, as a line comment does."""
+        return [comment for comment in self.comments if overruns(comment, comment)]
+
+    def _gap(self, space: Node) -> Node:
+        comments = []
+        for comment in self.comments:
+            if going_on := overruns(comment, comment):
+                comments.append(seq(lexeme(comment), lexeme(_starting_outside(space, going_on))))
+            else:
+                comments.append(seq(lexeme(comment), optional(lexeme(space))))
+        return named(alt(seq(lexeme(space), repeat(alt(*comments))), repeat(alt(*comments), 1)))
+
+    def _sticky(self, productions: Productions) -> set[str]:
+        """The terminals that a word cannot follow directly. Those that look around them are settled on the way."""
+        first, last = edge_terminals(productions, 0), edge_terminals(productions, -1)
+        sites = {pair for options in productions.values() for option in options for pair in pairwise(option)}
+        follow: dict[Symbol, set[Symbol]] = {}
+        for ends, starts in {(last[left], first[right]) for left, right in sites}:
+            for name in ends:
+                follow.setdefault(name, set()).update(starts)
+        starts_word = {n for n in self.names if charset.intersect(first_chars(self.languages[n]), self.word)}
+        endings = {name: last_chars(language) for name, language in self.languages.items()}
+        ends_word = {name for name in self.names if charset.intersect(endings[name], self.word)}
+        numbers = {name for name in ends_word if (shortest(self.languages[name]) or b"").lstrip(b"+-.")[:1].isdigit()}
+        endless = [self.languages[name] for name in ends_word - numbers if not _is_finite(self.languages[name])]
+        # A word that follows nothing but numbers is a unit, as in 10px.
+        not_units = starts_word & set().union(*(each for name, each in follow.items() if name not in numbers))
+
+        def is_sticky(name: str) -> bool:
+            language = self.languages[name]
+            if name in numbers:
+                return longest(language) > 1 and not not_units.isdisjoint(follow.get(name, ()))
+            is_keyword = bool(re.search(rb"[A-Za-z_]{2}\Z", shortest(language) or b""))
+            return is_keyword or not _is_finite(language) or any(overruns(language, other) for other in endless)
+
+        sticky = set(filter(is_sticky, ends_word))
+        for name in set(self.terminals.looks_around) & set(self.names):
+            if self.terminals.holds_anywhere(name):
+                continue
+            before = {other for other, each in follow.items() if name in each and other in self.languages}
+            sticky |= {name} | (before & ends_word if name in starts_word else set())
+            self._settle(name, [endings[str(other)] for other in before], follow.get(name, set()), name in starts_word)
+        return sticky
+
+    def _settle(self, name: str, endings: list[CharSet], followers: set[Symbol], starts_word: bool) -> None:
+        """Keep the matches that hold beside every neighbour that is not kept apart from it."""
+        skipped = [self.space, *self.comments]
+        before = charset.subtract(charset.union(*endings), self.word if starts_word else ())
+        before = charset.union(before, *map(last_chars, skipped))
+        starts = charset.union(*(first_chars(self.languages[n]) for n in self.languages if n in followers))
+        own = self.languages[name]
+        # Python's "" must not be followed by another quote.
+        for word in (self.word, charset.union(self.word, first_chars(own))):
+            after = charset.union(charset.subtract(starts, word), *map(first_chars, skipped))
+            kept = self.terminals.beside(name, Surroundings(before, after))
+            if intersect([own], [kept]) is EMPTY:
+                self.word = word
+                return
+        self.word, self.languages[name] = word, non_empty(kept)
+        self.terminals.note_look_around(name)
+
+    def _terminal(self, name: str, is_sticky: bool, gap: Node) -> Terminal:
+        language = self.languages[name]
+        whole, wordless = self._pieces(language), self._pieces(_starting_outside(language, self.word))
+        # A line comment that no ignored whitespace can end may still come before a terminal that ends it.
+        for comment in self._open_comments():
+            ending = self._pieces(_starting_outside(language, overruns(comment, comment)))
+            whole, wordless = (alt(node, seq(lexeme(comment), ending)) for node in (whole, wordless))
+        return Terminal(whole, wordless, is_sticky, _is_finite(language), gap)
+
+    def _pieces(self, language: Node) -> Node:
+        """`"NOT IN"` as three tokens. A lexer that never backtracks would lose `"NOT"` at the space."""
+        if not charset.intersect(alphabet(language), self.blanks):
+            return lexeme(language)
+        if type(language) is Alt:
+            return alt(*map(self._pieces, language.parts))
+        parts: list[Node] = []
+        for part in language.parts if type(language) is Seq else [language]:
+            parts += map(text, part.data.decode()) if type(part) is Text else [part]
+        kinds = [(charset.intersect(alphabet(part), self.blanks), alphabet(part)) for part in parts]
+        if any(blanks and (blanks != members or p.nullable) for (blanks, members), p in zip(kinds, parts, strict=True)):
+            return lexeme(language)
+        runs = groupby(parts, lambda part: bool(charset.intersect(alphabet(part), self.blanks)))
+        return seq(*(lexeme(seq(*run)) for _, run in runs))
+
+    def _whitespace_ends_every_token(self) -> bool:
+        """So that a lexer which always goes on where it can leads into no dead end."""
+        languages = [self.languages[name] for name in self.names]
+        spacious = [
+            language
+            for language in (*languages, *self.comments)
+            if charset.intersect(alphabet(language), self.blanks) and self._pieces(language) is lexeme(language)
+        ]
+        return not any(charset.intersect(overruns(a, rival), self.blanks) for a in languages for rival in spacious)
+
+    def _with_indentation(
+        self, productions: Productions, sticky: set[str], gap: Node
+    ) -> tuple[Productions, dict[Symbol, Terminal]]:
+        name, place = str(self.loaded.line_break), self.terminals.place("%declare")
+        line_break = self.languages[name]
+        steps = [step for step in STEPS if matches(line_break, "\n" + step * DEEPEST)]
+        if not steps or not matches(line_break, "\n") or charset.contains(self.blanks, ord("\n")):
+            reason = f"{name} must take a line break and the spaces after it, and line breaks must not be ignored"
+            raise ConstraintError("unsupported", reason, self.terminals.place(name))
+        self.reading.narrow(place, f"blocks are indented by one step throughout, and at most {DEEPEST} deep")
+        self._reserve_keywords()
+        breaks = chars(charset.union(self.blanks, charset.of("\n")))
+        may_be_empty = matches(line_break, "\n" + "".join(map(chr, charset.points(self.blanks)))[-1] + "\n")
+        inner_gap = self._gap(repeat(breaks if may_be_empty else chars(self.blanks), 1, 2 * MOST_WHITESPACE))
+        terminals: dict[Symbol, Terminal] = {}
+        for other in self.names:
+            terminals[other] = self._terminal(other, other in sticky, gap)
+            terminals[Bracketed(other)] = terminals[other]._replace(gap=inner_gap)
+        tight = {name: self._line_break(line_break, steps)}
+        tight |= {Margin(step * n): lexeme(text(step * n)) for step in steps for n in range(1, DEEPEST + 1)}  # type: ignore[misc]
+        terminals |= {symbol: Terminal(node, node, False, True, EMPTY) for symbol, node in tight.items()}
+        return indented(productions, name, steps), terminals
+
+    def _line_break(self, language: Node, steps: list[str]) -> Node:
+        """Up to the last line break before the next token, with the blank lines and comments that it may hold."""
+
+        def fits(*parts: Node) -> bool:
+            return intersect([seq(*parts)], [language]) is EMPTY
+
+        newline = _NEWLINE if fits(_NEWLINE) else text("\n")
+        breaks = repeat(newline, 1, _MOST_BLANK_LINES) if fits(repeat(newline, 1)) else newline
+        margin = repeat(chars(charset.of("".join(steps))), 1, MOST_WHITESPACE)
+        comment = alt(*(c for c in self._open_comments() if fits(breaks, margin, c, breaks)))
+        blank_lines = repeat(seq(lexeme(margin), lexeme(breaks)), 0, 2 * fits(breaks, margin, breaks))
+        end = named(seq(lexeme(breaks), blank_lines))
+        trailing = optional(alt(*map(lexeme, self._open_comments())))
+        return named(seq(trailing, end, repeat(seq(optional(lexeme(margin)), lexeme(comment), end))))
+
+    def _reserve_keywords(self) -> None:
+        """The `Indenter` runs after a lexer, for which a keyword is never a name."""
+        keywords = {name: self.loaded.literals[name] for name in self.names if name in self.loaded.literals}
+        for name in (name for name in self.names if name not in keywords):
+            taken = [self.languages[other] for other, word in keywords.items() if matches(self.languages[name], word)]
+            self.languages[name] = both([self.languages[name]], [alt(*taken)])
+
+
+def _is_finite(language: Node) -> bool:
+    return longest(language) < float("inf")
+
+
+def _starting_outside(language: Node, barred: CharSet) -> Node:
+    first = first_chars(language)
+    if not charset.intersect(first, barred):
+        return language
+    return intersect([language, seq(chars(charset.subtract(first, barred)), ANYTHING)])
