@@ -107,6 +107,17 @@ class Guided:
                 return self.text(matcher.tokens[:-1])
         return None
 
+    def closed_output(self, seed, budget):
+        """A random output that `guided_finish` has to end within `budget` tokens. Short tokens are favoured."""
+        rng, matcher, lengths = random.Random(seed), self.open(), self.vocabulary.lengths
+        while not matcher.is_finished:
+            assert len(matcher.tokens) < budget, self.text(matcher.tokens)
+            allowed = np.array(self.allowed(self.masker.closing_mask(matcher, budget - len(matcher.tokens))))
+            short = allowed[lengths[allowed] == 1]
+            token = int(rng.choice(short if len(short) and rng.random() < 0.6 else allowed))
+            assert matcher.advance(token), (matcher.error, matcher.tokens)
+        return self.text(matcher.tokens[:-1])
+
     def outputs(self, count, **options):
         return [text for seed in range(count) if (text := self.walk(seed, **options)) is not None]
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sqlite3
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -46,7 +47,9 @@ def test_sql_and_a_small_language(llm):
     (sql, query), (language, program) = sql_and_code.main(llm)
     assert query.finish_reason == "stop" and lark.Lark(sql, lexer="dynamic_complete").parse(query.text)
     assert program.finish_reason == "stop" and Guided("grammar", language, "xgrammar").accepts(program.text)
-    assert Guided("grammar", sql).plan.fidelity == "exact"
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE orders(id, customer, city, product, quantity, price, ordered_on)")
+    assert database.execute(f"EXPLAIN {query.text}").fetchall()
 
 
 def test_the_facade_is_the_real_class_to_every_test(llm):

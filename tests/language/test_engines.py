@@ -21,6 +21,7 @@ PROOFS = {
     "many searches": ("regex", "(?s)(?=.*aa)(?=.*ab)(?!.*ba)(?!.*cc)(?!.*bb)[abc]{3}", "aab", "aba"),
     "recursion": ("grammar", 'root ::= "(" root ")" | "x"', "((x))", "((x)"),
     "overlapping terminals": ("grammar", 'start: W "ing"\nW: /[a-z]+/', "singing", "sang"),
+    "lexer": ("grammar", 'start: "(" start ")" | "not" NAME\nNAME: /[a-z]+/\n%ignore " "', "(not a)", "(nota)"),
     "llguidance's dialect": ("grammar", 'start: t %json {"type": "integer"}\nt[lazy]: /.*:/', "a:1", "a:b:1"),
     "xgrammar's dialect": (
         "grammar",
@@ -43,6 +44,11 @@ def test_an_engine_enforces_what_it_declares_and_gets_nothing_else(name, feature
     if feature == "overlapping terminals":
         # Without recursion the grammar is one terminal, which any engine takes.
         constraint = constraint.replace("start:", 'start: "(" start ")" |')
+    if feature == "lexer":
+        # The others get the grammar with its separators written out.
+        guided = Guided(kind, constraint, "xgrammar")
+        assert not guided.plan.traits.is_greedy and guided.accepts(accepted) and not guided.accepts(rejected)
+        return
     with pytest.raises(ConstraintError, match=FEATURES[feature]):
         Guided(kind, constraint, name)
 

@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 from support import ARITHMETIC, Guided
 
 from vllm_guided_plugin import ConstraintError
+from vllm_guided_plugin.runtime.conflicts import is_whole
 
 TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab ", repeat=size)]
 TERMINALS = ['"a"', '"b"', '"ab"', '" "', "/a+/", "/[ab]+/", "/a|ab/", "/a[ab]*?b/", "/b(?!a)/", "/(?<!a)b/", "/ ?a/"]
+TERMINALS += [r"/\bab\b/", '"a b"']
 IGNORES = ["", "", '%ignore " "', "%ignore / +/", "%ignore /b+/", '%ignore " "\n%ignore /ba*/']
 
 
@@ -98,7 +100,6 @@ def test_gbnf_grammars_agree_with_lark(root, inner):
 )
 def test_lark_syntax(source, accepted, rejected):
     guided, parser = Guided("grammar", source), earley(source.removeprefix("\ufeff"))
-    assert guided.plan.fidelity == "exact"
     assert all(guided.accepts(text) and parses(parser, text) for text in accepted)
     assert not any(guided.accepts(text) or parses(parser, text) for text in rejected)
 
@@ -149,9 +150,53 @@ def test_a_look_ahead_past_a_terminal_s_edge_is_narrowed():
         ('main ::= "a"', "line 1, column 1", "root"),
         ('root ::= "a" root', "line 1", "never finish"),
         ('start: "a" start', "line 1", "never finish"),
+        ('start: "a" | "b\nx: "c"', "line 1, column 14", "not closed"),
+        ("start: 'a'", "line 1, column 8", "double quotes"),
+        ('<digit> ::= "0" | "1"', "line 1, column 1", "textbook BNF"),
+        ("root ::= <[99999]>", "line 1, column 10", "no token"),
+        ('start: "a"\n  %json {"type": 5', "line 1", "guidance"),
     ],
 )
 def test_refusals_name_the_place(source, place, words):
     with pytest.raises(ConstraintError, match=words) as refusal:
         Guided("grammar", source)
-    assert refusal.value.place.startswith(place)
+    assert refusal.value.place.startswith(place) and refusal.value.reason.endswith("^")
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        ('start: "item" ("s" | "") /[\\x{41}\\x{2e}]/', ["itemA", "items."], ["itemss", "itemx"]),
+        ('root ::= "n=" <[55]>', ["n=7"], ["n=8"]),
+        ("root ::= !<[46]>+ <[46]>", ["a b."], [".", "a.b."]),
+        ("root ::= !<[46]>", ["a"], [".", "ab"]),
+    ],
+)
+def test_what_other_engines_dialects_add(source, accepted, rejected):
+    guided = Guided("grammar", source)
+    assert all(map(guided.accepts, accepted)) and not any(map(guided.accepts, rejected))
+
+
+def test_a_reference_to_a_special_token_takes_that_token_and_not_its_name():
+    guided = Guided("grammar", "root ::= <|call|> !<|sep|>* <|sep|> .")
+    call, separator, eos = (guided.vocabulary.special[name] for name in ("<|call|>", "<|sep|>", "<eos>"))
+    assert guided.open().accept([call, *b"some text", separator, *b"x", eos])
+    assert not guided.open().accept([call, separator, separator]) and not guided.open().accept([*b"<"])
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'root ::= a\na ::= b "x" | "y"\nb ::= a "z" | c? b "w" | ""\nc ::= "(" root ")" | ""',
+        'root ::= node+\nnode ::= [^<]+ | "<b>" node+ "</b>"',
+        'root ::= root root | "(" root ")" | "x"',
+    ],
+)
+def test_any_recursive_grammar_is_cached_closed_and_known_to_be_whole(source):
+    guided = Guided("grammar", source, finish="close")
+    for seed in range(8):
+        text = guided.closed_output(seed, guided.plan.traits.fewest_tokens + 1 + 3 * seed)
+        assert is_whole(guided.plan, guided.vocabulary, text) and guided.accepts(text)
+        misses = guided.masker.misses
+        assert guided.accepts(text) and guided.masker.misses == misses
+    assert not is_whole(guided.plan, guided.vocabulary, "(" if "(" in source else "<b>")

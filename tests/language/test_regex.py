@@ -158,3 +158,21 @@ def test_ten_thousand_options(engine):
     guided = Guided("choice", options, engine)
     assert guided.accepts(options[-1]) and not guided.accepts(options[0][:-1])
     assert set(guided.outputs(10)) <= set(options)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "accepted", "rejected"),
+    [
+        (
+            r"https?://(www\.)?[-a-zA-Z0-9@:%._+~#=]{1,256}\.[a-zA-Z0-9()]{1,6}\b([-a-zA-Z0-9()@:%_+.~#?&/=]*)",
+            "https://example.org/a?b=1",
+            "https://a.()",
+        ),
+        (r"\b[A-Za-z0-9._%+-]{1,64}@[A-Za-z0-9.-]{1,255}\.[A-Za-z]{2,24}\b", "a.b@example.org", ".b@example.org"),
+        (r"((?:ab)+)\1", "abababab", "ababab"),
+    ],
+)
+def test_long_counts_beside_boundaries_and_endless_groups(pattern, accepted, rejected):
+    guided = Guided("regex", pattern, vocabulary=tekken_vocabulary())
+    assert re.fullmatch(pattern, accepted) and guided.accepts(accepted)
+    assert not re.fullmatch(pattern, rejected) and not guided.accepts(rejected)

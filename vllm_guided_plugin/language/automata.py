@@ -121,11 +121,14 @@ def texts(node: Node, cap: int) -> list[str] | None:
     return None if count(node, cap + 1) > cap else first_texts(node, cap)
 
 
-def first_texts(node: Node, most: int) -> list[str]:
-    """The `most` shortest texts, readable ones first. The search is a beam: past that number, it may skip some."""
+def first_texts(node: Node, most: int, most_characters: float = inf) -> list[str]:
+    """The `most` shortest texts, readable ones first. The search is a beam: past that number, it may skip some.
+
+    It also stops once the texts have `most_characters` between them.
+    """
     found: list[str] = []
     level = [("", node)]
-    while level and len(found) < most:
+    while level and len(found) < most and sum(map(len, found)) < most_characters:
         found += [prefix for prefix, state in level if state.nullable]
         following = [
             (prefix + chr(point), rest)
@@ -257,6 +260,24 @@ def alphabet(node: Node) -> CharSet:
             found = node.members if type(node) is Chars else charset.union(*set(map(alphabet, node.parts)))
         node.memo[alphabet] = found
     return node.memo[alphabet]
+
+
+def ending_in(node: Node, members: CharSet) -> Node:
+    """The node's texts whose last character is one of these."""
+    if not node.parts:
+        if type(node) is Text:
+            return node if node.data and charset.contains(members, ord(node.data.decode()[-1])) else EMPTY
+        return chars(charset.intersect(alphabet(node), members))
+    if not charset.subtract(alphabet(node), members):
+        return non_empty(node)
+    if type(node) is Repeat:
+        return seq(node.after_one(), ending_in(node.parts[0], members))
+    if type(node) is Seq:
+        start, last = seq(*node.parts[:-1]), node.parts[-1]
+        return alt(seq(start, ending_in(last, members)), ending_in(start, members) if last.nullable else EMPTY)
+    if type(node) is Both:
+        return intersect([node, seq(ANYTHING, chars(members))])
+    return alt(*(ending_in(part, members) for part in node.parts))
 
 
 def non_empty(node: Node) -> Node:

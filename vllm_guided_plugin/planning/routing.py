@@ -69,7 +69,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
             raise ConstraintError("unsupported", reason, "#")
         if at := isinstance(root, Native) and _LLGUIDANCE_PLACE.search(reasons):
             raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
-        raise ConstraintError("unsupported", reason, "line 1")
+        raise ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
     _, name, printed = min(trials)
     others = [other for other in names if other != name and other not in passed_over]
     spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))

@@ -7,7 +7,8 @@ from ..errors import EngineError
 
 _MOST_IDLE = 2
 # No engine tells how much memory a matcher holds. llguidance's lexer grows with its work, by up to about this much.
-_BYTES_PER_SECOND = 200 << 20
+# In a grammar, nearly all the work is the parser's, which keeps nothing.
+_BYTES_PER_SECOND, _GRAMMAR_BYTES_PER_SECOND = 200 << 20, 10 << 20
 _BYTES_PER_MATCHER = 20_000
 
 
@@ -36,8 +37,8 @@ class Lease:
         self.consumed = self.valid = len(tokens)
         return self.matcher
 
-    def worked(self, seconds: float) -> None:
-        self._grow(int(seconds * _BYTES_PER_SECOND))
+    def worked(self, seconds: float, is_grammar: bool) -> None:
+        self._grow(int(seconds * (_GRAMMAR_BYTES_PER_SECOND if is_grammar else _BYTES_PER_SECOND)))
 
     def release(self) -> None:
         self._grow(-self.bytes)

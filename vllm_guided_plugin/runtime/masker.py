@@ -161,7 +161,7 @@ class Masker:
             for matcher, _ in batch:
                 matcher.is_suspect = True
         for index, (matcher, lease) in enumerate(ready):
-            lease.worked(seconds / len(ready))
+            lease.worked(seconds / len(ready), matcher.cache.plan.traits.is_grammar)
             if problem := problems[index]:
                 self.failover.give_up(matcher, chosen.name, problem)
                 continue

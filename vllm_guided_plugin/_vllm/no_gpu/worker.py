@@ -71,7 +71,7 @@ class NoGpuWorker(WorkerBase):
             rng = np.random.default_rng(None if params.seed is None else params.seed % 2**64)
             self.requests[new.req_id] = _Request(params, prompt, tokens, rng, tokens[len(prompt) :])
         self.logits = {id: self._forward(self.requests[id]) for id in step.num_scheduled_tokens}
-        return None if self.logits else ModelRunnerOutput([])
+        return None if self.logits else _output([], [])
 
     def _forward(self, request: _Request) -> Logits:
         if self.model is None:
@@ -98,7 +98,11 @@ class NoGpuWorker(WorkerBase):
         for request, token in zip(requests, tokens, strict=True):
             request.unread = [token]
             request.output.append(token)
-        return ModelRunnerOutput(ids, [[token] for token in tokens], logprobs=_logprobs(requests, logits, tokens))
+        return _output(ids, tokens, _logprobs(requests, logits, tokens))
+
+
+def _output(ids: list[str], tokens: list[int], logprobs: LogprobsLists | None = None) -> ModelRunnerOutput:
+    return ModelRunnerOutput(req_ids=ids, sampled_token_ids=[[token] for token in tokens], logprobs=logprobs)
 
 
 def _logprobs(requests: list[_Request], logits: Logits, tokens: list[int]) -> LogprobsLists | None:

@@ -10,6 +10,7 @@ from .productions import START, Productions
 LITERALS = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?://|#).*|/(?:[^/\\\n]|\\.)+/')
 _BUNDLED = {("common",), ("unicode",), ("python",), ("lark",)}
 _BRACED_ESCAPE = re.compile(r"\\x\{([0-9a-fA-F]{1,6})\}|\\.")
+_KEYWORD_IN_ANY_CASE = re.compile(r"(?<!\\)\(\?i:((?:[\w |]|\\[ -/])+)\)", re.A)
 # The start rule of the `python.lark` that comes with lark.
 _OTHER_START = "file_input"
 
@@ -62,9 +63,14 @@ def load(source: str) -> Loaded:
     productions: Productions = {START: [(start,)]} if start != START else {}
     for rule in rules:
         productions.setdefault(str(rule.origin.name), []).append(tuple(str(symbol.name) for symbol in rule.expansion))
-    patterns = {str(terminal.name): terminal.pattern.to_regexp() for terminal in terminals}
+    patterns = {str(terminal.name): _in_ascii(terminal.pattern.to_regexp()) for terminal in terminals}
     literals = {str(terminal.name): terminal.pattern.value for terminal in terminals if terminal.pattern.type == "str"}
     return Loaded(productions, patterns, list(map(str, ignored)), literals, line_break if declared else None)
+
+
+def _in_ascii(regex: str) -> str:
+    """A keyword in any case is ASCII. Python's `re` would also take a long s, `ſ`, for an `s`."""
+    return _KEYWORD_IN_ANY_CASE.sub(r"(?ai:\1)", regex)
 
 
 def _in_lark_s_spelling(literal: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Backreferences, removed by writing the pattern out once for each value of the group."""
 
 from collections.abc import Callable
+from math import inf
 
 from ...language import automata
 from ...language.nodes import Node
@@ -8,6 +9,7 @@ from .syntax import Backreference, Choice, End, Group, Look, Loop, Start, Syntax
 
 MOST_VALUES = 256
 _MOST_COPIES = 2048
+_MOST_CHARACTERS = 600
 
 
 def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[[int], None]) -> Syntax:
@@ -31,12 +33,12 @@ def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[
         group = _always_matched(node, number, offset)
         if any(isinstance(inner, Look | Start | End | Backreference) for inner in group.descendants()):
             raise UnsupportedError("a backreference to a group that holds an assertion is not supported", offset)
-        values = automata.texts(language(group), most)
+        values = automata.texts(language(group), most) if automata.longest(language(group)) < inf else None
         if values is None:
             if negated:
                 raise UnsupportedError(f"a negated backreference's group has more than {most} values", offset)
             narrow(offset)
-            values = automata.first_texts(language(group), most)
+            values = automata.first_texts(language(group), most, _MOST_CHARACTERS)
         return Choice(tuple(_with_value(node, number, value) for value in values))
 
     for number in sorted(references):

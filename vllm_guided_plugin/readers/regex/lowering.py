@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ...errors import ConstraintError, line_and_column
-from ...language.automata import TooComplexError, intersect, non_empty
+from ...language import charset
+from ...language.automata import TooComplexError, ending_in, intersect, non_empty
+from ...language.charset import CharSet
 from ...language.counts import counted
 from ...language.lexing import Surroundings
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
@@ -98,15 +101,13 @@ def _has_one_way_to_match(tree: Syntax) -> bool:
 
 
 def _language(tree: Syntax) -> Node:
-    needs_automaton = any(
-        (isinstance(node, Look) and node.behind)
-        or (isinstance(node, Loop) and node.high != 1 and _has_assertions(node))
-        for node in tree.descendants()
-    )
-    if needs_automaton:
+    behinds = {look.parts[0] for look in tree.descendants() if isinstance(look, Look) and look.behind}
+    classes = {body.members if isinstance(body, Class) else None for body in behinds}
+    in_loop = any(isinstance(node, Loop) and node.high != 1 and _has_assertions(node) for node in tree.descendants())
+    if in_loop or None in classes or len(classes) > 1:
         simulation = Simulation(tree, _language)
         return simulation.whole_texts(tree, simulation.start)
-    return _followed_by(tree, EPSILON, EPSILON)[0]
+    return _followed_by(tree, _Rest(EPSILON, EPSILON, EPSILON), next(filter(None, classes), ())).at_start
 
 
 def _plain(tree: Syntax) -> Node:
@@ -119,32 +120,39 @@ def _plain(tree: Syntax) -> Node:
     return alt(*parts) if isinstance(tree, Choice) else seq(*parts)
 
 
-def _followed_by(tree: Syntax, at_start: Node, later: Node) -> tuple[Node, Node]:
-    """`tree` and then the rest of the pattern, both when it begins at the start of the text and when later.
+class _Rest(NamedTuple):
+    """The rest of a pattern: at the start of the text, after a character that look-behinds ask about, and otherwise."""
 
-    `at_start` and `later` are the same pair for the rest.
-    """
+    at_start: Node
+    after_member: Node
+    after_other: Node
+
+
+def _followed_by(tree: Syntax, rest: _Rest, asked: CharSet) -> _Rest:
+    """`tree` and then the `rest`. Every look-behind asks whether the last character is one of `asked`."""
     if not _has_assertions(tree):
         node = _plain(tree)
-        if at_start is later or not node.nullable:
-            return (joined := seq(node, later)), joined
-        return alt(seq(non_empty(node), later), at_start), seq(node, later)
+        if rest.after_member is rest.after_other:
+            if rest.at_start is rest.after_other or not node.nullable:
+                return _Rest(*[seq(node, rest.after_other)] * 3)
+            return _Rest(alt(seq(non_empty(node), rest.after_other), rest.at_start), *[seq(node, rest.after_other)] * 2)
+        ends = ending_in(node, asked), ending_in(node, charset.negate(asked))
+        written = alt(seq(ends[0], rest.after_member), seq(ends[1], rest.after_other))
+        return _Rest(*(alt(written, each) if node.nullable else written for each in rest))
     if isinstance(tree, Start):
-        return at_start, EMPTY
+        return _Rest(rest.at_start, EMPTY, EMPTY)
     if isinstance(tree, End):
-        return intersect([at_start, EPSILON]), intersect([later, EPSILON])
+        return _Rest(*(intersect([each, EPSILON]) for each in rest))
+    if isinstance(tree, Look) and tree.behind:
+        is_member = False, bool(tree.parts[0].members), False  # type: ignore[attr-defined]
+        return _Rest(*(each if held != tree.negated else EMPTY for each, held in zip(rest, is_member, strict=True)))
     if isinstance(tree, Look):
-        seen = _followed_by(tree.parts[0], ANYTHING, ANYTHING)
-        first, second = (
-            intersect([rest], [ahead]) if tree.negated else intersect([rest, ahead])
-            for rest, ahead in zip((at_start, later), seen, strict=True)
-        )
-        return first, second
+        pairs = zip(rest, _followed_by(tree.parts[0], _Rest(ANYTHING, ANYTHING, ANYTHING), asked), strict=True)
+        return _Rest(*(intersect([each], [seen]) if tree.negated else intersect([each, seen]) for each, seen in pairs))
     if isinstance(tree, Choice | Loop):
-        options = [_followed_by(part, at_start, later) for part in tree.parts]
-        if isinstance(tree, Loop) and tree.low == 0:
-            options.append((at_start, later))
-        return alt(*(first for first, _ in options)), alt(*(second for _, second in options))
+        options = [_followed_by(part, rest, asked) for part in tree.parts]
+        options += [rest] * (isinstance(tree, Loop) and tree.low == 0)
+        return _Rest(*(alt(*(option[index] for option in options)) for index in range(3)))
     for part in reversed(tree.parts):
-        at_start, later = _followed_by(part, at_start, later)
-    return at_start, later
+        rest = _followed_by(part, rest, asked)
+    return rest

@@ -1,0 +1,88 @@
+"""Grammars of real languages, against lark, SQLite and a full-size vocabulary."""
+
+import sqlite3
+from functools import cache
+
+import lark
+import pytest
+from lark.indenter import PythonIndenter
+from programs import LANGUAGES
+from support import Guided, small_vocabulary, tekken_vocabulary
+
+from vllm_guided_plugin import ConstraintError
+
+WORDS = "\n%import common.CNAME -> NAME\n%import common (INT, WS)\n%ignore WS"
+OUTLINE = 'start: node+\nnode: WORD _NL [_INDENT node+ _DEDENT]\n%declare _INDENT _DEDENT\n%ignore " "\n'
+OUTLINE += r"_NL: /(\n[ ]*)+/" + "\nWORD: /[a-z]+/"
+
+
+@cache
+def guided_for(name, vocabulary):
+    return Guided("grammar", LANGUAGES[name][0], vocabulary=vocabulary(), finish="close")
+
+
+@cache
+def parser_for(name):
+    if name == "Python":
+        return lark.Lark(LANGUAGES[name][0], start="file_input", postlex=PythonIndenter(), lexer="basic")
+    return lark.Lark(LANGUAGES[name][0], lexer="dynamic_complete", ambiguity="forest")
+
+
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_ordinary_programs_pass(name):
+    guided = guided_for(name, tekken_vocabulary)
+    assert guided.plan.engine == "guidance" and all(map(guided.accepts, LANGUAGES[name][1]))
+
+
+@pytest.mark.parametrize("vocabulary", [small_vocabulary, tekken_vocabulary])
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_random_programs_end_in_time_and_parse(name, vocabulary):
+    guided, database = guided_for(name, vocabulary), sqlite3.connect(":memory:")
+    database.execute("CREATE TABLE orders(id, customer, city, product, quantity, price, ordered_on)")
+    for seed in range(12 if vocabulary is small_vocabulary else 3):
+        text = guided.closed_output(seed, guided.plan.traits.fewest_tokens + (150 if name == "SQL" else 40))
+        parser_for(name).parse(text)
+        if name == "SQL":
+            database.execute(f"EXPLAIN {text}")
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        ('start: "select" NAME ("," NAME)* "from" NAME', ["select a,b from c"], ["selecta from c", "select afrom c"]),
+        ('start: "if" "(" NAME ")" NAME', ["if(a)b"], ["if(a)"]),
+        ('start: type NAME\ntype: "int" | type "*"', ["int a", "int*a", "int **a"], ["inta"]),
+        ('start: e\ne: NAME | e ("+" | "or") e | ("-" | "not") e', ["a+-b or not-c", "-a"], ["a orb"]),
+        ('start: "(" (NAME | start)* ")"', ["(a(b)c d)"], ["(a"]),
+        ('start: NAME ("NOT" | "NOT IN"i) NAME', ["a NOT b", "a not in b", "a NOT INDEX"], ["a not inb"]),
+        ('start: INT ("px" | "em") "#" HEX~3\nHEX: /[0-9a-f]/', ["10px #0af"], ["10 #0af"]),
+        ('start: (NAME | INT) "and" INT', ["1 and 2"], ["1and 2", "1 and2"]),
+        (r"start: /\bSELECT\b/ /\w+/", ["SELECT é"], ["SELECTé", "SELECTa"]),
+        ('start: NAME "/" NAME\n%import common.C_COMMENT\n%ignore C_COMMENT', ["a / b", "a/* c *// b"], []),
+        ('start: "a" "b"', ["a" + " " * 64 + "b" + "\t" * 64], ["a" + " " * 65 + "b", "ab" + "\t" * 65]),
+    ],
+)
+@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+def test_words_need_a_separator_and_nothing_else_does(source, accepted, rejected, engine):
+    guided = Guided("grammar", source + WORDS, engine)
+    assert [text for text in accepted if not guided.accepts(text)] == []
+    assert [text for text in rejected if guided.accepts(text)] == []
+
+
+def test_the_plan_says_that_it_needs_separators():
+    [note] = Guided("grammar", 'start: "select" NAME' + WORDS).plan.narrowed
+    assert note.place == "line 4, column 1" and 'between "select" and NAME' in note.reason
+    assert Guided("grammar", 'start: NAME "=" INT' + WORDS).plan.fidelity == "exact"
+
+
+def test_blocks_by_indentation():
+    guided = Guided("grammar", OUTLINE)
+    assert guided.accepts("a\n  b\n    c\n\n  d\ne\n") and guided.accepts("a\n    b\n        c\ne\n")
+    assert not any(map(guided.accepts, ["  a\n", "a\n    b\n  c\n", "a\n  b"]))
+    with pytest.raises(ConstraintError, match="needs llguidance"):
+        Guided("grammar", OUTLINE, "xgrammar")
+
+
+@pytest.mark.parametrize("text", ["class = 1\n", "if a:\nb\n", "a = (1\n", "a = 1 +\n2\n", 'a = """\n', "a = 01\n"])
+def test_what_is_not_python_does_not_pass(text):
+    assert not guided_for("Python", small_vocabulary).accepts(text)
