@@ -37,7 +37,7 @@ STRINGS = ["a", "b", "", "#", "#/$defs/a", "#/properties/a", "#a", "a.json", "ht
 STRINGS += ["object", "array", "string", "integer", "number", "null", "<s>", "<f", "<f>", 'root ::= "a"', "draft-04"]
 STRINGS += STYLES
 NUMBERS = [0, 1, 2, 3, -1, 0.5, 0.01, 1e-300, 1e308, 10**30, 2**31, float("inf"), 256]
-SCHEMA_KEYS = [*ENFORCED, "$defs", "$id", "id", "$anchor", "$dynamicAnchor", "$schema", "a", "b", "x-guided-tools"]
+SCHEMA_KEYS = [*ENFORCED, "$defs", "$id", "id", "$anchor", "$dynamicAnchor", "$schema", "a", "b"]
 seen = set()
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import referencing
 
 from vllm_guided_plugin.bitmasks import allows, to_flags
-from vllm_guided_plugin.constraint import Constraint
+from vllm_guided_plugin.constraint import LENIENT_TOOLS, Constraint, LenientTools
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
 from vllm_guided_plugin.runtime import Masker
@@ -60,12 +60,14 @@ def masker_for(vocabulary, settings=None):
 class Guided:
     """A constraint, planned in this process, with the masks that it gives."""
 
-    def __init__(self, kind, value, engine=None, vocabulary=None, settings=None, style=None, **options):
+    def __init__(self, kind, value, engine=None, vocabulary=None, settings=None, style=None, lenient=(), **options):
         self.vocabulary = vocabulary or small_vocabulary()
         self.masker = masker_for(self.vocabulary, settings)
         options = {f"guided_{name}": value for name, value in options.items()}
         options |= {"guided_decoding_backend": f"{engine}:no-fallback"} if engine else {}
-        constraint = Constraint.of(kind, value, options, settings, **(style or {}))
+        constraint = Constraint.of(
+            kind, value, options | {LENIENT_TOOLS: LenientTools(lenient)}, settings, **(style or {})
+        )
         self.plan = make_plan(self.vocabulary, settings or Settings(), constraint)
 
     def open(self, stops=None):

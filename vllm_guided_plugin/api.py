@@ -11,6 +11,7 @@ from .plan import Plan
 from .settings import Settings
 
 if TYPE_CHECKING:
+    from .planning import Planner
     from .runtime import Masker
 
 Options = dict[str, Any] | None
@@ -29,10 +30,16 @@ class Mismatch:
     allows_end: bool
 
 
-def explain(params: GuidedDecodingParams, options: Options = None, settings: Settings | None = None) -> Plan:
-    """The plan that a server would make. Raises `ConstraintError` if it would refuse."""
+def explain(
+    params: GuidedDecodingParams, options: Options = None, settings: Settings | None = None, *, tokenizer: Any = None
+) -> Plan:
+    """The plan that a server would make. Raises `ConstraintError` if it would refuse.
+
+    Without the model's `tokenizer`, it cannot tell what masks would cost there, nor know its special tokens.
+    """
     settings = settings or Settings()
-    return _masker(settings).planner.plan(to_constraint(params, options, settings))
+    planner = _masker(settings).planner if tokenizer is None else _planner(tokenizer, settings)
+    return planner.plan(to_constraint(params, options, settings))
 
 
 def check(
@@ -87,6 +94,14 @@ def _weight(token: int) -> float:
 
 def _allowed(mask: bytes) -> list[int]:
     return [token for token in range(_END + 1) if mask[token >> 3] >> (token & 7) & 1]
+
+
+@lru_cache(maxsize=2)
+def _planner(tokenizer: Any, settings: Settings) -> "Planner":
+    from .planning import Planner
+    from .vocabulary import Vocabulary
+
+    return Planner(Vocabulary.of(tokenizer), settings)
 
 
 @lru_cache(maxsize=2)

@@ -6,18 +6,26 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .errors import ConstraintError
-from .settings import KEY_ORDERS, REMOVED_ENGINE, Settings, read_backend
+from .settings import KEY_ORDERS, REMOVED_ENGINE, Settings, flag, read_backend
 
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 _BACKEND_OPTION = "guided_decoding_backend"
-_OPTIONS = {
+_OPTIONS: dict[str, tuple[object, ...]] = {
     "guided_extra_keys": ("allow", "forbid"),
     "guided_finish": ("cut", "close"),
     "guided_key_order": KEY_ORDERS,
     "guided_patterns": ("search", "whole"),
+    "guided_unenforceable": ("refuse", "best_effort"),
+    "guided_schema_in_prompt": (True, False),
 }
+# The option that holds a `LenientTools`.
+LENIENT_TOOLS = "_lenient_tools"
+
+
+class LenientTools(tuple[int, ...]):
+    """The numbers of a tag's tools that are not strict. JSON cannot make one, so no client can send one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class Constraint:
     whole_patterns: bool = False
     # Whether the output may come after reasoning.
     after_reasoning: bool = False
+    best_effort: bool = False
+    lenient_tools: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -76,7 +86,17 @@ class Constraint:
             options.get("guided_finish", settings.finish) == "close",
             options.get("guided_key_order", settings.key_order),
             options.get("guided_patterns", settings.patterns) == "whole",
+            best_effort=_is_best_effort(options, settings),
+            lenient_tools=lenient if isinstance(lenient := options.get(LENIENT_TOOLS), LenientTools) else (),
         )
+
+
+def _is_best_effort(options: Mapping[str, Any], settings: Settings) -> bool:
+    asked = options.get("guided_unenforceable", settings.unenforceable)
+    if asked == "best_effort" and settings.unenforceable == "refuse":
+        reason = f"this server does not allow best_effort; it would with {flag('unenforceable')} on_request"
+        raise ConstraintError("option", reason, "guided_unenforceable")
+    return bool(asked == "best_effort")
 
 
 def check_options(options: Mapping[str, Any]) -> None:
@@ -90,7 +110,8 @@ def check_options(options: Mapping[str, Any]) -> None:
             known = ", ".join([_BACKEND_OPTION, *_OPTIONS])
             raise ConstraintError("option", f"unknown option; the options are {known}", name)
         elif value not in _OPTIONS[name]:
-            raise ConstraintError("option", f"expected one of {', '.join(_OPTIONS[name])}, not {value!r}", name)
+            known = ", ".join(str(choice).lower() for choice in _OPTIONS[name])
+            raise ConstraintError("option", f"expected one of {known}, not {value!r}", name)
 
 
 def _source(kind: Kind, value: Any, settings: Settings) -> str:

@@ -4,10 +4,14 @@ import re
 from typing import Any, Literal
 
 Cause = Literal["malformed", "unsatisfiable", "unsupported", "limit", "option"]
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 
 class ConstraintError(ValueError):
     """The constraint is refused. `place` is a JSON pointer, a line and column, or an option's name."""
+
+    # Set by an offline `LLM`: which of its prompts has the constraint, counting from 0.
+    prompt_index: int | None = None
 
     def __init__(self, cause: Cause, reason: str, place: str = "") -> None:
         # Only the indented lines of `with_caret` survive as line breaks.
@@ -49,6 +53,13 @@ class TooSlowError(EngineError):
 def printable(text: str) -> str:
     """Messages quote users' text, which must not forge a log line or fail to encode."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])
+
+
+def for_the_log(error: object) -> str:
+    """A refusal or a failure as one line, with its place, and without the texts that it quotes from a request."""
+    place, reason = (error.place, error.reason) if isinstance(error, ConstraintError) else ("", str(error))
+    reason = printable(_QUOTED.sub("...", reason.partition("\n")[0]))
+    return f"at {place}: {reason}" if place else reason
 
 
 def line_and_column(text: str, offset: int) -> str:

@@ -1,7 +1,7 @@
 """What the planner decided. Plain data, so it can be copied, pickled and sent to another process."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -31,7 +31,7 @@ class Traits(NamedTuple):
     fewest_tokens: int | None = None
     # Unused, but plans that were pickled with it must load.
     most_bytes: int | None = None
-    # Whether it has rosters, and whether one of them is markup and not JSON.
+    # Whether it has rosters, and whether it has objects that are markup and not JSON.
     has_rosters: bool = False
     has_markup: bool = False
     # Whether it may start with `BLANK_LINE`, which is only for an output that follows reasoning.
@@ -61,6 +61,16 @@ class Plan:
     @property
     def fidelity(self) -> Literal["exact", "narrowed", "best_effort"]:
         return "best_effort" if self.dropped else "narrowed" if self.narrowed else "exact"
+
+    def _about(self, place: str) -> "Plan":
+        """With only the notes about one part of the constraint, such as a tool."""
+
+        def inside(notes: tuple[Note, ...]) -> tuple[Note, ...]:
+            return tuple(note for note in notes if note.place == place or note.place.startswith(f"{place}, "))
+
+        return replace(
+            self, narrowed=inside(self.narrowed), dropped=inside(self.dropped), warnings=inside(self.warnings)
+        )
 
     def report(self) -> dict[str, object]:
         """The decision, as JSON-ready data."""

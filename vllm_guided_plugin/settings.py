@@ -18,6 +18,7 @@ _BACKEND_OPTIONS = {
     "disable-any-whitespace": "disable_any_whitespace",
     "no-additional-properties": "disable_additional_properties",
 }
+_SWITCH = {"1": True, "true": True, "0": False, "false": False}
 
 
 def _setting(default: Any, about: str, choices: tuple[str, ...] = ()) -> Any:
@@ -34,8 +35,9 @@ class Settings:
     disable_additional_properties: bool = _setting(False, "Keep objects closed even if a request allows extra keys.")
     unenforceable: str = _setting(
         "refuse",
-        "What to do with a schema keyword that cannot be enforced. 'best_effort' drops it and reports that.",
-        ("refuse", "best_effort"),
+        "What to do with a schema keyword that cannot be enforced. 'best_effort' drops it and reports that. "
+        "'on_request' refuses, unless a request asks for best_effort.",
+        ("refuse", "on_request", "best_effort"),
     )
     finish: str = _setting(
         "cut", "What happens near max_tokens. 'close' steers JSON to a valid end in time.", ("cut", "close")
@@ -61,6 +63,7 @@ class Settings:
         "Whether a schema's pattern may match anywhere in a string, or must match it whole.",
         ("search", "whole"),
     )
+    schema_in_prompt: bool = _setting(False, "Show the model a response format's schema, in the last user message.")
 
     def __post_init__(self) -> None:
         for setting in fields(self):
@@ -102,6 +105,19 @@ def from_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     values = {setting.name: given.get(ARGUMENT_PREFIX + setting.name) for setting in fields(Settings)}
     values = {name: value for name, value in values.items() if value is not None}
     return values | read_backend(values["backend"], flag("backend")) if "backend" in values else values
+
+
+def from_environment(environment: Mapping[str, str]) -> dict[str, Any]:
+    """The settings in variables such as `GUIDED_DECODING_CACHE_MB`, which a vLLM without the plugin ignores."""
+    given: dict[str, Any] = {}
+    for setting in fields(Settings):
+        if text := environment.get(name := (ARGUMENT_PREFIX + setting.name).upper()):
+            kind: Any = setting.type
+            try:
+                given[name.lower()] = _SWITCH[text.lower()] if kind is bool else kind(text)
+            except (KeyError, ValueError):
+                raise ValueError(f"{name} takes {kind.__name__}, not {text!r}") from None
+    return from_flags(given)
 
 
 def read_backend(text: Any, place: str) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """What stock vLLM's engines would get wrong in a schema. `tests/test_stock.py` proves every entry on the engine."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
-from .params import GuidedDecodingParams
 from .readers.schema.reader import pointer
 from .readers.schema.references import subschemas
 
@@ -30,11 +28,8 @@ GAPS: dict[str, dict[str, str]] = {
 }
 
 
-def stock_gaps(params: GuidedDecodingParams) -> list[dict[str, str]]:
+def stock_gaps(schema: Any) -> list[dict[str, str]]:
     """For each keyword, at its first use."""
-    if params.json is None:
-        return []
-    schema = json.loads(params.json.removeprefix("\ufeff")) if isinstance(params.json, str) else params.json
     places: dict[str, str] = {}
     for keyword, place in _keywords(schema, "#"):
         places.setdefault(keyword, place)

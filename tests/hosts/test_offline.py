@@ -2,8 +2,8 @@
 
 import copy
 import pickle
-import sqlite3
 import re
+import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -50,6 +50,19 @@ def test_sql_and_a_small_language(llm):
     database = sqlite3.connect(":memory:")
     database.execute("CREATE TABLE orders(id, customer, city, product, quantity, price, ordered_on)")
     assert database.execute(f"EXPLAIN {query.text}").fetchall()
+
+
+def test_a_result_has_its_plan_and_a_refusal_names_its_prompt(llm):
+    narrowed, bad = (params(guided_decoding=GuidedDecodingParams(regex=regex)) for regex in (r"(\w+)=\1", "("))
+    free, guided = llm.generate(["Go."] * 2, [params(), narrowed], use_tqdm=False)
+    assert free.guided_plan is None and (guided.guided_plan.engine, guided.guided_plan.fidelity) == (
+        "guidance",
+        "narrowed",
+    )
+    assert guided.guided_plan.narrowed[0].place == "line 1, column 7"
+    with pytest.raises(ConstraintError, match=r"^prompt 2: at line 1") as refusal:
+        llm.generate(["Go."] * 4, [params(), narrowed, bad, params()], use_tqdm=False)
+    assert (refusal.value.prompt_index, refusal.value.place) == (2, "line 1, column 1")
 
 
 def test_the_facade_is_the_real_class_to_every_test(llm):

@@ -141,8 +141,7 @@ def test_the_dry_run_is_behind_the_api_key(http):
     tools = [{"type": "function", "function": {"name": "f", "strict": True, "parameters": IMPOSSIBLE}}]
     request = body(CHAT, response_format=schema_format(CAR), tools=tools)
     report = http.post("/v1/guided/explain", json=request).json()
-    assert (report["output"]["engine"], report["output"]["fidelity"]) == ("guidance", "exact")
-    assert report["tool f"]["refused"]["cause"] == "unsatisfiable"
+    assert report["output"] == report["tool f"] and report["tool f"]["refused"]["cause"] == "unsatisfiable"
     assert httpx.post(http.base_url.join("/v1/guided/explain"), json=request, trust_env=False).status_code == 401
     assert http.post("/v1/guided/explain", content="{").status_code == 400
 

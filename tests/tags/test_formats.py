@@ -3,7 +3,7 @@ from support import INTEGER, STRING, Guided, record
 
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.bitmasks import allows
-from vllm_guided_plugin.readers.tags import TOOLS_KEY, arguments
+from vllm_guided_plugin.readers.tags import arguments
 
 
 def const(value):
@@ -74,6 +74,11 @@ def test_text_that_a_greedy_lexer_would_overrun_goes_to_xgrammar():
     assert guided.plan.engine == "xgrammar" and guided.accepts('so {"a": 1}')
 
 
+def test_a_lexer_is_not_trusted_with_characters_that_share_their_first_byte():
+    guided = Guided("grammar", 'root ::= [é]+ rest\nrest ::= "è" | "(" rest ")"')
+    assert guided.accepts("ééè") and guided.accepts("é(è)")
+
+
 @pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
 def test_a_special_token_is_a_marker_and_never_text(engine):
     guided = guided_for(sequence(ANY, tag("<|sep|>", schema(STRING), "<|call|>")), engine)
@@ -87,34 +92,16 @@ def test_a_special_token_is_a_marker_and_never_text(engine):
 
 def test_a_format_that_we_cannot_lower_goes_to_xgrammar_only_if_all_of_it_is_enforced_there():
     counted = {"type": "any_text", "max_tokens": 2}
-    assert guided_for(sequence(counted, schema(record(a=INTEGER)))).plan.engine == "xgrammar"
+    plan = guided_for(sequence(counted, schema(record(a=INTEGER)))).plan
+    assert (plan.engine, plan.fidelity) == ("xgrammar", "best_effort")
     with pytest.raises(ConstraintError) as refusal:
         guided_for(sequence(counted, CALL))
     assert refusal.value.place == "#/format/elements/1/content/json_schema/multipleOf"
 
 
-@pytest.mark.parametrize("bad", [{"type": "string", "pattern": "(?>a)"}, {"type": "text"}, {"enum": []}])
-def test_only_a_strict_tool_is_refused(bad):
-    calls = [
-        tag(f'{{"name": "{name}", "arguments": ', schema(s), "}")
-        for name, s in [("name", INTEGER), ("b", record(x=bad))]
-    ]
-    listed = [
-        {"properties": {"name": {"enum": [n]}, "parameters": s}} for n, s in [("name", INTEGER), ("b", record(x=bad))]
-    ]
-    for kind, document in [
-        ("structural_tag", {"format": {"type": "or", "elements": calls}}),
-        ("json", {"type": "array", "items": {"type": "object", "anyOf": listed}}),
-    ]:
-        with pytest.raises(ConstraintError, match="tool 'b', #/properties/x"):
-            Guided(kind, document | {TOOLS_KEY: {"name": False, "b": True}})
-        plan = Guided(kind, document | {TOOLS_KEY: {"name": True, "b": False}}).plan
-        assert plan.fidelity == "best_effort" and plan.dropped[0].place.startswith("tool 'b'")
-
-
 def test_a_tool_is_compiled_once_however_the_list_around_it_changes(monkeypatch):
     compiled, compile_one = [], arguments._compile
-    monkeypatch.setattr(arguments, "_compile", lambda node, *rest: compiled.append(node) or compile_one(node, *rest))
+    monkeypatch.setattr(arguments, "_compile", lambda *given: compiled.append(given) or compile_one(*given))
     for last in ("first", "second"):
         calls = [tag(f"<{name}>", schema(record(**{f"once_{name}": STRING})), "!") for name in ("a", "b", last)]
         assert guided_for({"type": "or", "elements": calls}).accepts(f'<{last}>{{"once_{last}": ""}}!')

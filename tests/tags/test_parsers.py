@@ -1,14 +1,13 @@
 """Random walks through the masks for each of vLLM's tool parsers, whose own extraction must then validate."""
 
 import json
-from functools import cache
-from importlib.metadata import version
-from importlib.resources import files
+import re
 
 import pytest
-from support import MODEL, STRING, Guided, is_valid, record
+from parsers import VLLM, Served, function, stand_in, written
+from support import STRING, Guided, is_valid, record
 
-from vllm_guided_plugin.vocabulary import Vocabulary
+from vllm_guided_plugin import ConstraintError
 
 SCHEMA = record(
     n={"type": "integer", "multipleOf": 5, "minimum": 1, "maximum": 99},
@@ -21,48 +20,14 @@ SCHEMA = record(
     spot=record(row={"type": "boolean"}),
 )
 TOOLS = {"act": SCHEMA, "act_again": record(text=STRING | {"maxLength": 3})}
-# The parsers look these up in the vocabulary. No model that has them is small enough for a test.
-MARKERS = """<tool_call> </tool_call> <think> </think> <longcat_tool_call> </longcat_tool_call> <|python_tag|>
-<minimax:tool_call> </minimax:tool_call> <｜tool▁calls▁begin｜> <｜tool▁calls▁end｜> <｜tool▁call▁begin｜>
-<｜tool▁call▁end｜> <｜tool▁sep｜> <|tool_calls_section_begin|> <|tool_calls_section_end|> <|tool_call_begin|>
-<|tool_call_end|> <|tool_call_argument_begin|> ｜DSML｜ <|open|> <|close|> <|sep|> <arg_key> </arg_key> <arg_value>
-</arg_value> <tool_calls> </tool_calls>"""
+FUNCTIONS = [function(name, schema) for name, schema in TOOLS.items()]
+FAVOURITES = '"",:}]{[<>/\n15a'
 PARSERS = """deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 glm45 glm47 hermes hy_v4 kimi_k2 kimi_k3
 ling3 llama3_json llama4_json longcat mimo minimax_m2 plamo3 qwen3_coder qwen3_xml step3p5
-granite_toolcall_parser qwen3_json ripple step5"""
-UNTESTED = {"openai"}
-VLLM = tuple(map(int, version("vllm").split(".")[:2]))
+granite_toolcall_parser qwen3_json ripple step5 pythonic mistral"""
 ADDED_IN_0_34 = {"granite_toolcall_parser", "ripple"}
 UNUSABLE = dict.fromkeys(ADDED_IN_0_34, "not in this vLLM") if VLLM < (0, 34) else {}
 UNUSABLE |= {"hy_v4": "this vLLM's parser reads null as a string"} if VLLM < (0, 35) else {}
-
-
-@cache
-def tokenizer_and_vocabulary():
-    from transformers import AutoTokenizer
-    from vllm.plugins import load_general_plugins
-
-    load_general_plugins()
-    tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    tokenizer.add_special_tokens({"extra_special_tokens": MARKERS.split()})
-    return tokenizer, Vocabulary.of(tokenizer)
-
-
-def adjusted(name, tokenizer, level=None, **fields):
-    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
-    from vllm.parser.parser_manager import ParserManager
-
-    tools = [{"type": "function", "function": {"name": tool, "parameters": schema}} for tool, schema in TOOLS.items()]
-    request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go."}], tools=tools, **fields)
-    parser_class = ParserManager.get_parser(tool_parser_name=name, enable_auto_tools=True, tool_strict_level=level)
-
-    def new_parser():
-        return parser_class(
-            tokenizer, request.tools, chat_template_kwargs={"enable_thinking": False, "thinking": False}
-        )
-
-    new_parser().adjust_request(request)
-    return request, new_parser, request.to_sampling_params(100, {}).structured_outputs
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "act"}}])
@@ -70,14 +35,12 @@ def adjusted(name, tokenizer, level=None, **fields):
 def test_extracted_arguments_validate(name, choice):
     if name in UNUSABLE:
         pytest.skip(UNUSABLE[name])
-    tokenizer, vocabulary = tokenizer_and_vocabulary()
-    request, new_parser, outputs = adjusted(name, tokenizer, tool_choice=choice, parallel_tool_calls=False)
-    guided = Guided("structural_tag", outputs.structural_tag, vocabulary=vocabulary)
-    texts = guided.outputs(6, limit=600, favourites='"",:}]{[<>/\n15a')
-    assert guided.plan.engine == "guidance" and guided.plan.fidelity == "exact" and len(texts) > 2
+    served = Served(name, FUNCTIONS, tool_choice=choice, parallel_tool_calls=False)
+    texts = served.guided.outputs(6, limit=600, favourites=FAVOURITES)
+    assert served.plan.engine == "guidance" and served.plan.fidelity == "exact" and len(texts) > 2
     for text in texts:
-        [call] = new_parser().parse(text, request, enable_auto_tools=True)[2]
-        assert is_valid(TOOLS[call.name], json.loads(call.arguments)), (text, call)
+        [(tool, arguments)] = served.calls_in(text)
+        assert is_valid(TOOLS[tool], arguments), text
 
 
 def test_no_parser_with_a_tag_is_forgotten():
@@ -85,7 +48,31 @@ def test_no_parser_with_a_tag_is_forgotten():
 
     names = ToolParserManager.list_registered()
     tagged = {name for name in names if ToolParserManager.get_tool_parser(name).structural_tag_model}
-    assert tagged | ADDED_IN_0_34 == {*PARSERS.split(), *UNTESTED}
+    assert tagged | ADDED_IN_0_34 == {*PARSERS.split(), "openai"} - {"pythonic", "mistral"}
+
+
+@pytest.mark.parametrize("choice", ["required", "auto"])
+def test_gpt_oss_runs_on_llguidance(choice):
+    """Its parser reads token numbers of a vocabulary that is a download of its own, so a regex reads these calls."""
+    served = Served(
+        "openai", [function(name, schema, strict=True) for name, schema in TOOLS.items()], tool_choice=choice
+    )
+    assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
+    thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
+    assert served.accepts(thought + written("openai", "act_again", {"text": "a"}))
+    assert not served.accepts(thought + written("openai", "act_again", {"text": "long"}))
+    assert served.accepts(thought + "<|channel|>final<|message|>Hello.") is (choice == "auto")
+    texts = served.guided.outputs(10, limit=600, favourites=FAVOURITES)
+    calls = [call for text in texts for call in re.findall(r"to=functions\.(\w+).*?<\|message\|>(.*})", text, re.S)]
+    assert calls and all(is_valid(TOOLS[name], json.loads(arguments)) for name, arguments in calls)
+
+
+def test_cohere_s_calls_are_read_by_our_compiler():
+    pytest.importorskip("cohere_melody")
+    served = Served("cohere_command3", FUNCTIONS)
+    call = '<|START_ACTION|>[\n {"tool_call_id": "0", "tool_name": "act_again", "parameters": %s}\n]<|END_ACTION|>'
+    assert served.calls_in(call % '{"text": "a"}') == [("act_again", {"text": "a"})]
+    assert served.accepts(call % '{"text": "\\n"}') and not served.accepts(call % '{"text": "long"}')
 
 
 @pytest.mark.parametrize(
@@ -93,34 +80,49 @@ def test_no_parser_with_a_tag_is_forgotten():
     [(None, "auto", None), ("parameter", "auto", True), ("function", "required", False), ("auto", "required", False)],
 )
 def test_an_operator_s_strict_level_gets_what_it_says(level, choice, is_enforced):
-    tokenizer, vocabulary = tokenizer_and_vocabulary()
-    _, _, outputs = adjusted("hermes", tokenizer, level, tool_choice=choice)
+    served = Served("hermes", FUNCTIONS, level, tool_choice=choice)
     if is_enforced is None:
-        assert outputs is None
+        assert served.outputs is None
         return
-    guided = Guided("structural_tag", outputs.structural_tag, vocabulary=vocabulary)
-    for arguments, is_allowed in [('{"text": "a"}', True), ('{"text": 1}', not is_enforced), ("5", False)]:
-        call = f'<tool_call>{{"name": "act_again", "arguments": {arguments}}}</tool_call>'
-        assert guided.open().accept([*tokenizer.encode(call), vocabulary.eos]) is is_allowed
+    for arguments, is_allowed in [({"text": "a"}, True), ({"text": 1}, not is_enforced), (5, False)]:
+        assert served.accepts(written("hermes", "act_again", arguments)) is is_allowed
 
 
-def test_a_parser_without_a_tag_gets_a_schema_that_is_enforced():
-    tokenizer, vocabulary = tokenizer_and_vocabulary()
-    _, _, outputs = adjusted("pythonic", tokenizer, tool_choice="required", parallel_tool_calls=False)
-    texts = Guided("json", outputs.json, vocabulary=vocabulary).outputs(5, limit=600)
-    assert texts and all(
-        is_valid(TOOLS[call["name"]], call["parameters"]) for text in texts for call in json.loads(text)
-    )
+@pytest.mark.parametrize("strict", [True, False])
+def test_mistral_s_response_formats_are_ours(strict):
+    schema = record(a=STRING, n={"type": "array", "items": {"enum": [1, 2]}, "uniqueItems": True})
+    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema, "strict": strict}}
+    alone, with_tools = Served("mistral", response_format=wanted), Served("mistral", FUNCTIONS, response_format=wanted)
+    for served in (alone, with_tools):
+        assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
+        assert served.accepts('\n{"a": "", "n": [2, 1]}')
+        assert not any(map(served.accepts, ['{"a": ""}', '{"a": "", "n": [1, 1]}', "Hello."]))
+    call = "[THINK]Hm.[/THINK]One moment." + written("mistral", "act", {}) * 2
+    assert with_tools.accepts(call) and not alone.accepts(call)
 
 
-def test_the_grammar_of_mistral_s_parser_keeps_working(tmp_path):
-    from vllm.tokenizers.mistral import MistralTokenizer
+def test_mistral_s_plain_answers_may_think_and_hold_no_other_special_token():
+    served = Served("mistral")
+    assert served.accepts("[THINK]Hm.[/THINK]Hello.") and served.accepts("Hello.") and not served.accepts("a[INST]")
 
-    tokenizer_and_vocabulary()
-    (tmp_path / "tekken.json").write_bytes((files("mistral_common") / "data/tekken_240911.json").read_bytes())
-    tokenizer = MistralTokenizer.from_pretrained(str(tmp_path))
-    vocabulary = Vocabulary.of(tokenizer)
+
+def test_what_is_passed_through_is_never_called_exact():
+    _, vocabulary = stand_in(is_mistral=True)
     grammar = 'start: text | <[9]> SAFE_WS? %json {"type": "integer"}\ntext: /[a-z]+/\nSAFE_WS: /[ \\t\\r\\n]+/'
     guided, marker = Guided("grammar", grammar, vocabulary=vocabulary), vocabulary.special["[TOOL_CALLS]"]
-    assert marker == 9 and guided.open().accept([marker, *guided.tokens(" 12"), vocabulary.eos])
+    assert guided.plan.fidelity == "best_effort" and guided.open().accept(
+        [marker, *guided.tokens(" 12"), vocabulary.eos]
+    )
     assert not guided.open().accept([marker, *guided.tokens("a")])
+
+
+@pytest.mark.parametrize("mode", ["auto", "required"])
+def test_allowed_tools_are_enforced_or_refused(mode):
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": [function("act_again", None)]}}
+    for parser in ("hermes", "qwen3_coder", "mistral"):
+        served = Served(parser, [function("other", {}), *FUNCTIONS], tool_choice=choice)
+        assert served.accepts(written(parser, "act_again", {"text": "a"})) and len(served.request.tools) == 3
+        assert not served.accepts(written(parser, "other", {})) and served.accepts("Hello.") is (mode == "auto")
+    if mode == "auto":
+        with pytest.raises(ConstraintError, match="cannot enforce allowed_tools"):
+            Served("pythonic", FUNCTIONS, tool_choice=choice)

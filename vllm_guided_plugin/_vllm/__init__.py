@@ -8,7 +8,7 @@ from types import ModuleType
 from ..log import logger
 from .compatibility import SUPPORTED, is_supported, mismatches
 from .imports import when_imported
-from .seams import SEAMS, Seam
+from .seams import DRAFT_SEAMS, SEAMS, Seam
 
 _patched: set[Seam] = set()
 
@@ -31,6 +31,7 @@ def register() -> None:
     for seam in SEAMS:
         if seam.patch:
             when_imported(seam.module, partial(_patch, seam))
+    when_imported(DRAFT_SEAMS[0].module, partial(_patch_if_it_fits, DRAFT_SEAMS[0]))
 
 
 def load_early() -> None:

@@ -1,13 +1,14 @@
 """The `--guided-decoding-*` flags and `LLM(guided_decoding_...)`. Can go when plugins may add engine arguments."""
 
 import copy
+import os
 from dataclasses import fields, make_dataclass
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
 from ..log import logger
-from ..settings import ARGUMENT_PREFIX, REMOVED_ENGINE, Settings, add_flags, flag, from_flags
+from ..settings import ARGUMENT_PREFIX, REMOVED_ENGINE, Settings, add_flags, flag, from_environment, from_flags
 from .patching import Call, wraps
 
 _ARGUMENTS = [ARGUMENT_PREFIX + setting.name for setting in fields(Settings)]
@@ -61,7 +62,7 @@ def patch(module: ModuleType) -> None:
 
 
 def _configure(module: ModuleType, engine_args: Any) -> None:
-    given = from_flags(vars(engine_args))
+    given = from_environment(os.environ) | from_flags(vars(engine_args))
     if not given:
         return
     config = engine_args.structured_outputs_config

@@ -61,6 +61,17 @@ def wraps(owner: Any, name: str) -> Callable[[Callable[[Call], Any]], None]:
     return install
 
 
+def wraps_validator(model: Any, name: str) -> Callable[[Callable[[Call], Any]], None]:
+    """Like `wraps`, for a pydantic model's validator. pydantic holds on to the function itself, not to its name."""
+
+    def install(wrapper: Callable[[Call], Any]) -> None:
+        validator = model.__pydantic_decorators__.model_validators[name]
+        validator.func = wrapped(validator.func, wrapper)
+        model.model_rebuild(force=True)
+
+    return install
+
+
 def wrapped(function: Callable[..., Any], wrapper: Callable[[Call], Any]) -> Callable[..., Any]:
     """A function with the name and signature of `function`, whose calls go to `wrapper`."""
     original = _Original(function)

@@ -83,7 +83,7 @@ def preloaded(planner: Planner, config: Any) -> Iterator[Plan]:
     for path in sorted(Path(settings.preload).rglob("*")):
         if path.suffix.lower() in KIND_OF_SUFFIX and path.is_file() and not path.name.startswith("."):
             try:
-                constraints, options = read_file(path, settings)
-                yield from [planner.plan(served_constraint(each, options, config)) for each in constraints.values()]
+                for asked in read_file(path, settings).values():
+                    yield planner.plan(served_constraint(asked.params, asked.options, config))
             except ConstraintError as error:
                 raise ValueError(f"{flag('preload')}: {path}: {error}") from None

@@ -83,9 +83,16 @@ _FRONTEND = (
     ),
     Seam(
         "vllm.v1.engine.async_llm",
-        "AsyncLLM: __init__(...) add_request(prompt, params, ...) engine_core errored renderer vllm_config",
+        "AsyncLLM: __init__(...) add_request(prompt, params, ...) _run_output_handler() engine_core errored renderer vllm_config",
         "frontend.admission.patch_async_llm",
     ),
+    Seam(
+        "vllm.entrypoints.common.offline",
+        "OfflineInferenceMixin: _render_and_add_requests(prompts, params, ...)",
+        "frontend.offline.patch",
+    ),
+    Seam("vllm.outputs", "RequestOutput", "frontend.outputs.patch_results"),
+    Seam("vllm.tokenizers", "get_tokenizer"),
     Seam("vllm.v1.engine.llm_engine", "LLMEngine: input_processor"),
     Seam("vllm.v1.engine.input_processor", "InputProcessor: generation_config_fields"),
     Seam("vllm.engine.protocol", "StreamingInput: sampling_params"),
@@ -111,7 +118,9 @@ _FRONTEND = (
     ),
     Seam(f"{_OPENAI}.completion.protocol", f"CompletionRequest: {_COMPLETION}", "frontend.requests.patch_completion"),
     Seam(
-        f"{_OPENAI}.responses.protocol", f"ResponsesRequest: {_REQUEST} background", "frontend.requests.patch_responses"
+        f"{_OPENAI}.responses.protocol",
+        f"ResponsesRequest: {_REQUEST} background",
+        "frontend.requests.patch_responses",
     ),
     Seam(
         f"{_OPENAI}.chat_completion.serving",
@@ -153,25 +162,53 @@ _FRONTEND = (
         "_init_beam_search_structured_output(structured_outputs, tokenizer) _build_beam_sampling_params(...)",
         "frontend.beam_search.patch",
     ),
+)
+
+_TOOLS = (
     Seam(
         "vllm.parser.abstract_parser",
-        "ToolStrictLevel _xgrammar_supports(structured_outputs); Parser: tool_strict_level; "
-        "DelegatingParser: adjust_request(request, ...)",
-        "frontend.tools.patch_parser",
+        "_xgrammar_supports(structured_outputs); "
+        "Parser: adjust_request(request, ...) model_tokenizer tool_parser tool_strict_level",
+        "frontend.tools.patch_support_check",
     ),
-    Seam("vllm.tool_parsers.tool_strict_level", "ToolStrictLevel: FUNCTION PARAMETER"),
+    Seam("vllm.parser.parser_manager", "ParserManager: get_parser(...)", "frontend.tools.patch_parsers"),
+    Seam(
+        f"{_OPENAI}.chat_completion.protocol",
+        "ChatCompletionRequest: _grammar_from_parser check_tool_usage(data) _normalize_messages_before(data)",
+        "frontend.tool_choices.patch_chat",
+    ),
+    Seam(
+        f"{_OPENAI}.responses.protocol",
+        "ResponsesRequest: _grammar_from_parser check_custom_tool_format(data) check_tool_usage(data); "
+        "ResponsesResponse: from_request(request, ...)",
+        "frontend.tool_choices.patch_responses",
+    ),
+    Seam("vllm.tokenizers.mistral", "MistralTokenizer: grammar_factory tokenizer version"),
+    Seam("vllm.tool_parsers.utils", "custom_tool_as_function_dict(tool)", "frontend.tool_choices.patch_shown_tools"),
+    Seam(
+        "vllm.tool_parsers.utils",
+        "get_function_tools(tools) _get_tool_schema_defs(tools)",
+        "frontend.tool_builders.patch_call_list",
+    ),
+    Seam(
+        "vllm.parser.cohere_command",
+        "convert_schema_to_structural_tags(tools, ...) _tool_definitions_to_schema_list(tools)",
+        "frontend.tool_builders.patch_cohere",
+    ),
+    Seam("vllm.tool_parsers.tool_strict_level", "ToolStrictLevel: AUTO FUNCTION PARAMETER"),
     Seam(
         "vllm.tool_parsers.structural_tag_registry",
         "JSONSchemaFormat get_function_parameters _VLLM_STRUCTURAL_TAG_REGISTRY _k3_arguments_block(parameters) "
         "get_hy_v4_structural_tag(tools, token_suffix, ...)",
-        "frontend.tools.patch_builders",
+        "frontend.tool_builders.patch_registry",
     ),
 )
 
 _CORE = (
     Seam(
         "vllm.v1.engine.core",
-        "StructuredOutputManager; EngineCore: model_executor structured_output_manager _initialize_kv_caches(...)",
+        "StructuredOutputManager; EngineCore: model_executor structured_output_manager _initialize_kv_caches(...) "
+        "add_request(...) async_scheduling check_for_draft_tokens scheduler",
         "core.engine_core.patch",
     ),
     Seam(
@@ -194,7 +231,7 @@ _CORE = (
     Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: is_reasoning_end"),
     Seam(
         "vllm.v1.request",
-        "Request: is_finished() max_tokens num_output_tokens num_tokens request_id sampling_params status "
+        "Request: arrival_time is_finished() max_tokens num_output_tokens num_tokens request_id sampling_params status "
         "stop_reason structured_output_request; "
         "RequestStatus: FINISHED_STOPPED FINISHED_LENGTH_CAPPED WAITING WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR",
     ),
@@ -221,4 +258,25 @@ _WORKER = (
     ),
 )
 
-SEAMS = (*_EVERY_PROCESS, *_FRONTEND, *_CORE, *_WORKER)
+# Only the speculative method `guided` uses these, and only that is turned down by a vLLM without them.
+DRAFT_SEAMS = (
+    Seam(
+        "vllm.v1.worker.gpu.spec_decode.speculator_config",
+        "register_speculative_method(name, config_cls); SpeculatorConfig: speculator_class configure(spec)",
+        "speculation.register",
+    ),
+    Seam(
+        "vllm.v1.worker.gpu.spec_decode.speculator",
+        "BaseSpeculator: init_cudagraph_manager(cudagraph_mode) capture() propose(input_batch, ...)",
+    ),
+    Seam("vllm.v1.worker.gpu.model_runner", "GPUModelRunner: req_states update_requests(scheduler_output)"),
+    Seam("vllm.v1.worker.gpu.states", "RequestState: draft_tokens req_id_to_index"),
+    Seam("vllm.v1.core.sched.scheduler", "Scheduler: requests schedule(...) update_from_output(scheduler_output, ...)"),
+    Seam("vllm.v1.core.sched.interface", "SchedulerInterface: should_schedule()"),
+    Seam(
+        "vllm.v1.core.sched.output", "SchedulerOutput: has_structured_output_spec_decode scheduled_spec_decode_tokens"
+    ),
+    Seam("vllm.v1.request", "Request: is_prefill_chunk num_output_placeholders spec_token_ids"),
+)
+
+SEAMS = (*_EVERY_PROCESS, *_FRONTEND, *_TOOLS, *_CORE, *_WORKER)

@@ -19,7 +19,7 @@ from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq
 
 State = TypeVar("State", bound=Hashable)
 Label = TypeVar("Label")
-_SEARCH_STATES = 30_000
+_SEARCH_STATES, _COMPLEMENT_STATES = 30_000, 600
 
 
 class TooComplexError(Exception):
@@ -243,6 +243,20 @@ def paths(labelled: dict[int, dict[int, Node]], finals: Iterable[int]) -> Node:
         for target in out[state]:
             into[target].discard(state)
     return out[start].get(end, EMPTY)
+
+
+def complement(node: Node) -> Node:
+    """All other texts, written without an exclusion unless that takes too many states.
+
+    Beside a count, an engine can only tell that an exclusion has left no text by trying every length.
+    """
+    if complement not in node.memo:
+        others = both([ANYTHING], [node])
+        try:
+            node.memo[complement] = Automaton.of(others, _COMPLEMENT_STATES).expression() if others.boolean else others
+        except TooComplexError:
+            node.memo[complement] = others
+    return node.memo[complement]
 
 
 def first_chars(node: Node) -> CharSet:

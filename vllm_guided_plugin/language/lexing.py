@@ -1,13 +1,13 @@
 """Which terminals can stand side by side, and whether a lexer that never backtracks would split them rightly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import charset
 from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable
 from .charset import CharSet
 from .derivatives import after, edges, heads
-from .nodes import EMPTY, EPSILON, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
+from .nodes import EMPTY, EPSILON, Both, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
 from .rules import leading, satisfying
 
 # Stands for the start and the end of the text among a terminal's neighbours.
@@ -68,32 +68,72 @@ def is_greedy_safe(root: Node) -> bool:
 
     It does not if a terminal can end just where a rival goes on with a character that may start the next one.
     """
-    if root.regular:
-        return True
+    if is_greedy_safe not in root.memo:
+        # Without its counts a terminal has more texts and far fewer states, which settles nearly every case.
+        root.memo[is_greedy_safe] = (
+            root.regular or _is_greedy_safe(root, _uncounted) or _is_greedy_safe(root, lambda n: n)
+        )
+    return bool(root.memo[is_greedy_safe])
+
+
+def _is_greedy_safe(root: Node, widened: Callable[[Node], Node]) -> bool:
     follow = neighbours(root, opaque_json=True)
-    shape = {node: _json_outline(node) if type(node) is Rule else node for node in follow}
+    shape = {node: _json_outline(node) if type(node) is Rule else widened(node) for node in follow}
     starts = {node: first_chars(shape[node]) for node in follow}
-    groups = {frozenset(group - {EDGE}) for group in follow.values()}
-    rivals: dict[Node, set[Node]] = {node: set() for node in follow}
-    for group in groups:
-        for node in group:
-            rivals[node] |= group
+    groups = {node: frozenset(group - {EDGE}) for node, group in follow.items()}
+    group_starts = {
+        group: _by_first_byte(charset.union(*{starts[node] for node in group})) for group in set(groups.values())
+    }
     try:
-        for node in follow.keys() - {EDGE}:
-            next_chars = charset.union(*{starts[following] for following in follow[node]})
-            for rival in rivals[node]:
-                if type(node) is Rule or type(rival) is Rule:
-                    # JSON values all split the same way, so they only clash with other text.
-                    mixed = (type(node) is Rule) != (type(rival) is Rule)
-                    if mixed and charset.intersect(starts[node], starts[rival]):
-                        return False
-                    if rival is not node:
-                        continue
-                if charset.intersect(overruns(shape[node], shape[rival]), next_chars):
+        for group in group_starts:
+            values = [node for node in group if type(node) is Rule]
+            terminals = group.difference(values)
+            # JSON values all split the same way, so they only clash with other text.
+            value_starts, text_starts = (
+                charset.union(*{starts[node] for node in each}) for each in (values, terminals)
+            )
+            if charset.intersect(_by_first_byte(value_starts), text_starts):
+                return False
+            rivals = alt(*(shape[node] for node in terminals))
+            for node in group:
+                next_chars = group_starts[groups[node]]
+                own = shape[node]
+                if next_chars and charset.intersect(overruns(own, own if type(node) is Rule else rivals), next_chars):
                     return False
     except TooComplexError:
         return False
     return True
+
+
+def _by_first_byte(members: CharSet) -> CharSet:
+    """With all characters that start with the same byte as a member. A lexer commits itself on that byte."""
+
+    def block(point: int) -> tuple[int, int]:
+        shift, least = (
+            (0, 0)
+            if point < 0x80
+            else (6, 0x80)
+            if point < 0x800
+            else (12, 0x800)
+            if point < 0x10000
+            else (18, 0x10000)
+        )
+        return max(least, point >> shift << shift), point | (1 << shift) - 1
+
+    return charset.union(*(((block(low)[0], block(high)[1]),) for low, high in members))
+
+
+def _uncounted(node: Node) -> Node:
+    """An expression with all of the node's texts, and no count above one."""
+    if _uncounted not in node.memo:
+        if type(node) is Repeat:
+            wider = repeat(_uncounted(node.parts[0]), min(node.low, 1), 1 if node.high == 1 else None)
+        elif type(node) is Both:
+            wider = node.rebuilt([*map(_uncounted, node.parts[: node.split]), *node.parts[node.split :]])
+        else:
+            wider = node.rebuilt(list(map(_uncounted, node.parts)))
+        node.memo[_uncounted] = wider
+    return node.memo[_uncounted]
 
 
 def overruns(terminal: Node, rival: Node) -> CharSet:
@@ -104,6 +144,9 @@ def overruns(terminal: Node, rival: Node) -> CharSet:
         rest = after(rival, terminal.data)
         return () if rest is EMPTY else first_chars(rest)
 
+    if (overruns, rival) in terminal.memo:
+        return terminal.memo[overruns, rival]
+
     def steps(pair: tuple[Node, Node]) -> Iterator[tuple[CharSet, tuple[Node, Node]]]:
         for members in charset.partition(heads(pair[0]) | heads(pair[1])):
             data = chr(members[0][0]).encode()
@@ -111,7 +154,8 @@ def overruns(terminal: Node, rival: Node) -> CharSet:
                 yield members, following
 
     pairs = {pair for _, row in reachable((terminal, rival), steps, _PAIR_STATES) for _, pair in row}
-    return charset.union(*{first_chars(theirs) for ours, theirs in pairs if ours.nullable})
+    terminal.memo[overruns, rival] = charset.union(*{first_chars(theirs) for ours, theirs in pairs if ours.nullable})
+    return terminal.memo[overruns, rival]
 
 
 def _json_outline(value: Rule) -> Node:

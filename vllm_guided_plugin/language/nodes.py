@@ -257,6 +257,10 @@ def both(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
     outside.pop(EMPTY, None)
     if EMPTY in inside or ANYTHING in outside or not inside.keys().isdisjoint(outside):
         return EMPTY
+    # Once a text has come to hold what it must not, the exclusion's derivative has any rest as one of its options.
+    options = [option for part in outside if part.nullable and type(part) is Alt for option in part.parts]
+    if options and (ANYTHING in options or not inside.keys().isdisjoint(options)):
+        return EMPTY
     if len(inside) > 1:
         inside.pop(ANYTHING, None)
     if len(inside) == 1 and not outside:

@@ -31,6 +31,8 @@ class Language(NamedTuple):
     root: Node | Native
     view: View = "text"
     is_greedy: bool = False
+    # Whether some of its objects are written in an XML-like style.
+    has_markup: bool = False
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Read a constraint of any kind."""
 
+from dataclasses import replace
+
 from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..language.automata import is_empty
@@ -8,8 +10,8 @@ from ..language.reading import Language, Reading
 from ..plan import BLANK_LINE
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
-from ..readers.schema import Style
-from ..readers.tags import read_tag, read_tool_schema
+from ..readers.schema import Style, read_schema
+from ..readers.tags import read_tag
 from ..vocabulary import Vocabulary
 
 
@@ -27,10 +29,11 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
         return read_grammar(source, reading, vocabulary)
     style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
     if kind in ("json", "json_object"):
-        root = read_tool_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)
+        style = replace(style, key_order="required") if style.key_order == "auto" else style
+        root = read_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)
         blank_line = optional(lexeme(repeat(text("\n"), 1, len(BLANK_LINE))))
         return Language(seq(blank_line, root) if takes_blank_line(constraint) else root)
-    return read_tag(reading.load_json(source), style, vocabulary, reading)
+    return read_tag(reading.load_json(source), style, vocabulary, reading, constraint.lenient_tools)
 
 
 def takes_blank_line(constraint: Constraint) -> bool:

@@ -6,7 +6,7 @@ import threading
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
@@ -14,6 +14,7 @@ from ..constraint import Constraint
 from ..errors import ConstraintError, OverloadedError
 from ..plan import Plan
 from ..settings import Settings, flag
+from ..timings import Timings
 from ..vocabulary import Vocabulary
 from .pool import CrashError, HungEngineError, PassingError, Pool
 from .routing import make_plan
@@ -49,6 +50,7 @@ class Planner:
         self.pool = Pool(vocabulary, self.settings)
         self.planned = 0
         self.seconds = 0.0
+        self._times = Timings()
         self._results: LRUCache[Constraint, _Result] = LRUCache(_CACHE_BYTES, _Result.size)
         self._passing: TTLCache[Constraint, _Result] = TTLCache(
             _CACHE_BYTES // 4, _PASSING_SECONDS, getsizeof=_Result.size
@@ -81,12 +83,12 @@ class Planner:
                     del self._jobs[constraint]
                     job.cancelled.set()
 
-    def take_totals(self) -> dict[str, float]:
+    def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""
         with self._lock:
             totals = {"plans": self.planned, "planning_seconds": self.seconds, "helper_restarts": self.pool.restarts}
             self.planned, self.seconds, self.pool.restarts = 0, 0.0, 0
-        return totals
+        return {**totals, "plan_duration_seconds": self._times.take()}
 
     @property
     def cached_bytes(self) -> int:
@@ -147,6 +149,7 @@ class Planner:
         finally:
             with self._lock:
                 self.planned += 1
-                self.seconds += time.perf_counter() - started
+                self.seconds += (seconds := time.perf_counter() - started)
+                self._times.add(seconds)
                 if self._jobs.get(constraint) is job:
                     del self._jobs[constraint]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from ..constraint import Constraint
@@ -15,9 +15,10 @@ from ..language.lexing import is_greedy_safe
 from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
 from ..language.reading import Language, Native, Reading
 from ..language.rules import recursive_rules
-from ..plan import Plan
+from ..plan import Note, Plan
 from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
+from .culprits import NoEngineError, plan_around_culprits
 from .languages import read_language
 from .probing import slowest_mask
 from .traits import traits_of
@@ -38,15 +39,24 @@ class _Trial(NamedTuple):
 
 def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint, hung: tuple[str, ...] = ()) -> Plan:
     """The engines in `hung` did not return from a mask when they were tried before."""
-    reading = Reading(settings, settings.unenforceable == "best_effort", whole_patterns=constraint.whole_patterns)
+    try:
+        return _plan(vocabulary, settings, hung, constraint)
+    except NoEngineError as refusal:
+        if constraint.kind != "structural_tag":
+            raise
+        return plan_around_culprits(constraint, refusal, partial(_plan, vocabulary, settings, hung))
+
+
+def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], constraint: Constraint) -> Plan:
+    reading = Reading(settings, constraint.best_effort, whole_patterns=constraint.whole_patterns)
     reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
     try:
         language = read_language(constraint, vocabulary, reading)
-        root, view, _ = language
+        root, view = language.root, language.view
         order = [] if isinstance(root, Native) else list(walk(root))
         traits = traits_of(language, order, constraint, vocabulary)
     except TooComplexError:
-        raise ConstraintError("limit", "the constraint needs too large an automaton") from None
+        raise NoEngineError("limit", "the constraint needs too large an automaton") from None
     needs = _feature_tests(language, order, constraint)
     names = (
         sorted(ENGINES, key=lambda name: name != constraint.backend) if constraint.fallback else [constraint.backend]
@@ -66,7 +76,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
         pinned = "" if constraint.fallback else ", and no other engine may be used"
         reason = f"the constraint cannot be enforced ({reasons}){pinned}"
         if constraint.kind not in ("regex", "grammar"):
-            raise ConstraintError("unsupported", reason, "#")
+            raise NoEngineError("unsupported", reason, "#")
         if at := isinstance(root, Native) and _LLGUIDANCE_PLACE.search(reasons):
             raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
         raise ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
@@ -77,6 +87,9 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
     for other in (other for other in ENGINES if other != name and other not in passed_over):
         preference = f"{name} was asked for" if name == constraint.backend else f"{name} comes first"
         passed_over[other] = next(_lacks(ENGINES[other], vocabulary, needs), preference)
+    if isinstance(root, Native):
+        reason = f"this is in {FEATURES[root.feature]}, so {name} gets it as it is, and its rules are all that hold"
+        reading.dropped[Note("", reason)] = None
     notes = tuple(reading.narrowed), tuple(reading.dropped)
     dumped = "" if isinstance(root, Native) else wire.dumps(root, order)
     return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, tuple(reading.warnings))
@@ -127,7 +140,7 @@ def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: Needs) -> Ite
 
 def _feature_tests(language: Language, order: list[Node], constraint: Constraint) -> Needs:
     """Each is run only for an engine that lacks the feature."""
-    root, _, is_greedy = language
+    root, is_greedy = language.root, language.is_greedy
     if isinstance(root, Native):
         return {root.feature: lambda: True}
     is_json = constraint.kind.startswith("json")

@@ -20,7 +20,7 @@ _FEW_KEYS = 4
 
 def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
     """`order` is the `walk` of the language."""
-    root, view, is_greedy = language
+    root, view, is_greedy, _ = language
     if isinstance(root, Native):
         return Traits(view)
     depths: dict[Node, int] = {}
@@ -38,7 +38,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_guards=bool(scopes),
         can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
         has_rosters=bool(rosters),
-        has_markup=not all(roster.is_json for roster in rosters),
+        has_markup=language.has_markup,
         has_blank_line=takes_blank_line(constraint),
         is_grammar=is_grammar,
         is_greedy=is_greedy,

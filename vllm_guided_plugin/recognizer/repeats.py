@@ -19,6 +19,8 @@ from .strings import is_in_string, takes_any_text
 
 # Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
 _TWO_KEYS = rb'".*:.*,.*".'
+# In markup, a token that holds a whole key with what comes before and after it.
+_WHOLE_NAME = rb'[=">][A-Za-z_][\w.-]*[>"<]'
 _WHOLE_MEMBER = rb'".*".*,|\[.*,'
 # From inside a string and from outside: tokens that leave for the next member, and those that also begin it.
 _LEAVES_FOR_NEXT, _COMMA = rb'".*,', rb","
@@ -27,21 +29,22 @@ _BEGINS_NEXT, _COMMA_AND_MORE = rb'".*,\s*\S', rb",\s*\S"
 _PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
 _QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
 PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
-PATTERNS += [_QUOTE, _ESCAPE, _ANY]
+PATTERNS += [_WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
 
 
 class RepeatGuard:
     """`can_run_out` says whether the grammar has unique items, or an object with only a few possible free keys."""
 
-    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, can_run_out: bool) -> None:
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, can_run_out: bool, has_markup: bool) -> None:
         self.recognizer, self.vocabulary, self.can_run_out = recognizer, vocabulary, can_run_out
+        self.once_seen = [_WHOLE_NAME] * has_markup
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
     def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
         watched = [p for p in state if p.memory and (p.memory.has_seen or self.can_run_out) and p.ledger.is_live]
         if not watched and not self.always:
             return []
-        vocabulary, patterns, singles = self.vocabulary, set(self.always), set[int]()
+        vocabulary, patterns, singles = self.vocabulary, {*self.always, *self.once_seen}, set[int]()
         for parse in watched:
             assert parse.memory is not None
             risks = parse.memory.at_risk()

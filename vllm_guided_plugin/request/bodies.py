@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import fields
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..constraint import LENIENT_TOOLS, LenientTools
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
-from ..readers.tags import TOOLS_KEY
+from ..plan import Note
+from .tools import allowed_tools, arguments_of, definition, input_format
 
 # Each old field's kind, the types that it takes, and how a message describes them.
 GUIDED_FIELDS: dict[str, tuple[str, Any, str]] = {
@@ -16,11 +18,44 @@ GUIDED_FIELDS: dict[str, tuple[str, Any, str]] = {
     "guided_grammar": ("grammar", str, "a string"),
 }
 GUIDED_OPTIONS = ("guided_whitespace_pattern", "guided_decoding_backend")
+ENDPOINTS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
 _PARTS = (*GUIDED_FIELDS, "structured_outputs", "response_format", "messages", "prompt", "input", "tools")
 
 
 def is_request(document: Any) -> bool:
     return isinstance(document, dict) and not document.keys().isdisjoint(_PARTS) and "type" not in document
+
+
+def body_in(document: Any) -> Any:
+    """The request in a line of a `run-batch` file or of a capture, or else the document itself."""
+    for key in ("body", "request", "request_body") if isinstance(document, dict) and not is_request(document) else ():
+        if is_request(inner := body_in(_parsed("json", document.get(key)))):
+            return inner
+    return document
+
+
+def without_constraints(body: dict[str, Any]) -> dict[str, Any]:
+    """The same request with a free output. Its tools stay in the prompt, and the model may call them as it likes."""
+    dropped = (
+        "structured_outputs",
+        "response_format",
+        "text",
+        "output_format",
+        "json_schema",
+        "grammar",
+        "tool_choice",
+    )
+    free = {name: value for name, value in body.items() if name not in dropped and not name.startswith("guided_")}
+    if "output_config" in body:
+        free["output_config"] = {
+            name: value for name, value in _object(body, "output_config").items() if name != "format"
+        }
+
+    def loosened(tool: dict[str, Any]) -> dict[str, Any]:
+        kept = {name: value for name, value in tool.items() if name not in ("strict", "format")}
+        return kept | {key: loosened(kept[key]) for key in ("function", "custom") if isinstance(kept.get(key), dict)}
+
+    return free | ({"tools": list(map(loosened, _tools(body)))} if _tools(body) else {})
 
 
 def guided_fields(body: dict[str, Any]) -> list[tuple[str, str, Any]]:
@@ -44,6 +79,40 @@ def guided_fields(body: dict[str, Any]) -> list[tuple[str, str, Any]]:
     return found
 
 
+def other_servers_fields(body: dict[str, Any]) -> list[tuple[str, str, Any]]:
+    """Like `guided_fields`, for those of llama.cpp's clients. OpenAI's old `functions` are refused."""
+    if body.get("functions") and body.get("function_call") != "none":
+        reason = 'this is not read; write "tools": [{"type": "function", "function": FUNCTION}] and "tool_choice"'
+        raise ConstraintError("unsupported", reason, "functions")
+    found = []
+    for name, like in (("json_schema", "guided_json"), ("grammar", "guided_grammar")):
+        if (value := body.get(name)) not in (None, ""):
+            kind, types, expected = GUIDED_FIELDS[like]
+            if not isinstance(value, types):
+                raise ConstraintError("malformed", f"expected {expected}", name)
+            found.append((name, kind, value))
+    return found
+
+
+def endpoint_of(body: dict[str, Any]) -> str:
+    """The endpoint that a body is most likely meant for."""
+    if "messages" not in body and ("prompt" in body or "prompt_embeds" in body) and "input" not in body:
+        return "/v1/completions"
+    if body.keys() & {"output_config", "output_format", "system"} or any("input_schema" in t for t in _tools(body)):
+        return "/v1/messages"
+    is_flat = any("function" not in tool and "custom" not in tool for tool in _tools(body))
+    is_responses = "messages" not in body and (is_flat or body.keys() & {"input", "text"})
+    return "/v1/responses" if is_responses else "/v1/chat/completions"
+
+
+def tool_names(body: dict[str, Any]) -> list[str]:
+    return [tool["name"] for tool in map(definition, _tools(body)) if isinstance(tool.get("name"), str)]
+
+
+def _tools(body: dict[str, Any]) -> list[dict[str, Any]]:
+    return [tool for tool in body["tools"] if isinstance(tool, dict)] if isinstance(body.get("tools"), list) else []
+
+
 def only_one(found: list[tuple[str, str, Any]]) -> tuple[str, Any] | None:
     """The same constraint may be given twice, since some clients send both spellings."""
     for name, kind, value in found[1:]:
@@ -59,9 +128,24 @@ def _parsed(kind: str, value: Any) -> Any:
         return value
 
 
-def read_request(body: dict[str, Any]) -> tuple[dict[str, GuidedDecodingParams], dict[str, Any]]:
-    """The output's constraint and each tool's parameters, by name, and the request's options."""
-    found = guided_fields(body)
+class Asked(NamedTuple):
+    """One constraint, with the options that go with it."""
+
+    params: GuidedDecodingParams
+    options: dict[str, Any]
+    # The JSON schema that it enforces, if any.
+    schema: Any = None
+    # Whether it is a tool that a server leaves free, since it is not strict and no call is forced.
+    is_free: bool = False
+    # How a server with the plugin treats it otherwise than one without.
+    changes: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
+
+
+def read_request(body: dict[str, Any]) -> dict[str, Asked]:
+    """The output's constraint and each tool's arguments, by name, for those that have no server to ask."""
+    found = guided_fields(body) + other_servers_fields(body)
+    ignored = [name for name, _, _ in found] + ["output_format"] * bool(body.get("output_format"))
     outputs = _object(body, "structured_outputs")
     if unknown := outputs.keys() - {field.name for field in fields(GuidedDecodingParams)}:
         raise ConstraintError("option", "unknown field", f"structured_outputs/{min(unknown)}")
@@ -75,7 +159,9 @@ def read_request(body: dict[str, Any]) -> tuple[dict[str, GuidedDecodingParams],
     }
     for name, wanted in formats.items():
         if wanted.get("type") == "json_object":
-            found.append((name, "json_object", True))
+            found.append(
+                (name, "json_object", True) if wanted.get("schema") is None else (name, "json", wanted["schema"])
+            )
         elif wanted.get("type") == "structural_tag":
             found.append((name, "structural_tag", wanted))
         elif wanted.get("type") == "json_schema":
@@ -84,20 +170,34 @@ def read_request(body: dict[str, Any]) -> tuple[dict[str, GuidedDecodingParams],
             found.append((name, "json", schema))
     if body.get("guided_whitespace_pattern") is not None:
         style["whitespace_pattern"] = body["guided_whitespace_pattern"]
-    constraints = {}
-    if output := only_one(found):
-        constraints["output"] = GuidedDecodingParams(**{output[0]: output[1]}, **style)
-    tools = body.get("tools")
-    for tool in (tool for tool in (tools if isinstance(tools, list) else ()) if isinstance(tool, dict)):
-        function = _object(tool, "function") or tool
-        schema, name = function.get("parameters", function.get("input_schema")), str(function.get("name"))
-        if isinstance(schema, dict):
-            marked = schema | {TOOLS_KEY: {name: function.get("strict") is True}}
-            constraints[f"tool {name}"] = GuidedDecodingParams(json=marked, **style)
     options = dict(_object(body, "vllm_xargs"))
     if body.get("guided_decoding_backend") is not None:
         options["guided_decoding_backend"] = body["guided_decoding_backend"]
-    return constraints, options
+    constraints = {}
+    if output := only_one(found):
+        kind, value = output
+        schema = _parsed(kind, value) if kind == "json" else None
+        changes = tuple(f"{name} is enforced, and no longer ignored" for name in ignored)
+        constraints["output"] = Asked(GuidedDecodingParams(**{kind: value}, **style), options, schema, False, changes)
+    choice = body.get("tool_choice") or "auto"
+    mode = (
+        allowed[0] if (allowed := allowed_tools(choice)) else choice.get("type") if isinstance(choice, dict) else choice
+    )
+    named = definition(choice).get("name") if isinstance(choice, dict) else None
+    for tool in map(definition, _tools(body)):
+        name = str(tool.get("name"))
+        schema = next((tool[key] for key in ("parameters", "input_schema", "inputSchema") if key in tool), None)
+        grammar = input_format(name, tool.get("format"))
+        if grammar or isinstance(schema, dict):
+            listed = {"name": name} | ({"format": grammar} if grammar else {"parameters": schema})
+            tag = json.dumps({"type": "structural_tag", "format": arguments_of(0), "tools": [listed]})
+            is_strict = bool(grammar) or tool.get("strict") is True
+            lenient = {} if is_strict else {LENIENT_TOOLS: LenientTools([0])}
+            is_free = mode == "none" or named not in (None, name) or (mode == "auto" and not is_strict)
+            changes = ("a forced call's arguments are enforced without strict",) * (not is_free and not is_strict)
+            params = GuidedDecodingParams(structural_tag=tag, **style)
+            constraints[f"tool {name}"] = Asked(params, options | lenient, schema, is_free, changes)
+    return constraints
 
 
 def _object(holder: dict[str, Any], name: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from ..errors import ConstraintError
 from ..language.reading import Reading
 from ..params import GuidedDecodingParams
 from ..settings import Settings
-from .bodies import is_request, read_request
+from .bodies import Asked, body_in, is_request, read_request
 
 KIND_OF_SUFFIX = {
     ".json": "json",
@@ -20,7 +21,7 @@ KIND_OF_SUFFIX = {
     ".ebnf": "grammar",
     ".regex": "regex",
 }
-Found = tuple[dict[str, GuidedDecodingParams], dict[str, Any]]
+Found = dict[str, Asked]
 
 
 def read_text(path: Path) -> str:
@@ -34,7 +35,7 @@ def read_text(path: Path) -> str:
 
 
 def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
-    """The file's constraints by name (a request body can hold several), and its request options."""
+    """The file's constraints by name. A request body or a list of tools can hold several."""
     kind = kind or KIND_OF_SUFFIX.get(path.suffix.lower())
     if kind is None:
         raise ConstraintError("option", f"cannot tell the kind from the name; use one of {' '.join(KIND_OF_SUFFIX)}")
@@ -42,21 +43,72 @@ def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
         raise settings.exceeded("max_size", f"the file has {path.stat().st_size} bytes")
     source = read_text(path)
     if kind == "grammar":
-        return {"output": GuidedDecodingParams(grammar=source)}, {}
+        return _only(grammar=source)
     if kind == "regex":
         # The line break with which an editor ends a file is not part of the regex.
-        return {"output": GuidedDecodingParams(regex=source.rstrip("\n"))}, {}
+        return _only(regex=source.rstrip("\n"))
     document = _load_yaml(source, settings) if kind == "yaml" else Reading(settings).load_json(source)
-    if is_request(document):
-        constraints, options = read_request(document)
-        if not constraints:
+    if (request := _as_request(document)) is not None:
+        if not (constraints := read_request(request)):
             raise ConstraintError("malformed", "the request has no constraint and no tool")
-        return constraints, options
+        return constraints
     if isinstance(document, list):
-        return {"output": GuidedDecodingParams(choice=document)}, {}
+        return _only(choice=document)
     if isinstance(document, dict) and document.get("type") == "structural_tag":
-        return {"output": GuidedDecodingParams(structural_tag=json.dumps(document))}, {}
-    return {"output": GuidedDecodingParams(json=json.dumps(document))}, {}
+        return _only(structural_tag=json.dumps(document))
+    return {"output": Asked(GuidedDecodingParams(json=json.dumps(document)), {}, document)}
+
+
+def read_lines(path: Path, settings: Settings) -> Iterator[tuple[int, Found | ConstraintError]]:
+    """For each line of a file of requests that is not blank: its number, and its constraints or what is wrong."""
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    yield number, _read_line(line, settings)
+    except UnicodeDecodeError:
+        yield (
+            number + 1,
+            ConstraintError("malformed", "from here or soon after, the file is not UTF-8; save it as UTF-8"),
+        )
+    except OSError as error:
+        yield number + 1, ConstraintError("malformed", f"cannot read the file: {error.strerror}")
+
+
+def _read_line(line: str, settings: Settings) -> Found | ConstraintError:
+    try:
+        if (request := _as_request(Reading(settings).load_json(line.rstrip("\n")))) is None:
+            return ConstraintError("malformed", 'expected the body of a request, by itself or under "body"')
+        return read_request(request)
+    except ConstraintError as error:
+        return ConstraintError(error.cause, error.reason, error.place.removeprefix("line 1, "))
+
+
+def _as_request(document: Any) -> dict[str, Any] | None:
+    """A request, or one made around what people have at hand: tools, an MCP tool list or a response format."""
+    if is_request(document := body_in(document)):
+        return dict(document)
+    if isinstance(document, list):
+        return {"tools": document} if document and all(map(_is_tool, document)) else None
+    if not isinstance(document, dict):
+        return None
+    if isinstance(result := document.get("result"), dict) and "tools" in result:
+        return {"tools": result["tools"]}
+    if document.get("type") in ("json_schema", "json_object"):
+        return {"response_format": document}
+    return {"tools": [document]} if _is_tool(document) else None
+
+
+def _is_tool(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    has_schema = "name" in value and not value.keys().isdisjoint(["parameters", "input_schema", "inputSchema"])
+    return has_schema or value.get("type") in ("function", "custom", "web_search", "mcp")
+
+
+def _only(**constraint: Any) -> Found:
+    return {"output": Asked(GuidedDecodingParams(**constraint), {})}
 
 
 def _load_yaml(source: str, settings: Settings) -> Any:

@@ -70,6 +70,8 @@ class MaskCache:
         self.order: OrderGuard | None = None
         self.repeats: RepeatGuard | None = None
         self.closer: Closer | None = None
+        # What a drafter has learnt about the plan's outputs. It refers to positions, and goes with them.
+        self.learnt: object = None
         self._store, self._held = store, set[bytes]()
         self._positions: dict[ParseState, Position] = {}
         self._relaxed: dict[object, Relaxed] = {}
@@ -89,7 +91,9 @@ class MaskCache:
             # thousands of a large one's. Here that holds up no batch.
             deque(walk(recognizer.root, into_regular=False, relaxed=False), 0)
         self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
-        self.repeats = RepeatGuard(recognizer, vocabulary, traits.can_run_out) if traits.has_guards else None
+        self.repeats = (
+            RepeatGuard(recognizer, vocabulary, traits.can_run_out, traits.has_markup) if traits.has_guards else None
+        )
         self.start = self._position(recognizer.start())
         self._outline(self.start)
         if traits.fewest_tokens is not None:
@@ -179,7 +183,7 @@ class MaskCache:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
         for position in chain(self._positions.values(), [self.start] if self.start else []):
             position.next, position.mask, position.outline = {}, None, None
-        self._positions, self._relaxed = {}, {}
+        self._positions, self._relaxed, self.learnt = {}, {}, None
         self.__dict__.pop("_destinations", None)
         for part in (self.recognizer, self.closer, self.compiled):
             if part is not None:

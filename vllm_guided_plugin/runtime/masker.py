@@ -43,7 +43,7 @@ class Masker:
         self._buffer = memoryview(bytearray(_ROWS * self._width))
         self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
 
-    def take_totals(self) -> dict[str, float]:
+    def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""
         totals = {
             "mask_cache_misses": self.misses,
@@ -91,24 +91,26 @@ class Masker:
         if cache.closer is None:
             return mask
         try:
-            with self._working_on(cache):
+            with self.working_on(cache):
                 closing = cache.closing_mask(matcher.position, budget)
         except Exception as error:
             matcher.fail(error)
             return matcher.mask()
-        matcher.was_steered = matcher.was_steered or closing is not mask
+        if matcher.steered_at is None or matcher.steered_at >= len(matcher.tokens):
+            matcher.steered_at = None if closing is mask else len(matcher.tokens)
         return closing
 
     def step(self, matcher: Matcher, token: int) -> Position:
         """Where an allowed token leads, the first time that it is taken from the matcher's position."""
         try:
-            with self._working_on(matcher.cache):
+            with self.working_on(matcher.cache):
                 return matcher.cache.step(matcher.position, token)
         except Exception as error:
             matcher.fail(error)
             return matcher.position
 
-    def _working_on(self, cache: MaskCache) -> Any:
+    def working_on(self, cache: MaskCache) -> Any:
+        """A context for work that may grow a cache, and that the deadline covers."""
         self._grown.add(cache)
         self.deadline.begin_work()
         return cache.arena
@@ -122,7 +124,7 @@ class Masker:
             if position.mask is not None:
                 continue
             try:
-                with self._working_on(cache):
+                with self.working_on(cache):
                     if relaxed := cache.known(position):
                         cache.settle(position, relaxed)
                     elif (compiled := self.failover.engine_of(matcher)) is None:
@@ -167,7 +169,7 @@ class Masker:
                 continue
             position, cache = matcher.position, matcher.cache
             try:
-                with self._working_on(cache):
+                with self.working_on(cache):
                     row = self._buffer[index * self._width : (index + 1) * self._width]
                     cache.settle(position, cache.from_engine(position, row))
             except Exception as error:

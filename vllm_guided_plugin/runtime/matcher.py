@@ -38,8 +38,8 @@ class Matcher:
         "lease",
         "masker",
         "position",
+        "steered_at",
         "tokens",
-        "was_steered",
     )
 
     def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
@@ -51,8 +51,12 @@ class Matcher:
         self.given_up: tuple[GivenUp, ...] = ()
         # Whether it was part of a slow call to an engine, and so is timed alone.
         self.is_suspect = False
-        # Whether `guided_finish` has taken a token out of one of its masks.
-        self.was_steered = False
+        # How many tokens came before the first mask that `guided_finish` changed. Those may be drafts.
+        self.steered_at: int | None = None
+
+    @property
+    def was_steered(self) -> bool:
+        return self.steered_at is not None and self.steered_at < len(self.tokens)
 
     @property
     def is_finished(self) -> bool:

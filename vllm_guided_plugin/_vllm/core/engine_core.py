@@ -9,7 +9,9 @@ from ...log import logger
 from ...settings import flag
 from ..engine_args import settings_of
 from ..patching import Call, wraps
+from ..speculation import is_drafting
 from ..worker.mask_table import attach_table
+from . import drafts
 from .manager import GuidedManager
 
 # The table may take this share of `cache_mb` on the device.
@@ -29,6 +31,15 @@ def patch(module: ModuleType) -> None:
             _send_row_numbers(core.vllm_config, core.model_executor)
         else:
             logger.info("Guided decoding sends dense masks, which vLLM applies (%s is off).", flag("mask_table"))
+        return call.proceed()
+
+    @wraps(module.EngineCore, "add_request")
+    def _(call: Call) -> Any:
+        """By its first request, a core has its scheduler."""
+        if not vars(core := call["self"]).setdefault("guided_has_started", False):
+            core.guided_has_started = True
+            if is_drafting(core.vllm_config):
+                drafts.attach(core)
         return call.proceed()
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,12 @@ from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from ...bitmasks import set_bits, stacked
-from ...errors import ConstraintError, printable
+from ...errors import ConstraintError, for_the_log, printable
 from ...log import logger
 from ...plan import BLANK_LINE, is_packed, unpack
 from ...runtime import MaskCache, Masker, Matcher, Stops
 from ...runtime.drafts import Drafted, masks_along
+from ...timings import Timings
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
@@ -60,9 +61,10 @@ class GuidedManager(StructuredOutputManager):
         if self.reasoner_cls and getattr(self.reasoner_cls.is_reasoning_end, "__isabstractmethod__", False):
             logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
             self.enable_in_reasoning = True
-        self._is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
+        self.is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
         self._stride = vllm_config.num_speculative_tokens + 1
         self._masks = self._seconds = 0.0
+        self._first_mask_times, self._step_times = Timings(), Timings()
         # Whether a step takes nothing but one mask from each matcher as it stands.
         self._is_plain = self._stride == 1 and self.reasoner_cls is None
         model_config = vllm_config.model_config
@@ -124,6 +126,7 @@ class GuidedManager(StructuredOutputManager):
                 raise ConstraintError(
                     "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
                 )
+        self._first_mask_times.add(max(0.0, time() - request.arrival_time))
         return Grammar(self.masker, cache)
 
     def _budget(self, request: Any) -> int:
@@ -144,7 +147,8 @@ class GuidedManager(StructuredOutputManager):
             deadline.end_step()
         packed = self._pack_masks(masks)
         self._masks += len(masks)
-        self._seconds += perf_counter() - started
+        self._seconds += (seconds := perf_counter() - started)
+        self._step_times.add(seconds)
         return packed
 
     def _step_masks(self, requests: list[Any], drafts: dict[str, list[int]]) -> list[bytes]:
@@ -153,7 +157,7 @@ class GuidedManager(StructuredOutputManager):
         grammars = [request.structured_output_request._grammar for request in requests]
         if self._is_plain and set(map(type, grammars)) == {Grammar}:
             return self.masker.masks(grammars)
-        stride, is_gated = self._stride, self._is_gated
+        stride, is_gated = self._stride, self.is_gated
         masks = [self._unconstrained(())] * (len(requests) * stride)
         outputs = []
         for row, request, grammar in zip(range(0, len(masks), stride), requests, grammars, strict=True):
@@ -217,7 +221,7 @@ class GuidedManager(StructuredOutputManager):
         grammar = state._grammar
         if type(grammar) is not Grammar:
             grammar = state.grammar
-        if self._is_gated and not state.reasoning_ended:
+        if self.is_gated and not state.reasoning_ended:
             try:
                 accepted = super().accept_tokens(request, new_token_ids) and grammar.error is None
             except Exception as error:
@@ -240,18 +244,19 @@ class GuidedManager(StructuredOutputManager):
         """The scheduler ends the request, and sends the client whatever is left in this list."""
         reason = grammar.error or "min_tokens, allowed_token_ids, bad_words or logit_bias left no token that it allows"
         request.stop_reason = FAILED + printable(reason)
-        logger.warning("Request %r: %s", request.request_id, request.stop_reason)
+        logger.warning("Request %r fails at token %d: %s", request.request_id, len(grammar.tokens), for_the_log(reason))
         self.totals["failures"] += 1
         new_token_ids.clear()
 
-    def take_totals(self) -> dict[str, float]:
+    def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call, and the cache's size."""
         if "masker" not in vars(self):
             return {}
         totals = {**self.totals, **self.masker.take_totals(), "mask_seconds": self._seconds}
         totals["mask_cache_hits"] = max(0, self._masks - totals["mask_cache_misses"])
         self.totals, self._masks, self._seconds = Counter(), 0, 0
-        return totals | {"cache_bytes": self.masker.budget.used}
+        times = {"first_mask_seconds": self._first_mask_times.take(), "step_mask_seconds": self._step_times.take()}
+        return totals | times | {"cache_bytes": self.masker.budget.used}
 
     def clear_backend(self) -> None:
         if "masker" in vars(self):

@@ -6,7 +6,6 @@ Can go when vLLM lets a backend validate requests, and awaits it.
 import copy
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from functools import cache
 from http import HTTPStatus
 from types import ModuleType
@@ -15,16 +14,15 @@ from typing import Any
 import msgspec
 
 from ...constraint import Constraint, check_options
-from ...errors import ConstraintError, OverloadedError
+from ...errors import ConstraintError, OverloadedError, for_the_log
+from ...log import logger
 from ...plan import Plan, pack
 from ...planning import Planner
 from ...runtime.conflicts import check_conflicts
 from ..patching import Call, wraps
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from . import metrics
-
-# The plans of the HTTP request being served, for its response's headers.
-served: ContextVar[list[Plan] | None] = ContextVar("served", default=None)
+from .exchange import current_exchange
 
 
 @contextmanager
@@ -34,13 +32,34 @@ def as_vllm_errors() -> Iterator[None]:
     except ConstraintError as error:
         if isinstance(error, _refusal()):
             raise
-        metrics.REFUSALS.labels(error.cause).inc()
+        _note_refusal(error.cause, error)
         raise _refusal()(error.cause, error.reason, error.place) from None
     except OverloadedError as error:
         from vllm.exceptions import GracefulHTTPError
 
-        metrics.REFUSALS.labels("overloaded").inc()
+        _note_refusal("overloaded", error)
         raise GracefulHTTPError(str(error), HTTPStatus.SERVICE_UNAVAILABLE) from None
+
+
+@contextmanager
+def as_validation_errors() -> Iterator[None]:
+    """For a pydantic validator, which would bury a `ValueError` in a report of its own."""
+    from vllm.exceptions import VLLMValidationError
+
+    try:
+        with as_vllm_errors():
+            yield
+    except ConstraintError as error:
+        raise VLLMValidationError(str(error)) from None
+
+
+def _note_refusal(cause: str, error: Exception) -> None:
+    exchange = current_exchange()
+    is_first, exchange.refusal = exchange.refusal is None, error
+    if is_first and not exchange.is_dry_run:
+        metrics.REFUSALS.labels(cause).inc()
+        if exchange.request_id:
+            logger.warning("Request %r is refused (%s): %s", exchange.request_id, cause, for_the_log(error))
 
 
 @cache
@@ -85,8 +104,7 @@ async def plan_ahead(engine: Any, params: Any) -> None:
             planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer)
             plan = await planner.plan_async(constraint)
             _check(params, plan, planner)
-            if (plans := served.get()) is not None:
-                plans.append(plan)
+            current_exchange().plans.append(plan)
 
 
 def patch_params(module: ModuleType) -> None:
@@ -102,7 +120,8 @@ def patch_params(module: ModuleType) -> None:
             planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"])
             plan = planner.plan(constraint)
             _check(params, plan, planner)
-        metrics.REQUESTS.labels(plan.engine, plan.kind, plan.fidelity).inc()
+        if not current_exchange().is_dry_run:
+            metrics.REQUESTS.labels(plan.engine, plan.kind, plan.fidelity).inc()
         # `_backend` is the one field that reaches the core and that a client cannot set. It is always overwritten,
         # and on a copy, because callers share these objects between requests.
         params.structured_outputs = _sendable_copy(params.structured_outputs, constraint)
@@ -145,6 +164,14 @@ def patch_async_llm(module: ModuleType) -> None:
         if isinstance(call["prompt"], AsyncGenerator):
             call["prompt"] = _planned_turns(call["self"], call["prompt"])
         return await call.proceed()
+
+    @wraps(module.AsyncLLM, "_run_output_handler")
+    def _(call: Call) -> Any:
+        """`add_request` calls this between its last check and the engine, so this is where a dry run ends."""
+        if (exchange := current_exchange()).is_dry_run:
+            exchange.is_admitted = True
+            raise _refusal()("option", "this is a dry run")
+        return call.proceed()
 
 
 async def _planned_turns(engine: Any, turns: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:

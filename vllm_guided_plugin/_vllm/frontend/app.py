@@ -4,21 +4,17 @@ vLLM's endpoint plugins load only when `VLLM_PLUGINS` names them. This can go if
 """
 
 import asyncio
+import uuid
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from fastapi import Request
-
-from ...errors import ConstraintError
-from ...language.reading import Reading
-from ...params import to_constraint
 from ...plan import Plan
-from ...request.bodies import read_request
 from ..patching import Call, wraps
-from ..planners import all_planners, planner_for
+from ..planners import all_planners
 from . import metrics
-from .admission import as_vllm_errors, served
+from .dry_run import explain
+from .exchange import Exchange, serving
 
 _COLLECT_SECONDS = 2
 
@@ -33,26 +29,6 @@ def patch(module: ModuleType) -> None:
         app.add_middleware(Observer)
 
 
-async def explain(request: Request) -> dict[str, Any]:
-    """The plan or the refusal for each constraint in a request body. Nothing is generated."""
-    engine = request.app.state.engine_client
-    with as_vllm_errors():
-        planner = planner_for(
-            engine.model_config, engine.vllm_config.structured_outputs_config, engine.renderer.tokenizer
-        )
-        body = Reading(planner.settings).load_json((await request.body()).decode(errors="replace"))
-        if not isinstance(body, dict):
-            raise ConstraintError("malformed", "expected the body of a request")
-        constraints, options = read_request(body)
-        reports: dict[str, Any] = {}
-        for name, params in constraints.items():
-            try:
-                reports[name] = (await planner.plan_async(to_constraint(params, options, planner.settings))).report()
-            except ConstraintError as error:
-                reports[name] = {"refused": error.report()}
-    return reports
-
-
 class Observer:
     def __init__(self, app: Any) -> None:
         self.app = app
@@ -60,34 +36,43 @@ class Observer:
     async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
         if scope["type"] == "http" and scope["path"].rstrip("/").endswith("/metrics"):
             await _collect(getattr(scope["app"].state, "engine_client", None))
-        plans: list[Plan] = []
+        given = dict(scope.get("headers", ())).get(b"x-request-id", b"")
+        exchange = Exchange(given.decode(errors="replace")[:200] or uuid.uuid4().hex)
 
         async def send_with_headers(message: dict[str, Any]) -> None:
-            if message["type"] == "http.response.start" and plans:
-                message["headers"] = [*message["headers"], *_headers(plans[0])]
+            if message["type"] == "http.response.start" and (added := _headers(exchange)):
+                message["headers"] = [*message["headers"], *added]
             await send(message)
 
-        token = served.set(plans)
         try:
-            await self.app(scope, receive, send_with_headers)
+            with serving(exchange):
+                await self.app(scope, receive, send_with_headers)
         finally:
-            served.reset(token)
-            if plans:
+            if exchange.plans:
                 _collect_planners()
 
 
-def _headers(plan: Plan) -> list[tuple[bytes, bytes]]:
+def _headers(exchange: Exchange) -> list[tuple[bytes, bytes]]:
+    headers = _about(exchange.plans[0]) if exchange.plans else {}
+    if exchange.refusal:
+        headers["request-id"] = exchange.request_id
+    if exchange.was_steered:
+        headers["steered"] = "true"
+    escaped = {name: value.encode("unicode_escape")[:1000].strip() for name, value in headers.items()}
+    return [(f"x-guided-{name}".encode(), value) for name, value in escaped.items()]
+
+
+def _about(plan: Plan) -> dict[str, str]:
     headers = {"engine": plan.engine, "fidelity": plan.fidelity}
     for name, notes in (("narrowed", plan.narrowed), ("dropped", plan.dropped), ("warnings", plan.warnings)):
         if notes:
-            headers[name] = "; ".join(map(str, notes[:5])).encode("unicode_escape").decode()[:1000].strip()
-    return [(f"x-guided-{name}".encode(), value.encode()) for name, value in headers.items()]
+            headers[name] = "; ".join(map(str, notes[:5]))
+    return headers
 
 
 def _collect_planners() -> None:
     for planner in all_planners():
-        for name, amount in planner.take_totals().items():
-            metrics.TOTALS[name].inc(amount)
+        metrics.record(planner.take_totals())
     metrics.CACHE_BYTES.labels("plans").set(sum(planner.cached_bytes for planner in all_planners()))
 
 
@@ -99,8 +84,8 @@ async def _collect(engine: Any) -> None:
     async def from_cores() -> None:
         cores = await engine.engine_core.call_utility_all_async("guided_totals")
         metrics.CACHE_BYTES.labels("masks").set(sum(core.pop("cache_bytes", 0) for core in cores))
-        for name, amount in (item for core in cores for item in core.items()):
-            metrics.TOTALS[name].inc(amount)
+        for core in cores:
+            metrics.record(core)
 
     # A busy core answers late. Its counts then show in the next scrape.
     with suppress(TimeoutError):

@@ -1,6 +1,8 @@
 """Prometheus series. Every label has a fixed set of values: none comes from a request."""
 
-from prometheus_client import Counter, Gauge
+from typing import Any
+
+from prometheus_client import Counter, Gauge, Histogram
 
 REQUESTS = Counter("guided_requests", "Constrained requests that were admitted.", ["engine", "kind", "fidelity"])
 REFUSALS = Counter("guided_refusals", "Constrained requests that were refused.", ["reason"])
@@ -21,3 +23,23 @@ TOTALS = {
         "closed_outputs": "Outputs that guided_finish steered to an end.",
     }.items()
 }
+_REQUEST_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20)
+_STEP_BUCKETS = (0.00005, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
+HISTOGRAMS = {
+    name: Histogram(f"guided_{name}", about, buckets=buckets)
+    for name, (about, buckets) in {
+        "plan_duration_seconds": ("Time to plan one constraint that was not in the cache.", _REQUEST_BUCKETS),
+        "first_mask_seconds": ("Time from a request's arrival until it can be given masks.", _REQUEST_BUCKETS),
+        "step_mask_seconds": ("Time that the scheduler spent on the masks of one step.", _STEP_BUCKETS),
+    }.items()
+}
+
+
+def record(totals: dict[str, Any]) -> None:
+    """Each value is an amount for a counter, or a list of times for a histogram."""
+    for name, value in totals.items():
+        if name in TOTALS:
+            TOTALS[name].inc(value)
+        else:
+            for seconds in value:
+                HISTOGRAMS[name].observe(seconds)

@@ -8,38 +8,36 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
+from ...constraint import LENIENT_TOOLS
 from ...errors import ConstraintError
 from ...params import kinds_in
-from ...request.bodies import guided_fields, only_one
-from ..patching import Call, wrapped, wraps
-from .admission import as_vllm_errors
-from .tools import with_tool_names
+from ...request.bodies import guided_fields, only_one, other_servers_fields
+from ..patching import Call, wraps, wraps_validator
+from ..stop_reasons import CLOSED
+from .admission import as_validation_errors, as_vllm_errors
+from .exchange import current_exchange
+from .notes import notes_of
 
 # The sampling parameters made for the HTTP request being served, which must be planned before it starts to stream.
 made: ContextVar[list[Any] | None] = ContextVar("made", default=None)
-# Where a request keeps the constraint that its client sent, once its fields have been folded.
-_SENT = "_guided_sent"
 
 
 def fold(request: Any) -> None:
     """Move the old fields into `structured_outputs` and `vllm_xargs`, once, before a tool parser looks at them."""
     from vllm.sampling_params import StructuredOutputsParams
 
-    private = request.__pydantic_private__ or {}
-    if _SENT in private:
+    notes = notes_of(request)
+    if notes.is_folded:
         return
-    # Not in the instance's dict, which pydantic would serialise.
-    object.__setattr__(request, "__pydantic_private__", private)
-    extra, own = request.model_extra or {}, request.structured_outputs
-    private[_SENT] = None
+    extra, own, notes.is_folded = request.model_extra or {}, request.structured_outputs, True
+    _take_schema_of_json_object(request)
     try:
         request.structured_outputs = None
         formatted = request.extract_structured_outputs()
     finally:
         request.structured_outputs = own
-        del private[_SENT]
     with as_vllm_errors():
-        old = guided_fields(extra)
+        old = guided_fields(extra) + other_servers_fields(extra)
         given = {"structured_outputs": own, "response_format": formatted}
         found = [(name, k, getattr(params, k)) for name, params in given.items() if params for k in kinds_in(params)]
         chosen = only_one(found + old)
@@ -47,7 +45,19 @@ def fold(request: Any) -> None:
         request.structured_outputs = StructuredOutputsParams(**{chosen[0]: chosen[1]})
     if (backend := extra.get("guided_decoding_backend")) is not None:
         request.vllm_xargs = {**(request.vllm_xargs or {}), "guided_decoding_backend": backend}
-    private[_SENT] = request.structured_outputs or formatted
+    notes.sent = request.structured_outputs or formatted
+    current_exchange().has_format = notes.sent is not None
+
+
+def _take_schema_of_json_object(request: Any) -> None:
+    """llama.cpp's clients put a schema into a `json_object` format."""
+    wanted: Any = getattr(request, "response_format", None) or getattr(getattr(request, "text", None), "format", None)
+    if getattr(wanted, "type", None) != "json_object" or (schema := (wanted.model_extra or {}).get("schema")) is None:
+        return
+    if "response_format" in type(request).model_fields:
+        request.response_format = type(wanted)(type="json_schema", json_schema={"name": "response", "schema": schema})
+    else:
+        request.text = type(request.text)(format={"type": "json_schema", "name": "response", "schema": schema})
 
 
 def _patch(request_class: Any) -> None:
@@ -59,11 +69,12 @@ def _patch(request_class: Any) -> None:
     @wraps(request_class, "to_sampling_params")
     def _(call: Call) -> Any:
         fold(request := call["self"])
-        params, sent = call.proceed(), request.__pydantic_private__[_SENT]
+        params, notes = call.proceed(), notes_of(request)
+        sent, current_exchange().enforced_tools = notes.sent, notes.enforced_tools
+        if notes.lenient_tools:
+            params.extra_args = {**(params.extra_args or {}), LENIENT_TOOLS: notes.lenient_tools}
         if params.structured_outputs is not None:
             params.structured_outputs = outputs = copy.copy(params.structured_outputs)
-            if getattr(request, "tools", None) and _constraint(outputs) != _constraint(sent):
-                with_tool_names(outputs, request)
             # A tool parser builds new parameters, without the client's choice of whitespace and keys.
             for option in ("disable_any_whitespace", "disable_additional_properties", "whitespace_pattern"):
                 setattr(outputs, option, getattr(sent or outputs, option))
@@ -86,23 +97,16 @@ def _patch_completion_request(request_class: Any) -> None:
                 raise ConstraintError("unsupported", reason, "use_beam_search")
         return call.proceed()
 
-    # pydantic holds on to the function itself, so replacing the class's attribute would change nothing.
-    validator = request_class.__pydantic_decorators__.model_validators["check_structured_outputs_count"]
-    validator.func = wrapped(validator.func, _require_an_object)
-    request_class.model_rebuild(force=True)
+    wraps_validator(request_class, "check_structured_outputs_count")(_require_an_object)
 
 
 def _require_an_object(call: Call) -> Any:
     """vLLM's check takes `structured_outputs` for an object, and answers 500 if it is not."""
     outputs = call["data"].get("structured_outputs") if isinstance(call["data"], dict) else None
     if isinstance(outputs, str | list | int | float):
-        with as_vllm_errors():
+        with as_validation_errors():
             raise ConstraintError("malformed", 'expected an object, such as {"json": SCHEMA}', "structured_outputs")
     return call.proceed()
-
-
-def _constraint(outputs: Any) -> list[Any]:
-    return [(kind, getattr(outputs, kind)) for kind in kinds_in(outputs)] if outputs else []
 
 
 def patch_chat(module: ModuleType) -> None:
@@ -115,6 +119,14 @@ def patch_completion(module: ModuleType) -> None:
 
 def patch_responses(module: ModuleType) -> None:
     _patch(module.ResponsesRequest)
+
+    @wraps(module.ResponsesResponse, "from_request")
+    def _(call: Call) -> Any:
+        """A response has no field for how its output ended, so it gets the one that Chat has."""
+        response = call.proceed()
+        if current_exchange().was_steered:
+            response.stop_reason = CLOSED
+        return response
 
 
 def patch_removed_fields(module: ModuleType) -> None:

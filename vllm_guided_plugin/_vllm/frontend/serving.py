@@ -7,13 +7,23 @@ from types import ModuleType
 from typing import Any
 
 from ...errors import ConstraintError
+from ..engine_args import settings_of
 from ..patching import Call, wraps
 from .admission import as_vllm_errors, plan_ahead
+from .custom_calls import with_custom_calls
+from .exchange import Exchange, current_exchange, serving
+from .prompts import show_schema
 from .requests import fold, made
+from .tool_choices import custom_formats
 
 
 async def _create(call: Call) -> Any:
+    if not current_exchange().request_id:
+        # `vllm run-batch` calls this with no HTTP request around it.
+        with serving(Exchange(call["request"].request_id or "unnamed")):
+            return await _create(call)
     fold(request := call["request"])
+    show_schema(request, settings_of(call["self"].engine_client.vllm_config.structured_outputs_config))
     pending: list[Any] = []
     token = made.set(pending)
     try:
@@ -27,7 +37,10 @@ async def _create(call: Call) -> Any:
 
 
 def patch_chat(module: ModuleType) -> None:
-    wraps(module.OpenAIServingChat, "create_chat_completion")(_create)
+    @wraps(module.OpenAIServingChat, "create_chat_completion")
+    async def _(call: Call) -> Any:
+        response, custom = await _create(call), custom_formats(call["request"])
+        return with_custom_calls(response, custom) if custom else response
 
 
 def patch_completion(module: ModuleType) -> None:

@@ -1,1 +1,1 @@
-"""Patches for a worker, which applies masks. Without the mask table there are none."""
+"""Patches for a worker, which applies masks. Without the mask table and guided drafts there are none."""

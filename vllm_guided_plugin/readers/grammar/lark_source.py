@@ -69,7 +69,7 @@ def load(source: str) -> Loaded:
 
 
 def _in_ascii(regex: str) -> str:
-    """A keyword in any case is ASCII. Python's `re` would also take a long s, `ſ`, for an `s`."""
+    """A keyword in any case is ASCII. Python's `re` would also take a long s, U+017F, for an `s`."""
     return _KEYWORD_IN_ANY_CASE.sub(r"(?ai:\1)", regex)
 
 

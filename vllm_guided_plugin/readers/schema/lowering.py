@@ -22,8 +22,8 @@ from .spelling import Style
 _DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
 
 
-def read_schema(document: Any, style: Style, reading: Reading, is_arguments: bool = False) -> Node:
-    compiler = Compiler(document, style, reading, is_arguments)
+def read_schema(document: Any, style: Style, reading: Reading) -> Node:
+    compiler = Compiler(document, style, reading)
     node = compiler.finished(compiler.value(compiler.root))
     if node is EMPTY:
         raise compiler.why_nothing(compiler.root)

@@ -87,7 +87,7 @@ class _Members:
             node = self._dictionary()
         else:
             node = self._sequence() if len(names) == 1 or names <= self._ordered_names() else self._roster()
-        return scope(node, True, self.room) if self.free and self.syntax.punctuation.lead is EPSILON else node
+        return scope(node, True, self.room) if self.free else node
 
     def _offers(self, key: str | Node, claimants: list[str | Keys], value: Conjunction) -> Iterator[_Offer]:
         """The member as it is, and with each set of further conditions that its value may be made to meet."""
@@ -122,7 +122,7 @@ class _Members:
         """No key has a name."""
         opening, lead, comma, _, closing, empty_closing = self.syntax.punctuation
         least, most = self.shape.least, self.most
-        if least > (self.room if self.syntax.punctuation.lead is EPSILON else min(self.room, 1)):
+        if least > self.room:
             return EMPTY
         any_member = self.context.rule(alt(*(offer.entry.body for offer in self.free))) if most != 0 else EMPTY
         members = seq(lead, any_member, repeat(seq(comma, any_member), max(0, least - 1), most and most - 1), closing)
@@ -147,7 +147,7 @@ class _Members:
             ordered=ordered,
             last=((1 << len(offers)) - 1) & ~ordered if self.order == "schema" and ordered else 0,
             free=free,
-            fillers=free if self.room >= shape.least and punctuation.lead is EPSILON else 0,
+            fillers=free if self.room >= shape.least else 0,
             variants=tuple(entries for entries in entries_of.values() if entries.bit_count() > 1),
             clauses=tuple(clauses),
             least=shape.least if shape.least > len(self.required) else 0,

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import intersect, longest
+from ...language.automata import complement, intersect, longest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
 from ...language.lexing import MOST_WHITESPACE
@@ -73,8 +73,15 @@ class Style:
         return lexeme(seq(self.gap, text(":"), self.gap))
 
     def string(self, decoded: Node, canonical: bool) -> Node:
-        spelled = _quoted(decoded if self.unwanted is EMPTY else intersect([decoded], [self.unwanted]), canonical)
+        spelled = _quoted(
+            decoded if self.unwanted is EMPTY else intersect([decoded, complement(self.unwanted)]), canonical
+        )
         return lexeme(with_leaves(spelled, self.leaf) if self.leaf else spelled)
+
+    def escaped(self, decoded: Node) -> Node:
+        """Part of the inside of a string."""
+        spelled = with_leaves(decoded, _every_canonical_leaf)
+        return with_leaves(spelled, self.leaf) if self.leaf else spelled
 
     def spellings(self, value: str) -> tuple[bytes, ...]:
         """The ways that `json.dumps` writes a string, with and without `ensure_ascii`. There may be none."""

@@ -1,4 +1,4 @@
-"""A schema inside a tag, compiled once however the tag around it changes."""
+"""A schema inside a tag, or a tool's arguments, compiled once however the tag around it changes."""
 
 import json
 from dataclasses import replace
@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from ...errors import ConstraintError
-from ...language.derivatives import after
 from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
-from ...plan import Note
 from ..markers import Markers, containing, ordinary
 from ..schema import Compiler, Style
-from .parameters import STYLES, SUFFIX_KEY, Parameters, regex, suffixed
+from .custom_tools import input_in_json, input_in_markup
+from .embedded import read_embedded
+from .formats import Format
+from .parameters import Parameters
+from .repairs import repaired
+from .styles import element_of
+from .tools import Tool
 
 
 class _Compiled(NamedTuple):
@@ -27,40 +31,40 @@ _compiled: LRUCache[object, _Compiled] = LRUCache(_MOST_SOURCE, lambda found: mi
 
 
 def read_arguments(
-    node: dict[str, Any], end: Node, style: Style, markers: Markers, reading: Reading, lenient: bool
+    node: Format, tool: Tool | None, end: Node, style: Style, markers: Markers, reading: Reading
 ) -> tuple[Node, Reading]:
-    """The value and then `end`. If `lenient`, what cannot be enforced is dropped, be it the whole schema."""
-    source = json.dumps(node)
-    best_effort = lenient or reading.best_effort
+    """The value and then `end`, with the notes about it."""
+    source = json.dumps([node | {"tool": None}, tool and tool[1:]])
     is_json = node.get("style", "json") == "json"
-    key = source, None if is_json else end, style, markers, best_effort, reading.whole_patterns
+    key = source, None if is_json else end, style, markers, reading.best_effort, reading.whole_patterns
+
+    def read(schema: Any, inner: Reading) -> Node:
+        return _compile(schema, node, tool, end, style, markers, inner)
+
     if (found := _compiled.get(key)) is None:
-        inner = reading.inner(best_effort)
-        try:
-            value = _compile(node, end, style, markers, inner)
-        except (ConstraintError, RecursionError) as error:
-            if not lenient:
-                raise
-            inner = Reading(reading.settings, dropped={Note("", f"the whole schema, because {error}"): None})
-            value = _compile(node | {"json_schema": {"type": "object"}}, end, style, markers, inner)
+        if tool and tool.is_lenient:
+            value, inner = repaired(tool.parameters, read, reading)
+        else:
+            value = read(tool.parameters if tool else node["json_schema"], inner := reading.inner(reading.best_effort))
         found = _compiled[key] = _Compiled(value, inner, len(source))
     return seq(found.value, end) if is_json else found.value, found.reading
 
 
-def _compile(node: dict[str, Any], end: Node, style: Style, markers: Markers, reading: Reading) -> Node:
-    element = STYLES.get(node.get("style", "json"))
-    unwanted = alt(words(node.get("excludes") or ()), regex(element.breaks) if element else EMPTY)
+def _compile(
+    schema: Any, node: Format, tool: Tool | None, end: Node, style: Style, markers: Markers, reading: Reading
+) -> Node:
+    element = element_of(node, end)
+    unwanted = alt(words(node.get("excludes") or ()), element.breaks() if element else EMPTY)
     style = replace(style, unwanted=containing(unwanted), leaf=ordinary if markers.enabled else None)
-    compiler = Compiler(node["json_schema"], style, reading)
-    if element:
-        if element.trim == "newline" and after(end, b"</function>") is not EMPTY:
-            # MiMo uses Qwen's elements without their line breaks, and its parser trims none.
-            element = element._replace(trim="")
-        if isinstance(node["json_schema"], dict) and SUFFIX_KEY in node["json_schema"]:
-            element = suffixed(element, str(node["json_schema"][SUFFIX_KEY]))
-        value = Parameters(element, compiler, markers).grammar(end)
+    compiler = Compiler(schema, style, reading, is_arguments=tool is not None)
+    parameters = element and Parameters(element, compiler, markers)
+    if tool and tool.input_format:
+        language = read_embedded(tool.input_format, reading)
+        value = input_in_markup(language, parameters, end) if parameters else input_in_json(language, style)
+        if value is EMPTY:
+            raise ConstraintError("unsupported", "no input that it allows can be written in this model's tool calls")
     else:
-        value = compiler.value(compiler.root)
-    if (value := compiler.finished(value)) is EMPTY:
-        raise compiler.why_nothing(compiler.root)
+        value = compiler.finished(parameters.grammar(end) if parameters else compiler.value(compiler.root))
+        if value is EMPTY:
+            raise compiler.why_nothing(compiler.root)
     return Rule(value, is_json=element is None)

@@ -12,7 +12,8 @@ _CALLS = {"tags": ["tag"], "at_least_one?": _FLAG, "stop_after_first?": _FLAG}
 # Each format's fields: a tuple of types, the name of a nested form, or a list of either. "?" marks an optional one.
 FIELDS: dict[str, dict[str, Any]] = {
     "const_string": {"value": _TEXT},
-    "json_schema": {"json_schema": (dict, bool), "style?": _TEXT, "excludes?": [_TEXT], "max_whitespace_cnt?": _COUNT},
+    "json_schema": {"json_schema": (dict, bool), "style?": _TEXT, "excludes?": [_TEXT], "max_whitespace_cnt?": _COUNT}
+    | {"suffix?": _TEXT},
     "qwen_xml_parameter": {"json_schema": (dict, bool)},
     "any_text": {"excludes?": [_TEXT], "max_chars?": _COUNT, "max_tokens?": _COUNT},
     "regex": {"pattern": _TEXT},
@@ -32,6 +33,8 @@ FIELDS: dict[str, dict[str, Any]] = {
     "any_tokens": {"exclude_tokens?": [_TOKEN], "max_tokens?": _COUNT},
     "token_triggered_tags": {"trigger_tokens": [_TOKEN], "exclude_tokens?": [_TOKEN]} | _CALLS,
     "token_dispatch": {"rules": ["rule"], "loop?": _FLAG, "exclude_tokens?": [_TOKEN]},
+    # The plugin's own: a JSON list of one or more objects. Each of `calls` has the keys and values of one, in order.
+    "call_list": {"calls": [["rule"]], "max?": _COUNT},
 }
 
 
@@ -41,10 +44,10 @@ def current_form(document: Any) -> Format:
         raise ConstraintError("malformed", "a structural tag needs a format, or structures and triggers", "#")
     if "structures" not in document:
         return document["format"]
-    _check_fields(document, {"structures": [(dict,)], "triggers": [_TEXT]}, "#")
+    check_fields(document, {"structures": [(dict,)], "triggers": [_TEXT]}, "#")
     tags = []
     for index, old in enumerate(document["structures"]):
-        _check_fields(old, {"begin": _TEXT, "schema": (dict, bool), "end": _TEXT}, f"#/structures/{index}")
+        check_fields(old, {"begin": _TEXT, "schema": (dict, bool), "end": _TEXT}, f"#/structures/{index}")
         content = {"type": "json_schema", "json_schema": old["schema"]}
         tags.append({"type": "tag", "begin": old["begin"], "content": content, "end": old["end"]})
     return {"type": "triggered_tags", "triggers": document["triggers"], "tags": tags}
@@ -55,10 +58,10 @@ def checked(node: Any, place: str, default: str | None = None) -> list[tuple[str
     kind = node.setdefault("type", default) if isinstance(node, dict) else None
     if not isinstance(kind, str) or kind not in FIELDS or (default and kind != default):
         raise ConstraintError("malformed", f"expected a format of type {default or ', '.join(FIELDS)}", place)
-    return [(place, node), *_check_fields(node, FIELDS[kind], place)]
+    return [(place, node), *check_fields(node, FIELDS[kind], place)]
 
 
-def _check_fields(node: Format, fields: dict[str, Any], place: str) -> list[tuple[str, Format]]:
+def check_fields(node: Format, fields: dict[str, Any], place: str) -> list[tuple[str, Format]]:
     found: list[tuple[str, Format]] = []
     for field, form in fields.items():
         if (name := field.removesuffix("?")) in node:

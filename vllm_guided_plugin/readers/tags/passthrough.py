@@ -9,7 +9,8 @@ from ...language.reading import Native, Reading
 from ..schema.keywords import ENFORCED
 from ..schema.reader import pointer
 from .formats import Format
-from .parameters import STYLES
+from .styles import STYLES
+from .tools import Tool
 
 _TYPES = {str: "string", int: "integer", bool: "boolean", float: "number", type(None): "null"}
 
@@ -21,17 +22,22 @@ def needs_xgrammar(node: Format) -> bool:
     return node["type"] == "exclude_token" or (node["type"].startswith("any_") and node.get("max_tokens") is not None)
 
 
-def passed_through(top: Format, nodes: list[tuple[str, Format]], reading: Reading) -> Native:
+def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Tool], reading: Reading) -> Native:
     for place, node in nodes:
+        tool = tools[node.pop("tool")] if "tool" in node else None
+        if tool is not None:
+            node["json_schema"] = {"type": "object"} | tool.parameters
         if "json_schema" in node:
             most = node.get("max_whitespace_cnt")
             node |= {"any_order": False, "max_whitespace_cnt": min(MOST_WHITESPACE if most is None else most, 64)}
-            unsafe = _first_unsafe(node["json_schema"], f"{place}/json_schema")
+            unsafe = _first_unsafe(node["json_schema"], f"{tool.place}, #" if tool else f"{place}/json_schema")
         else:
-            unsafe = place if node["type"] in ("regex", "grammar") else None
+            unsafe = place if node["type"] in ("regex", "grammar", "call_list") else None
         if unsafe:
             reason = "another part of this tag needs xgrammar's own reader, which cannot be relied on for this"
-            reading.cannot_enforce(ConstraintError("unsupported", reason, unsafe))
+            inner = reading.inner(reading.best_effort or bool(tool and tool.is_lenient))
+            inner.cannot_enforce(ConstraintError("unsupported", reason, unsafe))
+            reading.dropped |= inner.dropped
     return Native("xgrammar's tags", json.dumps({"type": "structural_tag", "format": top}))
 
 

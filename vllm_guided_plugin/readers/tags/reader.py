@@ -1,18 +1,21 @@
 """A structural tag to a grammar."""
 
-import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from ...errors import ConstraintError
 from ...language.automata import intersect
+from ...language.lexing import is_greedy_safe
 from ...language.nodes import (
     ANY_CHAR,
     ANYTHING,
     EMPTY,
     EPSILON,
+    Lexeme,
     Node,
     Rule,
+    Seq,
     alt,
     lexeme,
     optional,
@@ -23,45 +26,56 @@ from ...language.nodes import (
     with_leaves,
     words,
 )
-from ...language.reading import Language, Native, Reading
+from ...language.reading import Language, Reading
 from ...language.rules import joining_terminals, with_terminals
 from ...vocabulary import Vocabulary
-from ..grammar import read_grammar
 from ..markers import MarkerNeededError, Markers, markers_of
-from ..regex import read_regex
 from ..schema import Style
 from .arguments import read_arguments
+from .embedded import read_embedded
 from .formats import Format, checked, current_form
 from .passthrough import needs_xgrammar, passed_through
-from .tools import tools_of
+from .tools import Tool, tools_of
 
 
-def read_tag(document: Any, style: Style, vocabulary: Vocabulary, reading: Reading) -> Language:
+def read_tag(
+    document: Any, style: Style, vocabulary: Vocabulary, reading: Reading, lenient_tools: Collection[int] = ()
+) -> Language:
     top = current_form(document)
     nodes = checked(top, "#/format")
+    tools = tools_of(document, nodes, lenient_tools)
     if any(needs_xgrammar(node) for _, node in nodes):
-        return Language(passed_through(top, nodes, reading), "native")
+        return Language(passed_through(top, nodes, tools, reading), "native")
     places = {id(node): place for place, node in nodes}
     if "structures" in document:
         places |= {id(tag["content"]): f"#/structures/{index}/schema" for index, tag in enumerate(top["tags"])}
-    tools = tools_of(document)
     try:
-        root, marked = _Reader(places, tools, style, markers_of(vocabulary, False), reading).read(top, ()), False
+        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, False), reading)).read_whole(top)
     except MarkerNeededError:
-        root, marked = _Reader(places, tools, style, markers_of(vocabulary, True), reading).read(top, ()), True
+        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, True), reading)).read_whole(top)
     if root is EMPTY:
         raise ConstraintError("unsatisfiable", "no text matches the tag", "#/format")
-    return Language(root, "markers" if marked else "text")
+    has_markup = any(node.get("style", "json") != "json" or node["type"] == "qwen_xml_parameter" for _, node in nodes)
+    return Language(root, "markers" if reader.markers.enabled else "text", has_markup=has_markup)
 
 
 class _Reader:
     """`ends` are the strings that close the enclosing tag, and that free text inside it cannot hold."""
 
     def __init__(
-        self, places: dict[int, str], tools: dict[str, bool], style: Style, markers: Markers, reading: Reading
+        self, places: dict[int, str], tools: list[Tool], style: Style, markers: Markers, reading: Reading
     ) -> None:
         self.places, self.tools, self.style, self.markers, self.reading = places, tools, style, markers, reading
-        self.tool: str | None = None
+        self.has_optional_text = self.keeps_optional_text_apart = False
+        self._arguments: dict[object, Node] = {}
+
+    def read_whole(self, top: Format) -> Node:
+        """Optional text is one terminal with its neighbours, unless a greedy lexer can only run it apart."""
+        joined = self.read(top, ())
+        if not self.has_optional_text or is_greedy_safe(joined):
+            return joined
+        self.keeps_optional_text_apart = True
+        return apart if is_greedy_safe(apart := self.read(top, ())) else joined
 
     def read(self, node: Format, ends: tuple[str, ...]) -> Node:
         match node["type"]:
@@ -77,17 +91,23 @@ class _Reader:
             case "regex" | "grammar":
                 return self._embedded(node)
             case "sequence":
-                return joining_terminals(seq(*self._sequence(node["elements"], ends)))
+                return joining_terminals(self._sequence(node["elements"], ends, EPSILON))
             case "or":
-                return alt(*(self.read(element, ends) for element in node["elements"]))
+                return _either([self.read(element, ends) for element in node["elements"]])
             case "optional" | "plus" | "star" | "repeat":
                 low = node["min"] if node["type"] == "repeat" else int(node["type"] == "plus")
                 high = node["max"] if node["type"] == "repeat" else 1 if node["type"] == "optional" else -1
-                return repeat(self.read(node["content"], ends), max(low, 0), None if high < 0 else high)
+                content = self.read(node["content"], ends)
+                if node["type"] in ("optional", "star") and content.regular and node["content"]["type"] != "regex":
+                    self.has_optional_text = True
+                    content = lexeme(content) if self.keeps_optional_text_apart else content
+                return repeat(content, max(low, 0), None if high < 0 else high)
+            case "call_list":
+                return self._call_list(node)
             case "tag":
                 return self._tag(node, 0)
             case "tags_with_separator":
-                call = rule(alt(*(self._tag(tag, 0) for tag in node["tags"])))
+                call = rule(_either([self._tag(tag, 0) for tag in node["tags"]]))
                 more = repeat(seq(self.markers.literal(node["separator"]), call))
                 calls = call if node.get("stop_after_first") else seq(call, more)
                 return calls if node.get("at_least_one") else optional(calls)
@@ -96,14 +116,38 @@ class _Reader:
                 return self._dispatch(node, rules, node.get("loop", True), ends)
         return self._triggered(node, ends)
 
-    def _sequence(self, elements: list[Format], ends: tuple[str, ...]) -> list[Node]:
-        outer, parts = self.tool, []
-        for element in elements:
+    def _sequence(self, elements: list[Format], ends: tuple[str, ...], end: Node) -> Node:
+        """And then `end`. Arguments are given the literal text after them, to which their last whitespace belongs."""
+        parts: list[Node] = []
+        for element in reversed(elements):
             if element["type"] == "const_string":
-                self._notice_tool(element["value"])
-            parts.append(self.read(element, ends))
-        self.tool = outer
-        return parts
+                end = seq(self.read(element, ends), end)
+                continue
+            if element["type"] == "sequence":
+                parts.append(self._sequence(element["elements"], ends, end))
+            else:
+                parts.append(
+                    self._schema(element, end) if "json_schema" in element else seq(self.read(element, ends), end)
+                )
+            end = EPSILON
+        return seq(end, *reversed(parts))
+
+    def _call_list(self, node: Format) -> Node:
+        style, calls = self.style, []
+        for fields in node["calls"]:
+            parts = [style.opening("{")]
+            for index, (key, value) in enumerate(fields):
+                name = lexeme(alt(*map(text, style.spellings(str(key)))))
+                parts += [*[style.comma] * bool(index), name, style.colon, lexeme(self.read(value, ()))]
+            calls.append(seq(*parts, style.closing("}")))
+        call, most = rule(alt(*calls)), node.get("max")
+        more = repeat(seq(style.comma, call), 0, None if most is None else most - 1)
+        whole = seq(style.opening("["), call, more, style.closing("]"))
+        return (
+            whole
+            if whole is EMPTY
+            else Rule(whole, is_json=all(v["type"] == "json_schema" for c in node["calls"] for _, v in c))
+        )
 
     def _tag(self, node: Format, skipped: int) -> Node:
         """Without the first `skipped` characters of its beginning."""
@@ -111,11 +155,7 @@ class _Reader:
         ends = tuple(node["end"]) if isinstance(node["end"], list) else (self._string(node["end"], node),)
         opening = self.markers.literal(begin) if not skipped else text(self.markers.marked(begin)[skipped:])
         closing = alt(*map(self.markers.literal, ends))
-        outer, content = self.tool, node["content"]
-        self._notice_tool(begin)
-        rest = self._schema(content, closing) if "json_schema" in content else seq(self.read(content, ends), closing)
-        self.tool = outer
-        return joining_terminals(seq(opening, rest))
+        return joining_terminals(seq(opening, self._sequence([node["content"]], ends, closing)))
 
     def _triggered(self, node: Format, ends: tuple[str, ...]) -> Node:
         triggers = [
@@ -129,7 +169,7 @@ class _Reader:
             if trigger is None:
                 raise ConstraintError("malformed", "no trigger starts this tag", self.places[id(tag)])
             rests[trigger].append(self._tag(tag, len(self.markers.marked(trigger))))
-        rules = [(trigger, rule(alt(*options))) for trigger, options in rests.items()]
+        rules = [(trigger, rule(_either(options))) for trigger, options in rests.items()]
         once = bool(node.get("stop_after_first"))
         if not node.get("at_least_one"):
             return self._dispatch(node, rules, not once, ends)
@@ -163,45 +203,41 @@ class _Reader:
             raise ConstraintError("unsupported", f"the token {value} is not whole text", self.places[id(owner)])
         return found
 
-    def _notice_tool(self, literal: str) -> None:
-        """A tag does not say which tool a schema belongs to, but the call spells out its name first."""
-        if self.tool is None and self.tools:
-            spelled = re.findall(r"[\w.-]+", literal)
-            spelled = [part for word in spelled for part in (word, word.removeprefix("functions."))]
-            markup = ("name", "arguments", "parameters", "function", "tool_call", "tool")
-            named = [word for word in spelled if word in self.tools]
-            named = named or [name for name in self.tools if not re.fullmatch(r"[\w.-]+", name) and name in literal]
-            self.tool = min(named, key=lambda name: name in markup, default=None)
-
     def _schema(self, node: Format, end: Node) -> Node:
-        place, style = self.places[id(node)], self.style
-        if node["type"] == "qwen_xml_parameter":
-            node = node | {"style": "qwen_xml"}
-        if self.tool is not None:
-            place = f"tool {self.tool!r}"
-            if node["json_schema"] in (True, {}):
-                node = node | {"json_schema": {"type": "object"}}
+        tool, style = self.tools[node["tool"]] if "tool" in node else None, self.style
+        # Some parsers repeat each tool a dozen times.
+        if tool and (key := (repr(node), end)) in self._arguments:
+            return self._arguments[key]
+        place = tool.place if tool else self.places[id(node)]
         if style.key_order == "auto":
-            style = replace(style, key_order="any" if self.tool is not None or node.get("any_order") else "required")
+            style = replace(style, key_order="any" if tool or node.get("any_order") else "required")
         if (most := node.get("max_whitespace_cnt")) is not None:
             style = replace(style, gap=intersect([style.gap, repeat(ANY_CHAR, 0, most)]))
-        lenient = self.tool is not None and not self.tools[self.tool]
+        styled = node | {"style": "qwen_xml"} if node["type"] == "qwen_xml_parameter" else node
         try:
-            value, inner = read_arguments(node, end, style, self.markers, self.reading, lenient)
+            value, inner = read_arguments(styled, tool, end, style, self.markers, self.reading)
         except ConstraintError as error:
             raise error.within(place) from None
         self.reading.absorb(inner, place)
+        if tool:
+            self._arguments[key] = value
         return value
 
     def _embedded(self, node: Format) -> Node:
         place, inner = self.places[id(node)], Reading(self.reading.settings)
         try:
-            is_regex = node["type"] == "regex"
-            found = read_regex(node["pattern"], inner) if is_regex else read_grammar(node["grammar"], inner).root
-            if isinstance(found, Native):
-                raise ConstraintError("unsupported", f"a grammar in {found.feature} cannot be part of a tag")
+            found = read_embedded(node, inner)
         except ConstraintError as error:
             raise error.within(place) from None
         self.reading.absorb(inner, place)
         marked = with_terminals(found, lambda terminal: with_leaves(terminal, self.markers.leaf))
         return marked if marked.regular else Rule(marked)
+
+
+def _either(options: list[Node]) -> Node:
+    """Options that differ only in their first terminal share the rest."""
+    starts: dict[Node, list[Node]] = {}
+    for option in options:
+        first, *rest = option.parts if type(option) is Seq and type(option.parts[0]) is Lexeme else (EPSILON, option)
+        starts.setdefault(seq(*rest), []).append(first.parts[0] if first.parts else first)
+    return alt(*(seq(lexeme(alt(*firsts)), rest) for rest, firsts in starts.items()))

@@ -1,53 +1,43 @@
-"""Tools whose arguments vLLM constrains with one JSON schema, for parsers that have no structural tag."""
+"""The tools of a tag. This is the plugin's addition to xgrammar's format.
 
-from dataclasses import replace
-from typing import Any
+A tag lists them under `tools`, each with a `name` and either `parameters` or a `format` with a grammar. A `json_schema`
+format with `"tool": n` stands for the arguments of the nth one. So each tool's schema is a document of its own.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 from ...errors import ConstraintError
-from ...language.nodes import Node
-from ...language.reading import Reading
-from ...plan import Note
-from ..schema import Style, read_schema
-
-# A key that the plugin adds to a tag or a schema made from tools: each tool's name, and whether it is strict.
-TOOLS_KEY = "x-guided-tools"
+from .formats import Format, check_fields
 
 
-def tools_of(document: Any) -> dict[str, bool]:
-    tools = document.get(TOOLS_KEY) if isinstance(document, dict) else None
-    return tools if isinstance(tools, dict) else {}
+class Tool(NamedTuple):
+    name: str
+    parameters: Any
+    # For a custom tool, the format that its input must meet: a regex or a grammar.
+    input_format: Format | None
+    # Whether what cannot be enforced is dropped, and not refused.
+    is_lenient: bool
+
+    @property
+    def place(self) -> str:
+        return place_of_tool(self.name)
 
 
-def read_tool_schema(document: Any, style: Style, reading: Reading) -> Node:
-    """Any other schema is read as it is."""
-    tools = tools_of(document)
-    if style.key_order == "auto":
-        style = replace(style, key_order="any" if tools else "required")
-    if not tools:
-        return read_schema(document, style, reading)
-    holder = {"parameters": document}
-    for name, call in _calls(document, tools, holder).items():
-        schema = call["parameters"]
-        if isinstance(schema, dict) and "$defs" in document:
-            schema = {"$defs": document["$defs"]} | schema
-        inner = reading.inner(reading.best_effort or not tools[name])
-        try:
-            read_schema(schema, style, inner)
-        except ConstraintError as error:
-            if tools[name]:
-                raise error.within(f"tool {name!r}") from None
-            inner = Reading(dropped={Note("", f"the whole schema, because {error}"): None})
-            call["parameters"] = {"type": "object"}
-        reading.absorb(inner, f"tool {name!r}")
-    return read_schema(holder["parameters"], style, reading.inner(best_effort=True))
+def place_of_tool(name: str) -> str:
+    return f"tool {name!r}"
 
 
-def _calls(document: dict[str, Any], tools: dict[str, bool], holder: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """For each tool, the object that holds its `parameters`. A named tool's are the whole document."""
-    try:
-        calls = {call["properties"]["name"]["enum"][0]: call["properties"] for call in document["items"]["anyOf"]}
-        if all(name in tools and "parameters" in call for name, call in calls.items()):
-            return calls
-    except (LookupError, TypeError):
-        pass
-    return {next(iter(tools)): holder}
+def tools_of(document: Format, nodes: list[tuple[str, Format]], lenient: Collection[int]) -> list[Tool]:
+    """Raises `ConstraintError` if one is malformed, or if one of the `nodes` refers to a tool that is not there."""
+    check_fields(document, {"tools?": [(dict,)]}, "#")
+    tools = []
+    for number, tool in enumerate(document.get("tools", ())):
+        check_fields(tool, {"name": (str,), "parameters?": (dict,), "format?": "format"}, f"#/tools/{number}")
+        if "format" in tool and tool["format"]["type"] not in ("regex", "grammar"):
+            raise ConstraintError("malformed", "expected a regex or a grammar", f"#/tools/{number}/format")
+        tools.append(Tool(tool["name"], tool.get("parameters", {}), tool.get("format"), number in lenient))
+    for place, node in nodes:
+        if "tool" in node and not (type(node["tool"]) is int and 0 <= node["tool"] < len(tools)):
+            raise ConstraintError("malformed", "expected the number of one of the tag's tools", f"{place}/tool")
+    return tools

@@ -5,25 +5,12 @@ from pathlib import Path
 
 import lark
 import pytest
-from support import ARITHMETIC, INTEGER, assert_conforms, record
+from support import ARITHMETIC, INTEGER, MODEL, assert_conforms, record
 
 from vllm_guided_plugin import GuidedDecodingParams, check, explain, sample
-from vllm_guided_plugin.cli import main
 
 SCHEMA = record(n={"type": "integer", "multipleOf": 5}, tags={"type": "array", "items": INTEGER, "uniqueItems": True})
 YAML = "type: object\nrequired: [on]\nproperties:\n  on: {enum: [no, 2024-01-01, 12:30, 1e3]}\n"
-
-
-@pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, **files):
-        for name, content in files.items():
-            Path(name.replace("_", ".")).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return main(list(arguments)), capsys.readouterr().out
-
-    return run
 
 
 def test_explain_takes_many_files_and_its_status_suits_ci(run):
@@ -31,7 +18,7 @@ def test_explain_takes_many_files_and_its_status_suits_ci(run):
     status, printed = run("explain", "a.json", "b.lark", "c.regex", **files)
     assert status == 0 and "a.json: exact on guidance" in printed and "narrowed at line 1, column 7" in printed
     assert "on stock vLLM, xgrammar at #/properties/tags/uniqueItems: lets invalid output through" in printed
-    assert "passed over outlines: it does not support recursive rules" in printed
+    assert "passed over" not in printed and "see --tokenizer" in printed
     assert run("explain", "--exact", "c.regex")[0] == 1
     status, printed = run("explain", "--json", "d.json", "missing.json", "a.json")
     reports = json.loads(printed)
@@ -43,7 +30,7 @@ def test_explain_takes_many_files_and_its_status_suits_ci(run):
 
 
 def test_explain_takes_a_request_body_and_a_pydantic_class(run):
-    tools = [{"type": "function", "function": {"name": "f", "parameters": {"pattern": "(?>a)"}}}]
+    tools = [{"type": "function", "function": {"name": "f", "parameters": record(a={"pattern": "(?>a)"})}}]
     request = {"messages": [], "guided_regex": "a", "guided_decoding_backend": "outlines", "tools": tools}
     module = "import pydantic\nclass Pet(pydantic.BaseModel):\n    name: str\n"
     status, printed = run("explain", "body.json", body_json=json.dumps(request))
@@ -105,7 +92,7 @@ def test_sample_prints_valid_outputs(run):
 
 
 def test_sample_ends_in_a_recursive_grammar(run):
-    path = Path(__file__).parents[1] / "examples/grammars/sql.lark"
+    path = Path(__file__).parents[2] / "examples/grammars/sql.lark"
     parser = lark.Lark(path.read_text(), lexer="dynamic_complete")
     assert all(map(parser.parse, json.loads(run("sample", str(path), "-n", "3", "--seed", "0", "--json")[1])))
 
@@ -115,6 +102,61 @@ def test_the_python_api():
     assert explain(params).engine == "guidance" and check(params, "1+*").offset == 2
     assert sample(params, 3, seed=0) == sample(params, 3, seed=0)
     assert all(check(params, text) is None for text in sample(params, 3, seed=0))
+
+
+def test_explain_with_a_tokenizer_knows_its_special_tokens(run):
+    grammar = {"s_gbnf": 'root ::= "a" <|im_start|>'}
+    assert run("explain", "s.gbnf", **grammar)[0] == 1
+    status, printed = run("explain", "s.gbnf", "--tokenizer", MODEL)
+    assert status == 0 and "exact on guidance" in printed and "--tokenizer" not in printed
+
+
+def test_explain_says_why_an_earlier_engine_is_passed_over(run):
+    grammar = 'start: "(" start ")" | W "ing"\nW: /[a-z]+/'
+    assert "passed over guidance: it does not support terminals" in run("explain", "s.lark", s_lark=grammar)[1]
+
+
+FUNCTION = {"name": "f", "parameters": SCHEMA}
+
+
+@pytest.mark.parametrize(
+    ("document", "label"),
+    [
+        ([{"type": "function", "function": FUNCTION}], " (tool f)"),
+        ([{"type": "web_search"}, {"type": "function", **FUNCTION}], " (tool f)"),
+        ({"type": "function", "function": FUNCTION}, " (tool f)"),
+        ([{"name": "f", "input_schema": SCHEMA}], " (tool f)"),
+        ({"tools": [{"name": "f", "inputSchema": SCHEMA}], "nextCursor": "a"}, " (tool f)"),
+        ({"jsonrpc": "2.0", "id": 1, "result": {"tools": [{"name": "f", "inputSchema": SCHEMA}]}}, " (tool f)"),
+        ({"type": "json_schema", "json_schema": {"name": "x", "schema": SCHEMA}}, ""),
+        ({"type": "json_schema", "name": "x", "schema": SCHEMA}, ""),
+        ({"custom_id": "1", "body": {"messages": [], "guided_json": SCHEMA}}, ""),
+    ],
+)
+def test_what_people_have_at_hand_is_read(run, document, label):
+    saved = "\ufeff" + json.dumps(document, indent=2).replace("\n", "\r\n") + "\r\n\r\n"
+    status, printed = run("explain", "s.json", s_json=saved)
+    assert status == 0 and f"s.json{label}: exact on guidance" in printed and "warning" not in printed
+    assert "uniqueItems: lets invalid output through" in printed
+    assert [run("check", "s.json", "--text", f'{{"n": {n}, "tags": []}}')[0] for n in (5, 6)] == [0, 1]
+
+
+def test_a_pydantic_class_is_warned_of_where_it_is_stricter_than_its_schema(run):
+    module = """
+import datetime, decimal, pydantic
+class Line(pydantic.BaseModel):
+    price: decimal.Decimal = pydantic.Field(gt=0)
+class Bill(pydantic.BaseModel):
+    lines: list[Line]
+    at: pydantic.NaiveDatetime | None
+    fine: datetime.datetime
+    code: str
+    @pydantic.field_validator("code")
+    def known(cls, code): return code
+"""
+    status, printed = run("explain", "--json", "bills:Bill", bills_py=module)
+    places = {note["place"] for note in json.loads(printed)[0]["warnings"] if "the class" in note["reason"]}
+    assert status == 0 and places == {"Line.price", "Bill.at", "Bill.code"}
 
 
 def test_doctor(monkeypatch, run):

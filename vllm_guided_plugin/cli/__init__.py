@@ -1,0 +1,5 @@
+"""The `vllm-guided` command."""
+
+from .commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,183 @@
+"""Predicts the text that follows a parse state, up to the next point at which the model has something to say."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable
+from os.path import commonprefix
+from typing import NamedTuple, cast
+
+from ..language import charset
+from ..language.arena import current_arena
+from ..language.automata import shortest
+from ..language.derivatives import edges, heads
+from ..language.nodes import Node, Seq, Text
+from ..recognizer.ledgers import Account
+from ..recognizer.names import Prefix
+from ..recognizer.parses import Parse, ParseState, without_dead
+from ..recognizer.recognizer import Recognizer
+from ..recognizer.strings import is_in_free_string, is_in_string
+from .spacing import Spacing
+
+WHITESPACE = b" \t\r\n"
+_SPACES = charset.of(WHITESPACE.decode())
+_PUNCTUATION = {b",", b"}", b"]"}
+_OPEN_TAG = re.compile(rb"<[^<>\s]{1,20}\Z")
+# A class of more characters is the model's to choose from. Among more values, a guess is not worth a try.
+_NARROW, _FEW_VALUES = 2, 3
+
+
+class Fork(NamedTuple):
+    """A choice in an output's structure, such as its next key. `offset` counts from the start of the prediction."""
+
+    offset: int
+    key: Hashable
+    options: tuple[bytes, ...]
+
+
+class Prediction(NamedTuple):
+    text: bytes
+    forks: tuple[Fork, ...]
+
+
+class _Ways(NamedTuple):
+    """What can come next: literal texts, each with its parse, and whether whitespace or free text can."""
+
+    literals: dict[bytes, Parse]
+    has_space: bool
+    is_free: bool
+
+
+class Predictor:
+    """For one plan. It learns which way outputs go at a fork, and nothing about their values."""
+
+    def __init__(self, recognizer: Recognizer, is_grammar: bool) -> None:
+        self.recognizer, self.is_grammar = recognizer, is_grammar
+        self._taken: dict[Hashable, Counter[bytes]] = {}
+
+    def learn(self, fork: Fork, option: bytes) -> bool:
+        """The result tells whether predictions have changed."""
+        before = self._usual(fork)
+        if fork.key not in self._taken:
+            self._taken[fork.key] = Counter()
+            current_arena().other_bytes += 600
+        self._taken[fork.key][option] += 1
+        return self._usual(fork) != before
+
+    def predict(self, state: ParseState, written: bytes, spacing: Spacing, most: int, guesses: bool) -> Prediction:
+        """About `most` bytes after `written`. With `guesses`, also that a value ends here, or which of a few it is."""
+        text, forks = b"", list[Fork]()
+        while len(text) < most:
+            ways, so_far = _ways(state), written + text
+            if ways.is_free and not any(type(parse.head) is Prefix for parse in ways.literals.values()):
+                piece = b"" if text else _ending(state, ways, so_far, guesses)
+                if piece is not None and not piece:
+                    text += self._spaced(state, ways, so_far, spacing, b"0")[:-1] if text else b""
+                    break
+            else:
+                piece = None
+            fork = None
+            if piece is None:
+                piece, fork = self._choose(ways, so_far, guesses)
+            spaced = self._spaced(state, ways, so_far, spacing, piece or b"0")
+            if not piece:
+                text += spaced[:-1]
+                break
+            if fork is not None:
+                forks.append(fork._replace(offset=len(text)))
+            state = without_dead(self.recognizer.after(state, spaced))
+            if not any(parse.is_live for parse in state):
+                break
+            text += spaced
+        return Prediction(text, tuple(forks))
+
+    def _choose(self, ways: _Ways, written: bytes, guesses: bool) -> tuple[bytes, Fork | None]:
+        """The next piece, which is empty if there is no telling, and the fork at which it was chosen."""
+        options, parses = tuple(ways.literals), ways.literals.values()
+        are_names = any(type(parse.head) is Prefix for parse in parses)
+        if len(options) < 2 or (not are_names and commonprefix(options)):
+            return commonprefix(options) or b"", None
+        if len({option.lower() for option in options}) == 1:
+            return (min if written[-1:].isupper() else max)(options), None
+        if self.is_grammar:
+            return b"", None
+        if are_names or _PUNCTUATION.issuperset(options) or len({parse.ledger for parse in parses}) > 1:
+            fork = Fork(0, (frozenset([(parse.stack, parse.ledger) for parse in parses]), options), options)
+            return self._usual(fork), fork
+        is_worth_a_try = guesses and len(options) <= _FEW_VALUES and not any(o[:1].isdigit() for o in options)
+        return (b'"' if b'"' in options else max(options)) if is_worth_a_try else b"", None
+
+    def _usual(self, fork: Fork) -> bytes:
+        taken = self._taken.get(fork.key)
+        return max(fork.options, key=taken.__getitem__) if taken else fork.options[0]
+
+    def _spaced(self, state: ParseState, ways: _Ways, written: bytes, spacing: Spacing, piece: bytes) -> bytes:
+        """The piece after what is still missing of the usual whitespace, if that may come."""
+        if not ways.has_space:
+            return piece
+        solid = written.rstrip(WHITESPACE)
+        usual, present = spacing.gap(solid, piece), written[len(solid) :]
+        if self.is_grammar:
+            usual = b" " * (piece[:1].isalnum() and solid[-1:].isalnum())
+        missing = usual[len(present) :] if usual.startswith(present) else b""
+        return missing + piece if missing and self.recognizer.after(state, missing, remember=False) else piece
+
+
+def _ending(state: ParseState, ways: _Ways, written: bytes, guesses: bool) -> bytes | None:
+    """How the free text being written would end. Empty if it is not taken to, and None if what follows it is next."""
+    rests = [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
+    if any(map(is_in_string, rests)) and written[-1:] != b">":
+        return b'"' if guesses and written[-1:] != b'"' else b""
+    if _OPEN_TAG.search(written):
+        return min(filter(None, map(shortest, rests)), key=len, default=b"")
+    return None if guesses and _PUNCTUATION.issuperset(ways.literals) and written[-1:].isdigit() else b""
+
+
+def _ways(state: ParseState) -> _Ways:
+    """The literals are in the order in which they are likeliest: more members before an ending, and by the schema."""
+    ranked: list[tuple[tuple[bool, int, bytes], bytes, Parse]] = []
+    has_space = is_free = False
+    for parse in state:
+        head = parse.head
+        if head is None or not parse.is_live:
+            continue
+        if type(head) is Prefix:
+            ranked += [((False, entry, b""), rest, parse) for entry, rest in _names(head, parse).items()]
+            continue
+        literals, is_spaced, is_wide = _firsts(head) if isinstance(head, Node) else ((cast(bytes, head),), False, False)
+        has_space, is_free = has_space or is_spaced, is_free or is_wide
+        ranked += [
+            ((literal[:1] in b"}]" or literal[:2] == b"</", _rank(parse), literal), literal, parse)
+            for literal in literals
+        ]
+    return _Ways({text: parse for _, text, parse in sorted(ranked, key=lambda way: way[0])}, has_space, is_free)
+
+
+def _names(head: Prefix, parse: Parse) -> dict[int, bytes]:
+    """The rest of each name that may come, in one spelling, by how far it is after the last that has been written."""
+    assert isinstance(parse.ledger, Account) and parse.ledger.standing is not None
+    allowed, count = parse.ledger.standing.allowed, len(head.roster.entries)
+    last = (parse.ledger.standing.roster.start().open & ~parse.ledger.standing.progress.open).bit_length()
+    return {(entry - last) % count: rest for rest, entry in head.rests() if allowed >> entry & 1}
+
+
+def _rank(parse: Parse) -> int:
+    """In markup, each key has a parse of its own, whose ledger has it as written. Earlier keys leave more open."""
+    standing = parse.ledger.standing if isinstance(parse.ledger, Account) else None
+    return -standing.progress.open if standing else 0
+
+
+def _firsts(head: Node) -> tuple[tuple[bytes, ...], bool, bool]:
+    """The literals that the rest of a terminal can start with, and whether it can with whitespace or a wide class."""
+    if _firsts not in head.memo:
+        first = head.parts[0] if type(head) is Seq else head
+        if type(first) is Text:
+            head.memo[_firsts] = (first.data,), False, False
+        elif is_in_free_string(head) or () in heads(head) or charset.size(charset.union(*heads(head))) > 1000:
+            head.memo[_firsts] = (), False, True
+        else:
+            members = charset.union(*(members for members, _ in edges(head)))
+            solid = charset.subtract(members, _SPACES)
+            is_wide = any(charset.size(charset.subtract(each, _SPACES)) > _NARROW for each in heads(head))
+            literals = () if is_wide else tuple(chr(point).encode() for point in charset.points(solid))
+            head.memo[_firsts] = literals, solid != members, is_wide
+    return head.memo[_firsts]

@@ -1,0 +1,51 @@
+"""Tools as a request gives them, and as a structural tag lists them (see `readers/tags/tools.py`)."""
+
+from typing import Any
+
+from ..errors import ConstraintError
+from ..readers.tags.tools import place_of_tool
+
+_FORMATS = {"regex": ("regex", "pattern"), "lark": ("grammar", "grammar")}
+
+
+def arguments_of(number: int) -> dict[str, Any]:
+    """The format that stands for the arguments of a tag's tool."""
+    return {"type": "json_schema", "json_schema": {"type": "object"}, "tool": number}
+
+
+def input_format(name: str, given: Any) -> dict[str, Any] | None:
+    """A tag's format for the `format` of a custom tool, in the spelling of Responses or of Chat. None for free text."""
+    if not isinstance(given, dict) or given.get("type") != "grammar":
+        return None
+    grammar = given["grammar"] if isinstance(given.get("grammar"), dict) else given
+    if grammar.get("syntax") not in list(_FORMATS) or not isinstance(grammar.get("definition"), str):
+        reason = 'a grammar needs a "syntax" of "lark" or "regex", and a "definition"'
+        raise ConstraintError("malformed", reason, place_of_tool(name))
+    kind, field = _FORMATS[grammar["syntax"]]
+    return {"type": kind, field: grammar["definition"]}
+
+
+def described(description: str | None, tag_format: dict[str, Any] | None) -> str | None:
+    """A custom tool's description with its grammar, which the model would otherwise never see."""
+    if tag_format is None:
+        return description
+    kind, source = tag_format.values()
+    return f"{description or ''}\n\nThe input must match this {kind}:\n{source}".lstrip()
+
+
+def allowed_tools(choice: Any) -> tuple[Any, list[dict[str, Any]]] | None:
+    """The mode and the tools of an `allowed_tools` choice, each with its `name`, if any, at the top."""
+    if not isinstance(choice, dict) or choice.get("type") != "allowed_tools":
+        return None
+    inner = choice["allowed_tools"] if isinstance(choice.get("allowed_tools"), dict) else choice
+    mode, tools = inner.get("mode"), inner.get("tools")
+    if mode not in ("auto", "required") or not isinstance(tools, list) or not all(isinstance(t, dict) for t in tools):
+        reason = 'allowed_tools needs a "mode" of "auto" or "required", and a list of "tools"'
+        raise ConstraintError("malformed", reason, "tool_choice")
+    return mode, [definition(tool) for tool in tools]
+
+
+def definition(tool: dict[str, Any]) -> dict[str, Any]:
+    """A tool in the flat form of Responses. Chat nests it under its type."""
+    nested: dict[str, Any] = next((tool[key] for key in ("function", "custom") if isinstance(tool.get(key), dict)), {})
+    return tool | nested
