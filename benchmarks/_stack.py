@@ -13,11 +13,13 @@ from pathlib import Path
 CONTEXT = 1 << 17
 
 
-def in_own_process(script, backend):
-    """The JSON that `script BACKEND` prints last. Any backend but "plugin" is stock vLLM's."""
+def in_own_process(script, backend, *arguments):
+    """The JSON that `script ARGUMENTS BACKEND` prints last. Any backend but "plugin" is stock vLLM's."""
     environment = os.environ | {"VLLM_PLUGINS": "guided" if backend == "plugin" else ""}
     environment |= {"VLLM_LOGGING_LEVEL": "CRITICAL", "VLLM_NO_USAGE_STATS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    done = subprocess.run([sys.executable, script, backend], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, script, *arguments, backend], env=environment, capture_output=True, text=True
+    )
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])
@@ -61,12 +63,14 @@ class Stack:
         # As the engine core does once it has started.
         freeze_gc_heap()
 
-    def open(self, **constraint):
+    def open(self, options=None, **constraint):
         from vllm.sampling_params import SamplingParams, StructuredOutputsParams
         from vllm.v1.request import Request
         from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
 
-        params = SamplingParams(max_tokens=CONTEXT - 1, structured_outputs=StructuredOutputsParams(**constraint))
+        params = SamplingParams(
+            max_tokens=CONTEXT - 1, extra_args=options, structured_outputs=StructuredOutputsParams(**constraint)
+        )
         params.verify(self.config.model_config, None, self.config.structured_outputs_config, self.tokenizer)
         params.update_from_generation_config({}, self.tokenizer.eos_token_id)
         params = MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params))
@@ -81,6 +85,16 @@ class Stack:
     def masks(self, requests):
         by_id = {request.request_id: request for request in requests}
         return self.manager.grammar_bitmask(by_id, list(by_id), {})
+
+    def tokens(self, text):
+        return [*self.tokenizer.encode(text, add_special_tokens=False), self.tokenizer.eos_token_id]
+
+    def step(self, request, token):
+        """Whether the next mask allows the token, which is then taken."""
+        return bool(int(self.masks([request])[0][token >> 5]) >> (token & 31) & 1) and self.advance(request, token)
+
+    def allows(self, request, text):
+        return all(self.step(request, token) for token in self.tokens(text))
 
     def advance(self, request, token):
         request.append_output_token_ids(token)

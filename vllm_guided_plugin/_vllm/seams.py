@@ -270,6 +270,7 @@ DRAFT_SEAMS = (
         "BaseSpeculator: init_cudagraph_manager(cudagraph_mode) capture() propose(input_batch, ...)",
     ),
     Seam("vllm.v1.worker.gpu.model_runner", "GPUModelRunner: req_states update_requests(scheduler_output)"),
+    Seam("vllm.config.speculative", "SpeculativeConfig: custom_method"),
     Seam("vllm.v1.worker.gpu.states", "RequestState: draft_tokens req_id_to_index"),
     Seam("vllm.v1.core.sched.scheduler", "Scheduler: requests schedule(...) update_from_output(scheduler_output, ...)"),
     Seam("vllm.v1.core.sched.interface", "SchedulerInterface: should_schedule()"),

@@ -7,7 +7,7 @@ METHOD = "guided"
 
 
 def is_drafting(vllm_config: Any) -> bool:
-    return getattr(vllm_config.speculative_config, "method", None) == METHOD
+    return getattr(vllm_config.speculative_config, "custom_method", None) == METHOD
 
 
 def register(module: ModuleType) -> None:

@@ -37,7 +37,9 @@ def _patch_runner() -> None:
     @wraps(GPUModelRunner, "update_requests")
     def _(call: Call) -> None:
         call.proceed()
-        runner, drafts = call["self"], call["scheduler_output"].scheduled_spec_decode_tokens
+        runner, scheduled = call["self"], call["scheduler_output"].scheduled_spec_decode_tokens
+        # The scheduler pads some new requests with placeholders, which the runner deals with itself.
+        drafts = {request_id: tokens for request_id, tokens in scheduled.items() if _NO_DRAFT not in tokens}
         if drafts and is_drafting(runner.vllm_config):
             table = runner.req_states.draft_tokens
             rows = [tokens + [_NO_DRAFT] * (table.shape[1] - len(tokens)) for tokens in drafts.values()]
