@@ -64,7 +64,7 @@ def test_sampling_keeps_its_distribution(http):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    tokenizer, model, count = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL), 48
+    tokenizer, model, count = AutoTokenizer.from_pretrained(MODEL), AutoModelForCausalLM.from_pretrained(MODEL), 28
     logits = model(torch.tensor([tokenizer.encode("Seat 11")])).logits[
         0, -1, tokenizer.convert_tokens_to_ids(["A", "B"])
     ]

@@ -226,9 +226,13 @@ _CORE = (
     ),
     Seam(
         "vllm.v1.structured_output.request",
-        "StructuredOutputRequest: _grammar grammar reasoning_ended from_sampling_params(sampling_params)",
+        "StructuredOutputRequest: _grammar grammar reasoner reasoning_ended from_sampling_params(sampling_params)",
     ),
-    Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: is_reasoning_end"),
+    Seam(
+        "vllm.reasoning.abs_reasoning_parsers",
+        "ReasoningParser: is_reasoning_end find_reasoning_end reasoning_end_token_ids",
+    ),
+    Seam("vllm.reasoning.basic_parsers", "BaseThinkingReasoningParser: end_token_id is_reasoning_end_streaming"),
     Seam(
         "vllm.v1.request",
         "Request: arrival_time is_finished() max_tokens num_output_tokens num_tokens request_id sampling_params status "

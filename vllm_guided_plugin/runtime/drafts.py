@@ -7,6 +7,9 @@ from ..bitmasks import set_bits
 from .masker import Masker
 from .matcher import Checkpoint, Matcher
 
+# A step's masks. None is for a row that does not matter, since it comes after a token that is sure to be rejected.
+Masks = list[bytes | None]
+
 
 class Drafted(NamedTuple):
     matcher: Matcher
@@ -29,10 +32,16 @@ class _Walk:
         self.checkpoint: Checkpoint = output.matcher.checkpoint()
 
 
-def masks_along(masker: Masker, outputs: list[Drafted], masks: list[bytes]) -> None:
+def masks_along(masker: Masker, outputs: list[Drafted], masks: Masks) -> None:
     """Write the mask before each draft and after the last. Rows after a draft that is masked are left as they are."""
     masker.masks([output.matcher for output in outputs if not output.unmasked])
-    walks = [_Walk(output) for output in outputs if not _fill_from_cache(output, masks)]
+    walks = [
+        _Walk(output)
+        for output in outputs
+        if output.unmasked
+        or output.budget is not None
+        or not fill_from_cache(output.matcher, output.row, output.tokens, masks)
+    ]
     going = [walk for walk in walks if walk.output.matcher.accept(list(walk.output.unmasked))]
     while going:
         # Those that need an engine ask it together.
@@ -43,21 +52,20 @@ def masks_along(masker: Masker, outputs: list[Drafted], masks: list[bytes]) -> N
             walk.output.matcher.restore(walk.checkpoint)
 
 
-def _fill_from_cache(output: Drafted, masks: list[bytes]) -> bool:
-    """Whether all of its masks were known, in which case the matcher does not have to move."""
-    matcher, row, unmasked, tokens, budget = output
+def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Masks) -> bool:
+    """Write masks for as long as they are known. The result tells whether all were. The matcher does not move."""
     position = matcher.position
-    if unmasked or budget is not None or (mask := position.mask) is None:
+    if (mask := position.mask) is None:
         return False
     masks[row] = mask
     for token in tokens:
         following = position.next.get(token)
         if following is None:
-            if token >= 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
+            if not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
                 return True
-            if token in matcher.cache.ending:
-                following = matcher.cache.finished
-            elif position.loops and matcher.cache.vocabulary.plain[token]:
+            if token in (cache := matcher.cache).ending:
+                following = cache.finished
+            elif position.loops and cache.vocabulary.plain[token]:
                 following = position
             else:
                 return False
@@ -68,7 +76,7 @@ def _fill_from_cache(output: Drafted, masks: list[bytes]) -> bool:
     return True
 
 
-def _go_on(masker: Masker, walk: _Walk, masks: list[bytes]) -> bool:
+def _go_on(masker: Masker, walk: _Walk, masks: Masks) -> bool:
     """Write masks for as long as they are known. The result tells whether the walk now waits for one."""
     matcher, row, _, tokens, budget = walk.output
     while (mask := matcher.position.mask) is not None:
@@ -84,9 +92,9 @@ def _go_on(masker: Masker, walk: _Walk, masks: list[bytes]) -> bool:
     return True
 
 
-def _rule_out(token: int, row: int, masks: list[bytes]) -> None:
+def _rule_out(token: int, row: int, masks: Masks) -> None:
     """There is no mask after this draft, so the sampler must not take it, unless it is the only way on."""
-    mask = bytearray(masks[row])
+    mask = bytearray(masks[row] or b"")
     set_bits(mask, [token], False)
     if any(mask):
         masks[row] = bytes(mask)

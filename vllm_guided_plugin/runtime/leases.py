@@ -6,9 +6,9 @@ from ..engines.base import Engine, EngineMatcher
 from ..errors import EngineError
 
 _MOST_IDLE = 2
-# No engine tells how much memory a matcher holds. llguidance's lexer grows with its work, by up to about this much.
-# In a grammar, nearly all the work is the parser's, which keeps nothing.
-_BYTES_PER_SECOND, _GRAMMAR_BYTES_PER_SECOND = 200 << 20, 10 << 20
+# No engine tells how much memory a matcher holds. It grows with llguidance's work: slowly while a mask only walks the
+# vocabulary or a grammar, and by up to this much in a mask that is slow because its lexer builds new states.
+_BYTES_PER_SECOND, _LEXER_BYTES_PER_SECOND, _WALK_SECONDS = 10 << 20, 200 << 20, 0.001
 _BYTES_PER_MATCHER = 20_000
 
 
@@ -38,7 +38,8 @@ class Lease:
         return self.matcher
 
     def worked(self, seconds: float, is_grammar: bool) -> None:
-        self._grow(int(seconds * (_GRAMMAR_BYTES_PER_SECOND if is_grammar else _BYTES_PER_SECOND)))
+        building = 0 if is_grammar else max(0, seconds - _WALK_SECONDS)
+        self._grow(int(seconds * _BYTES_PER_SECOND + building * _LEXER_BYTES_PER_SECOND))
 
     def release(self) -> None:
         self._grow(-self.bytes)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple, Protocol
 
-from ..bitmasks import allows
 from .cache import MaskCache
 from .leases import Lease
 from .positions import Position
@@ -77,9 +76,12 @@ class Matcher:
         """All or nothing. What follows a stop token is not part of the output."""
         position, length, finished = self.position, len(self.tokens), self.cache.finished
         for token in tokens:
-            if self.position is finished:
+            if following := self.position.next.get(token):
+                self.tokens.append(token)
+                self.position = following
+            elif self.position is finished:
                 break
-            if not self.advance(token):
+            elif not self.advance(token):
                 if self.error is None:
                     self.restore(Checkpoint(position, length, self.given_up, None))
                 return False
@@ -116,7 +118,8 @@ class Matcher:
             self.lease = None
 
     def _following(self, token: int) -> Position | None:
-        if not allows(self.mask(), token) or self.error is not None:
+        mask = self.position.mask or self.mask()
+        if not (0 <= token < 8 * len(mask) and mask[token >> 3] >> (token & 7) & 1) or self.error is not None:
             return None
         position, cache = self.position, self.cache
         if token in cache.ending:

@@ -13,22 +13,29 @@ from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
-from ...bitmasks import set_bits, stacked
+from ...bitmasks import MaskRows, set_bits
 from ...errors import ConstraintError, for_the_log, printable
 from ...log import logger
 from ...plan import BLANK_LINE, is_packed, unpack
 from ...runtime import MaskCache, Masker, Matcher, Stops
-from ...runtime.drafts import Drafted, masks_along
+from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
 from ...timings import Timings
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
+from .reasoning import ending_tokens
 
 _FULL_COLLECTION_EVERY = 1000
 
 
 class Grammar(Matcher, StructuredOutputGrammar):
     """A matcher under the names that vLLM calls it by."""
+
+    # While the model reasons: its mask, and the tokens that can end that, if they are known.
+    reasoning_mask: bytes | None = None
+    reasoning_ends: frozenset[int] | None = None
+    # Whether its masks depend on nothing but its position and its drafts.
+    is_plain = False
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         return self.accept(tokens)
@@ -57,7 +64,7 @@ class GuidedManager(StructuredOutputManager):
         super().__init__(vllm_config)
         self.totals: Counter[str] = Counter()
         # With the mask table, the masks are turned into row numbers when they are sent.
-        self._pack_masks: Any = list if settings_of(vllm_config.structured_outputs_config).mask_table else stacked
+        self._rows = None if settings_of(vllm_config.structured_outputs_config).mask_table else MaskRows()
         if self.reasoner_cls and getattr(self.reasoner_cls.is_reasoning_end, "__isabstractmethod__", False):
             logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
             self.enable_in_reasoning = True
@@ -127,7 +134,11 @@ class GuidedManager(StructuredOutputManager):
                     "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
                 )
         self._first_mask_times.add(max(0.0, time() - request.arrival_time))
-        return Grammar(self.masker, cache)
+        grammar, state = Grammar(self.masker, cache), request.structured_output_request
+        if self.is_gated and not state.reasoning_ended:
+            # Here the prompt is searched off the scheduler's thread.
+            state.reasoning_ended = not self._bounds(request, grammar, ())[1]
+        return grammar
 
     def _budget(self, request: Any) -> int:
         context = self.vllm_config.model_config.max_model_len
@@ -145,47 +156,64 @@ class GuidedManager(StructuredOutputManager):
             masks = self._step_masks([requests[id] for id in ids], scheduled_spec_decode_tokens)
         finally:
             deadline.end_step()
-        packed = self._pack_masks(masks)
+        if self._rows is None:
+            packed: Any = [mask or self._unconstrained(()) for mask in masks]
+        else:
+            packed = self._rows.update(masks, self.masker.vocabulary.mask_words)
         self._masks += len(masks)
         self._seconds += (seconds := perf_counter() - started)
         self._step_times.add(seconds)
         return packed
 
-    def _step_masks(self, requests: list[Any], drafts: dict[str, list[int]]) -> list[bytes]:
+    def _step_masks(self, requests: list[Any], drafts: dict[str, list[int]]) -> Masks:
         """`_stride` masks for each request: one before each draft token, and one after them all."""
         # The public property costs more than all the rest of a warm step.
         grammars = [request.structured_output_request._grammar for request in requests]
         if self._is_plain and set(map(type, grammars)) == {Grammar}:
-            return self.masker.masks(grammars)
-        stride, is_gated = self._stride, self.is_gated
-        masks = [self._unconstrained(())] * (len(requests) * stride)
-        outputs = []
+            return [*self.masker.masks(grammars)]
+        stride, outputs = self._stride, []
+        masks: Masks = [None] * (len(requests) * stride)
         for row, request, grammar in zip(range(0, len(masks), stride), requests, grammars, strict=True):
-            state = request.structured_output_request
-            if type(grammar) is not Grammar and type(grammar := state.grammar) is not Grammar:
+            if (
+                type(grammar) is not Grammar
+                and type(grammar := request.structured_output_request.grammar) is not Grammar
+            ):
                 # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
                 continue
-            tokens = drafts.get(request.request_id) or []
+            tokens = drafts.get(request.request_id, ())
             if -1 in tokens:
                 tokens = tokens[: tokens.index(-1)]
-            skipped, unmasked = 0, tokens[:0]
-            if is_gated and not state.reasoning_ended:
-                first_fed, skipped = self._bounds(request, grammar, tokens)
-                if skipped:
-                    masks[row : row + skipped] = [self._reasoning_mask(request, grammar)] * skipped
-                    if skipped > len(tokens):
-                        continue
-                unmasked, tokens = tokens[first_fed:skipped], tokens[skipped:]
-            if (
-                not (grammar.tokens or skipped or request.num_output_tokens)
-                and grammar.cache.plan.traits.has_blank_line
-            ):
-                # No reasoning has come first, so the output starts past the blank line.
-                grammar.accept(self.masker.vocabulary.fewest_tokens(BLANK_LINE) or [])
-            budget = self._budget(request) - skipped if grammar.cache.closer else None
-            outputs.append(Drafted(grammar, row + skipped, unmasked, tokens, budget))
+            if grammar.is_plain:
+                if not fill_from_cache(grammar, row, tokens, masks):
+                    outputs.append(Drafted(grammar, row, (), tokens, None))
+            elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
+                masks[row : row + len(tokens) + 1] = [grammar.reasoning_mask] * (len(tokens) + 1)
+            elif output := self._starting_or_closing(request, grammar, row, tokens, masks):
+                outputs.append(output)
         masks_along(self.masker, outputs, masks)
         return masks
+
+    def _starting_or_closing(
+        self, request: Any, grammar: Grammar, row: int, tokens: Any, masks: Masks
+    ) -> Drafted | None:
+        """For a request whose constraint may not apply yet, or which has a budget. None if it is still reasoning."""
+        skipped, unmasked, state = 0, (), request.structured_output_request
+        if self.is_gated and not state.reasoning_ended:
+            first_fed, skipped = self._bounds(request, grammar, tokens)
+            if skipped:
+                grammar.reasoning_mask = self._reasoning_mask(request, grammar)
+                grammar.reasoning_ends = ending_tokens(state.reasoner)
+                masks[row : row + skipped] = [grammar.reasoning_mask] * skipped
+                if skipped > len(tokens):
+                    return None
+            unmasked, tokens = tokens[first_fed:skipped], tokens[skipped:]
+        else:
+            grammar.is_plain = grammar.cache.closer is None
+        if not (grammar.tokens or skipped or request.num_output_tokens) and grammar.cache.plan.traits.has_blank_line:
+            # No reasoning has come first, so the output starts past the blank line.
+            grammar.accept(self.masker.vocabulary.fewest_tokens(BLANK_LINE) or [])
+        budget = self._budget(request) - skipped if grammar.cache.closer else None
+        return Drafted(grammar, row + skipped, unmasked, tokens, budget)
 
     def _bounds(self, request: Any, grammar: Grammar, tokens: Any) -> tuple[int, int]:
         """The first draft that belongs to the constraint's text, and the first that is drawn under its mask."""
@@ -204,7 +232,7 @@ class GuidedManager(StructuredOutputManager):
         return {}
 
     def _unconstrained(self, but: tuple[int, ...]) -> bytes:
-        """For reasoning, and for draft positions that come after a token which is sure to be rejected."""
+        """For reasoning, and for rows that do not matter."""
         if but not in self._reasoning_masks:
             mask = bytearray(b"\xff" * 4 * self.masker.vocabulary.mask_words)
             set_bits(mask, but, False)
@@ -212,7 +240,7 @@ class GuidedManager(StructuredOutputManager):
         return self._reasoning_masks[but]
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
-        if request.stop_reason in (CLOSED, STILL_REASONING):
+        if request.stop_reason is not None and request.stop_reason in (CLOSED, STILL_REASONING):
             # Left over from an earlier turn of streaming input.
             request.stop_reason = None
         state = request.structured_output_request
@@ -222,22 +250,29 @@ class GuidedManager(StructuredOutputManager):
         if type(grammar) is not Grammar:
             grammar = state.grammar
         if self.is_gated and not state.reasoning_ended:
+            accepted = self._accept_reasoning(request, grammar, new_token_ids)
+        else:
+            accepted = grammar.accept(new_token_ids)
+        if not accepted:
+            self._reject(request, grammar, new_token_ids)
+        elif grammar.steered_at is not None and grammar.was_steered and request.is_finished():
+            request.stop_reason = CLOSED
+            self.totals["closed_outputs"] += 1
+        return accepted
+
+    def _accept_reasoning(self, request: Any, grammar: Grammar, tokens: list[int]) -> bool:
+        accepted, state = True, request.structured_output_request
+        if not (ends := grammar.reasoning_ends) or not ends.isdisjoint(tokens):
             try:
-                accepted = super().accept_tokens(request, new_token_ids) and grammar.error is None
+                accepted = super().accept_tokens(request, tokens) and grammar.error is None
             except Exception as error:
                 grammar.fail(error)
                 accepted = False
-            has_stopped = request.status == RequestStatus.FINISHED_STOPPED
-            if has_stopped and not state.reasoning_ended and not grammar.valid_prefix(new_token_ids[-1:]):
-                # Forbidding the stop instead would run a model that never reasons to the end of its context.
-                request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
-        else:
-            accepted = grammar.advance(new_token_ids[0]) if len(new_token_ids) == 1 else grammar.accept(new_token_ids)
-        if not accepted:
-            self._reject(request, grammar, new_token_ids)
-        elif grammar.was_steered and request.is_finished():
-            request.stop_reason = CLOSED
-            self.totals["closed_outputs"] += 1
+        if state.reasoning_ended:
+            grammar.reasoning_ends = None
+        elif request.status is RequestStatus.FINISHED_STOPPED and not grammar.valid_prefix(tokens[-1:]):
+            # Forbidding the stop instead would run a model that never reasons to the end of its context.
+            request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
         return accepted
 
     def _reject(self, request: Any, grammar: Grammar, new_token_ids: list[int]) -> None:
