@@ -13,6 +13,7 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
+from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 PERSON = record(
     name={"type": "string", "maxLength": 90},
@@ -169,3 +170,23 @@ def test_evictions_that_race_compiles_change_no_mask():
             stop.set()
     assert [compiler.result() for compiler in compilers] == [None, None]
     assert guideds[0].masker.budget.evictions > 40
+
+
+@pytest.mark.parametrize("key_order", ["required", "any"])
+def test_the_masks_along_wrong_drafts_are_those_of_writing_them(key_order):
+    """Wrong drafts spell keys of their own in an open object, for which there is a short cut."""
+    schema = {"properties": {"name": STRING, "names": {"type": "integer"}, "no": False}, "required": ["name"]}
+    guided = Guided("json", schema, vocabulary=tekken_vocabulary(), extra_keys="allow", key_order=key_order)
+    rng, text = random.Random(0), '{"name": "a", "tea": {"x": 1, "tea": 2}, "names": 3, "teas": 4, "n": 5}'
+    pieces = ["tea", "s", "name", "n", "o", '":', '"', " ", "1", ",", '","', ',"', "}", "\\", "x", '":"', '":{"']
+    pieces, written = [guided.tokens(piece)[0] for piece in pieces], guided.tokens(text)
+    for _ in range(1500):
+        start, drafts = written[: rng.randrange(len(written))], rng.choices(pieces, k=6)
+        drafted, plain, masks = guided.open(), guided.open(), [None] * 7
+        assert drafted.accept(start) and plain.accept(start)
+        masks_along(guided.masker, [Drafted(drafted, 0, (), drafts, None)], masks)
+        for mask, token in zip(masks, [*drafts, -1], strict=True):
+            assert mask == plain.mask(), guided.text(plain.tokens)
+            if not plain.advance(token):
+                break
+    assert any(position.stray for position in plain.cache._positions.values())

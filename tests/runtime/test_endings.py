@@ -37,7 +37,13 @@ def test_closing_leaves_the_masks_alone_until_it_has_to_act():
     guided = Guided("json", ARTICLE, vocabulary=tekken_vocabulary(), finish="close")
     matcher = guided.after('{"title": "Hello')
     assert guided.masker.closing_mask(matcher, 20) == matcher.mask() and not matcher.was_steered
-    assert guided.masker.closing_mask(matcher, 8) != matcher.mask() and matcher.was_steered
+    # A draft that is tried near the end, and then rejected, has steered nothing.
+    checkpoint, [token] = matcher.checkpoint(), guided.tokens('"')
+    assert matcher.advance(token) and guided.masker.closing_mask(matcher, 6) != matcher.mask()
+    matcher.restore(checkpoint)
+    assert matcher.advance(token) and guided.masker.closing_mask(matcher, 99) and not matcher.was_steered
+    matcher.restore(checkpoint)
+    assert guided.masker.closing_mask(matcher, 8) != matcher.mask() and matcher.advance(token) and matcher.was_steered
 
 
 @pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])

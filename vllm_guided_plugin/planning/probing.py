@@ -1,7 +1,8 @@
 """Measures what a plan's masks cost in an engine, with the served vocabulary. This runs in a helper process.
 
-A call into an engine cannot be interrupted, so its cost has to be known before the scheduler makes it. Every plan is
-compiled here and gives its first mask. What may get slower further in is also taken on a random walk.
+A call into an engine cannot be interrupted, so its cost has to be known before the scheduler makes it. A plan is
+compiled here and gives its first mask, unless it is a small one made only of parts that are known to be cheap.
+What may get slower further in is also taken on a random walk.
 """
 
 import random
@@ -17,12 +18,15 @@ from ..engines.base import Engine
 from ..errors import EngineError
 from ..language import charset
 from ..language.automata import longest
+from ..language.derivatives import after
 from ..language.nodes import Both, Chars, Lexeme, Node, Repeat, Seq, Text, walk
 from ..language.reading import Native
+from ..recognizer.strings import takes_any_text
 from ..recognizer.tokens import allowed
 
 _TERMINAL_STEPS, _GRAMMAR_STEPS = 12, 40
-_LARGE = 200_000
+_SMALL, _LARGE = 20_000, 200_000
+_ROUTINE_COUNT = 300
 # A class with this many characters lets thousands of tokens through, and a count this high has many states.
 _WIDE, _MANY = 20, 8
 
@@ -38,7 +42,9 @@ def slowest_mask(
     is_first = engine.name == next(iter(ENGINES))
     # In the first engine, JSON's own structure is cheap whatever the schema says.
     is_plain = is_json and is_first and len(printed) < _LARGE
-    slowest = _walk(engine, printed, 0 if is_plain or _is_finite_and_narrow(root, order) else _GRAMMAR_STEPS, limit)
+    steps = 0 if is_plain or _is_finite_and_narrow(root, order) else _GRAMMAR_STEPS
+    is_routine = is_plain and len(printed) < _SMALL and not isinstance(root, Native) and all(map(_is_routine, order))
+    slowest = 0.0 if is_routine else _walk(engine, printed, steps, limit)
     for terminal in [] if isinstance(root, Native) or root.regular else _terminals_to_try(order, is_first):
         if slowest > limit:
             break
@@ -70,6 +76,13 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float) -> float:
         single = tokens[lengths[tokens] == 1]
         matcher.consume([int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens))])
     return slowest
+
+
+def _is_routine(node: Node) -> bool:
+    """All that can make llguidance slow to compile is a large count, or an intersection beyond a free key's."""
+    if type(node) is Repeat:
+        return (node.high or node.low) <= _ROUTINE_COUNT and (node.regular or (node.high or node.low) <= _MANY)
+    return type(node) is not Both or (node.split == 1 and takes_any_text(after(node, b'"')))
 
 
 def _is_finite_and_narrow(root: Node | Native, order: list[Node]) -> bool:

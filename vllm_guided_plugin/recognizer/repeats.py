@@ -19,6 +19,8 @@ from .strings import is_in_string, takes_any_text
 
 # Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
 _TWO_KEYS = rb'".*:.*,.*".'
+# A token that holds a whole key that is not empty, after a comma.
+NEXT_KEY = rb',\s*"[^"]+"'
 # In markup, a token that holds a whole key with what comes before and after it.
 _WHOLE_NAME = rb'[=">][A-Za-z_][\w.-]*[>"<]'
 _WHOLE_MEMBER = rb'".*".*,|\[.*,'
@@ -29,7 +31,7 @@ _BEGINS_NEXT, _COMMA_AND_MORE = rb'".*,\s*\S', rb",\s*\S"
 _PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
 _QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
 PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
-PATTERNS += [_WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
+PATTERNS += [NEXT_KEY, _WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
 
 
 class RepeatGuard:
@@ -50,6 +52,8 @@ class RepeatGuard:
             risks = parse.memory.at_risk()
             patterns.update(self._patterns(parse, risks))
             singles.update(self._spellers(parse, risks))
+        if not singles and not patterns:
+            return []
         spellers = [token for token in singles if allows(mask, token) and vocabulary.tokens[token]]
         in_string = _mode(watched)
         groups = (

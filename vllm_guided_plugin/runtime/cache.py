@@ -113,16 +113,19 @@ class MaskCache:
 
     def step(self, position: Position, token: int) -> Position:
         """The position after an allowed token that does not end the output."""
-        if self.recognizer is None or position.state is None:
-            return Position(None)
-        state = self.recognizer.after(position.state, self.vocabulary.tokens[token])
-        if not any([parse.is_live for parse in state]):
-            raise EngineError("the output has left its constraint")
-        following = self._positions.get(state) or self._position(state)
+        following = self.after(position, self.vocabulary.tokens[token])
         if position.is_shared and following.is_shared:
             position.next[token] = following
             self.arena.other_bytes += 100
         return following
+
+    def after(self, position: Position, data: bytes) -> Position:
+        if self.recognizer is None or position.state is None:
+            return Position(None)
+        state = self.recognizer.after(position.state, data)
+        if not any([parse.is_live for parse in state]):
+            raise EngineError("the output has left its constraint")
+        return self._positions.get(state) or self._position(state)
 
     def known(self, position: Position) -> Relaxed | None:
         """The engine's mask, if it has been asked at a position with the same outline."""
@@ -182,7 +185,7 @@ class MaskCache:
     def clear(self) -> None:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
         for position in chain(self._positions.values(), [self.start] if self.start else []):
-            position.next, position.mask, position.outline = {}, None, None
+            position.next, position.mask, position.outline, position.stray = {}, None, None, None
         self._positions, self._relaxed, self.learnt = {}, {}, None
         self.__dict__.pop("_destinations", None)
         for part in (self.recognizer, self.closer, self.compiled):

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..bitmasks import set_bits
+from ..bitmasks import allows, set_bits
 from .masker import Masker
 from .matcher import Checkpoint, Matcher
+from .strays import stray_key
 
 # A step's masks. None is for a row that does not matter, since it comes after a token that is sure to be rejected.
 Masks = list[bytes | None]
@@ -40,7 +41,9 @@ def masks_along(masker: Masker, outputs: list[Drafted], masks: Masks) -> None:
         for output in outputs
         if output.unmasked
         or output.budget is not None
-        or not fill_from_cache(output.matcher, output.row, output.tokens, masks)
+        or not (
+            fill_from_cache(output.matcher, output.row, output.tokens, masks) or _fill_past_stray(masker, output, masks)
+        )
     ]
     going = [walk for walk in walks if walk.output.matcher.accept(list(walk.output.unmasked))]
     while going:
@@ -73,6 +76,42 @@ def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Ma
         if (mask := position.mask) is None:
             return False
         masks[row] = mask
+    return True
+
+
+def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
+    """Like `fill_from_cache`, for drafts that leave the cache by spelling a key of their own."""
+    position, cache, tokens = output.matcher.position, output.matcher.cache, output.tokens
+    taken = 0
+    while taken < len(tokens) and (following := position.next.get(tokens[taken])):
+        position, taken = following, taken + 1
+    if (
+        cache.repeats is None
+        or position.mask is None
+        or taken == len(tokens)
+        or not allows(position.mask, tokens[taken])
+    ):
+        return False
+    try:
+        with masker.working_on(cache):
+            if (stray := stray_key(cache, position, tokens[taken])) is None:
+                return False
+            position = stray
+            for row, token in enumerate(tokens[taken:], output.row + taken + 1):
+                if position.mask is not None and not allows(position.mask, token):
+                    return True
+                if not (cache.vocabulary.plain[token] and (position is stray or position.loops)):
+                    if b"," in cache.vocabulary.tokens[token] or token in cache.ending:
+                        return False
+                    position = position.next.get(token) or cache.step(position, token)
+                if position.mask is None:
+                    if (relaxed := cache.known(position)) is None:
+                        return False
+                    cache.settle(position, relaxed)
+                masks[row] = position.mask
+    except Exception:
+        # The long way fails this output alone, if anything is really wrong.
+        return False
     return True
 
 

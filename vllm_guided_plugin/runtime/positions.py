@@ -7,7 +7,7 @@ from ..recognizer.parses import ParseState
 class Position:
     """A point that an output has reached: a parse state, its mask, and where tokens have led from it so far."""
 
-    __slots__ = ("is_shared", "loops", "mask", "next", "outline", "state")
+    __slots__ = ("is_shared", "loops", "mask", "next", "outline", "state", "stray")
 
     def __init__(self, state: ParseState | None, mask: bytes | None = None) -> None:
         # None after the output's end, and in a plan that only its engine can follow.
@@ -20,6 +20,8 @@ class Position:
         self.outline: object = None
         # Whether it is in a free string, where any plain token leads back to it.
         self.loops = False
+        # Where a key goes that is new from here on (see `strays`). False if there is no such place.
+        self.stray: Position | bool | None = None
         # Whether it is in the cache. One that no other output will reach goes when its own output moves on.
         self.is_shared = False
 
