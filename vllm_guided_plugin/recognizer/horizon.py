@@ -4,6 +4,8 @@ No token is longer than the `horizon`, so two expressions that differ only beyon
 for one is what lets a string with `maxLength: 4000` need a few masks and not 4,000.
 """
 
+from functools import lru_cache
+
 from ..language import charset
 from ..language.automata import TooComplexError, alphabet, is_empty, reachable
 from ..language.charset import CharSet
@@ -86,8 +88,14 @@ def _any_run(node: Node) -> Node:
     if not node.parts:
         return node
     absorbed = [members for part in (node.parts if type(node) is Alt else (node,)) if (members := _absorbed(part))]
-    is_run = absorbed and not charset.subtract(alphabet(node), absorbed[0]) and _starts_whole(node)
+    is_run = absorbed and _is_within(alphabet(node), absorbed[0]) and _starts_whole(node)
     return repeat(chars(absorbed[0])) if is_run else node
+
+
+@lru_cache(maxsize=64)
+def _is_within(inner: CharSet, outer: CharSet) -> bool:
+    """Unicode's classes have hundreds of ranges, and each step of a count asks about the same two."""
+    return not charset.subtract(inner, outer)
 
 
 def _absorbed(node: Node) -> CharSet:
