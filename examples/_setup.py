@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 
@@ -31,11 +32,12 @@ def server(*flags):
     command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", MODEL, "--guided-decoding-backend", "auto"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", "1024", "--enforce-eager", *flags]
     print("Starting vllm serve, which takes about a minute.", flush=True)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             while not _is_up(port):
                 if process.poll() is not None:
-                    sys.exit("The server did not start.")
+                    log.seek(0)
+                    sys.exit(f"{log.read()}The server did not start.")
                 time.sleep(1)
             yield f"http://127.0.0.1:{port}/v1"
         finally:

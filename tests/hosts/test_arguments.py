@@ -13,6 +13,7 @@ from support import MODEL
 
 from vllm_guided_plugin import GuidedDecodingParams, Settings, check, explain
 from vllm_guided_plugin._vllm.engine_args import settings_of
+from vllm_guided_plugin.constraint import Constraint
 from vllm_guided_plugin.settings import flag
 
 
@@ -61,6 +62,28 @@ def test_the_arguments_survive_copying_and_vllm_s_own_checks():
     assert [settings_in(copy) for copy in copies] == [expected] * 4
     assert settings_in(dataclasses.replace(arguments, guided_decoding_backend="guidance")).backend == "guidance"
     assert settings_of(arguments.create_engine_config().structured_outputs_config) == expected
+
+
+def test_settings_come_from_the_environment_too_so_that_a_command_line_works_without_the_plugin(monkeypatch):
+    from vllm import EngineArgs
+
+    monkeypatch.setenv("GUIDED_DECODING_CACHE_MB", "64")
+    monkeypatch.setenv("GUIDED_DECODING_MASK_TABLE", "true")
+    monkeypatch.setenv("GUIDED_DECODING_FINISH", "close")
+    config = EngineArgs(guided_decoding_finish="cut").structured_outputs_config
+    assert settings_of(config) == Settings(cache_mb=64, mask_table=True)
+    monkeypatch.setenv("GUIDED_DECODING_CACHE_MB", "lots")
+    with pytest.raises(ValueError, match="GUIDED_DECODING_CACHE_MB takes int"):
+        EngineArgs()
+
+
+def test_best_effort_is_the_operator_s_to_allow():
+    asked = {"guided_unenforceable": "best_effort"}
+    with pytest.raises(ValueError, match="on_request"):
+        Constraint.of("regex", "a", asked)
+    on_request = Settings(unenforceable="on_request")
+    assert Constraint.of("regex", "a", asked, on_request).best_effort
+    assert not Constraint.of("regex", "a", None, on_request).best_effort
 
 
 def test_the_rust_front_end_gets_a_warning(monkeypatch):

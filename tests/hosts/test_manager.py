@@ -41,7 +41,7 @@ def manager_with(drafts=0, reasoning=False):
         return core.StructuredOutputManager(config)
 
 
-def request_for(manager, planned=True, options=None, **constraint):
+def request_for(manager, planned=True, options=None, prompt=(1,), **constraint):
     from vllm.sampling_params import SamplingParams, StructuredOutputsParams
     from vllm.v1.request import Request
     from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
@@ -53,7 +53,7 @@ def request_for(manager, planned=True, options=None, **constraint):
     if planned:
         params.verify(config.model_config, None, config.structured_outputs_config, manager.tokenizer)
     params.update_from_generation_config({}, manager.tokenizer.eos_token_id)
-    request = Request(str(next(IDS)), [1], MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None)
+    request = Request(str(next(IDS)), list(prompt), MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None)
     manager.grammar_init(request)
     if hasattr(compiling := request.structured_output_request._grammar, "exception"):
         compiling.exception()
@@ -99,6 +99,18 @@ def test_a_constraint_starts_where_reasoning_ends(drafts):
         request.append_output_token_ids(token)
         assert manager.accept_tokens(request, [token])
     assert allowed(manager, request)[0] == [one]
+
+
+@pytest.mark.parametrize("has_reasoned", [True, False])
+def test_json_may_open_with_a_blank_line_only_after_reasoning(has_reasoned, monkeypatch):
+    manager, closing = manager_with(reasoning=True), encode("<issue_start>")
+    monkeypatch.setattr(configured().structured_outputs_config, "reasoning_parser", "test")
+    request = request_for(manager, prompt=[1] if has_reasoned else closing, json={"type": "array"})
+    for token in closing * has_reasoned:
+        request.append_output_token_ids(token)
+        assert manager.accept_tokens(request, [token])
+    [tokens] = allowed(manager, request)
+    assert encode("[")[0] in tokens and (encode("\n")[0] in tokens) is has_reasoned
 
 
 @pytest.mark.parametrize(
