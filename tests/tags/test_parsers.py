@@ -25,9 +25,7 @@ FAVOURITES = '"",:}]{[<>/\n15a'
 PARSERS = """deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 glm45 glm47 hermes hy_v4 kimi_k2 kimi_k3
 ling3 llama3_json llama4_json longcat mimo minimax_m2 plamo3 qwen3_coder qwen3_xml step3p5
 granite_toolcall_parser qwen3_json ripple step5 pythonic mistral"""
-ADDED_IN_0_34 = {"granite_toolcall_parser", "ripple"}
-UNUSABLE = dict.fromkeys(ADDED_IN_0_34, "not in this vLLM") if VLLM < (0, 34) else {}
-UNUSABLE |= {"hy_v4": "this vLLM's parser reads null as a string"} if VLLM < (0, 35) else {}
+UNUSABLE = {"hy_v4": "this vLLM's parser reads null as a string"} if VLLM < (0, 35) else {}
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "act"}}])
@@ -48,7 +46,7 @@ def test_no_parser_with_a_tag_is_forgotten():
 
     names = ToolParserManager.list_registered()
     tagged = {name for name in names if ToolParserManager.get_tool_parser(name).structural_tag_model}
-    assert tagged | ADDED_IN_0_34 == {*PARSERS.split(), "openai"} - {"pythonic", "mistral"}
+    assert tagged == {*PARSERS.split(), "openai"} - {"pythonic", "mistral"}
 
 
 @pytest.mark.parametrize("choice", ["required", "auto"])

@@ -11,7 +11,7 @@ from pathlib import Path
 from .imports import is_imported
 from .seams import SEAMS, Seam
 
-SUPPORTED = ("0.33", "0.34", "0.35")
+SUPPORTED = ("0.34", "0.35")
 
 # For each dotted name in a module, its parameters if it is a function.
 _Definitions = dict[str, tuple[str, ...] | None]

@@ -102,11 +102,7 @@ class NoGpuWorker(WorkerBase):
 
 
 def _output(ids: list[str], tokens: list[int], logprobs: LogprobsLists | None = None) -> ModelRunnerOutput:
-    sampled, index = [[token] for token in tokens], {}
-    # vLLM 0.33 has this field too.
-    if "req_id_to_index" in ModelRunnerOutput.__dataclass_fields__:
-        index["req_id_to_index"] = {id: number for number, id in enumerate(ids)}
-    return ModelRunnerOutput(req_ids=ids, sampled_token_ids=sampled, logprobs=logprobs, **index)
+    return ModelRunnerOutput(req_ids=ids, sampled_token_ids=[[token] for token in tokens], logprobs=logprobs)
 
 
 def _logprobs(requests: list[_Request], logits: Logits, tokens: list[int]) -> LogprobsLists | None:
