@@ -13,13 +13,20 @@ from pathlib import Path
 CONTEXT = 1 << 17
 
 
-def in_own_process(script, backend, *arguments):
-    """The JSON that `script ARGUMENTS BACKEND` prints last. Any backend but "plugin" is stock vLLM's."""
+def environment_for(backend):
+    """Any backend but "plugin" is stock vLLM's."""
     environment = os.environ | {"VLLM_PLUGINS": "guided" if backend == "plugin" else ""}
-    environment |= {"VLLM_LOGGING_LEVEL": "CRITICAL", "VLLM_NO_USAGE_STATS": "1", "TOKENIZERS_PARALLELISM": "false"}
-    done = subprocess.run(
-        [sys.executable, script, *arguments, backend], env=environment, capture_output=True, text=True
-    )
+    return environment | {
+        "VLLM_LOGGING_LEVEL": "CRITICAL",
+        "VLLM_NO_USAGE_STATS": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+    }
+
+
+def in_own_process(script, backend):
+    """The JSON that `script BACKEND` prints last."""
+    environment = environment_for(backend)
+    done = subprocess.run([sys.executable, script, backend], env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])

@@ -1,7 +1,8 @@
 """A step's cost in grammars of real languages, against both stock engines.
 
 "Cold" is the first program on a new grammar. "Warm" is the last, which is another program, after all the others.
-Only the plugin reads indentation, and stock llguidance's own dialect of Lark has no templates.
+A stock engine is given the same grammar, and may refuse it or the program. So there is also a small SQL grammar with
+nothing but what llguidance's dialect has.
 """
 
 import json
@@ -17,6 +18,24 @@ from programs import LANGUAGES
 
 BACKENDS = ("guidance", "xgrammar", "plugin")
 _PATIENCE_SECONDS = 30
+SMALL_SQL = r"""
+start: "SELECT" value ("," value)* "FROM" NAME ("WHERE" test)? ("ORDER" "BY" value ("," value)*)? ";"
+test: value COMPARISON value | test ("AND" | "OR") test | "(" test ")"
+value: NAME | NUMBER | TEXT | NAME "(" value ")" | value ("+" | "*") value
+COMPARISON: "=" | "<" | ">"
+NAME: /[a-z_]+/
+NUMBER: /[0-9]+/
+TEXT: /'[^']*'/
+%ignore /[ \n]+/
+"""
+QUERY = "SELECT {0}, {1}, round({2} * 12 + {3}), lower({1}) FROM {4} WHERE ({2} > 250 OR {0} = 'Old Town') "
+QUERY += "AND {3} < 7 ORDER BY {1}, {0};"
+COLUMNS = [
+    "city customer price quantity orders",
+    "title author_name pages year_printed books",
+    "team player goals age matches",
+]
+GRAMMARS = LANGUAGES | {"small SQL": (SMALL_SQL, [QUERY.format(*names.split()) for names in COLUMNS])}
 
 
 def step_times(stack, grammar, program):
@@ -33,7 +52,7 @@ def step_times(stack, grammar, program):
 
 def measure(backend):
     stack, results = Stack(backend), {}
-    for name, (grammar, programs) in LANGUAGES.items():
+    for name, (grammar, programs) in GRAMMARS.items():
         try:
             cold, *_, warm, again = (step_times(stack, grammar, program) for program in [*programs, programs[0]])
             means = map(statistics.mean, (cold, warm, again))
@@ -51,4 +70,4 @@ if __name__ == "__main__":
     else:
         for backend in BACKENDS:
             for name, result in in_own_process(__file__, backend).items():
-                print(f"{backend:9}{name:8}{result}", flush=True)
+                print(f"{backend:9}{name:10}{result}", flush=True)

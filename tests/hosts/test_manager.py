@@ -53,7 +53,9 @@ def request_for(manager, planned=True, options=None, prompt=(1,), **constraint):
     if planned:
         params.verify(config.model_config, None, config.structured_outputs_config, manager.tokenizer)
     params.update_from_generation_config({}, manager.tokenizer.eos_token_id)
-    request = Request(str(next(IDS)), list(prompt), MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None)
+    request = Request(
+        str(next(IDS)), list(prompt), MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None
+    )
     manager.grammar_init(request)
     if hasattr(compiling := request.structured_output_request._grammar, "exception"):
         compiling.exception()
