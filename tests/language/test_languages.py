@@ -16,6 +16,29 @@ OUTLINE = 'start: node+\nnode: WORD _NL [_INDENT node+ _DEDENT]\n%declare _INDEN
 OUTLINE += r"_NL: /(\n[ ]*)+/" + "\nWORD: /[a-z]+/"
 
 
+KEYWORDS = "\nother: " + " | ".join(f'"key{letter}word"' for letter in "abcdefghijklmnopqrstuvwxyzABCDEF") + "\n"
+
+
+@pytest.mark.parametrize(
+    ("grammar", "valid", "invalid"),
+    [
+        ('item: NAME JOIN NAME\nJOIN: (SIDE WS)? "join"\nSIDE: "left" | "outer"?' + WORDS, "a left  join b", "a joinb"),
+        ('item: "//" /[^\\n]+/ "\\n" NAME' + WORDS, "// say it\n  then", "// say it"),
+        (
+            'item: "do" NAME END?\nEND: (/\\n[ ]*/ | /#[^\\n]*/)+\n%import common.CNAME -> NAME\n%ignore " "',
+            "do a\ndo b # note\ndo c\n",
+            "do a b\n",
+        ),
+    ],
+)
+def test_a_large_grammar_runs_on_llguidance_though_its_terminals_hold_whitespace(grammar, valid, invalid):
+    source = 'start: (item | "(" start ")" | "!" other)+' + KEYWORDS + grammar
+    guided = Guided("grammar", source)
+    assert lark.Lark(source, lexer="dynamic_complete").parse(valid)
+    assert guided.plan.engine == "guidance" and guided.accepts(valid) and not guided.accepts(invalid)
+    assert all(map(lark.Lark(source, lexer="dynamic_complete", ambiguity="forest").parse, guided.outputs(20, limit=40)))
+
+
 @cache
 def guided_for(name, vocabulary):
     return Guided("grammar", LANGUAGES[name][0], vocabulary=vocabulary(), finish="close")

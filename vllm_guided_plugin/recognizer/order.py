@@ -25,7 +25,7 @@ _FROM_OUTSIDE = rb'\A(?:[^"]|"[^"]*")*?(?:[,}\]]|[{\[]\s*")|\\.*".*[,}\]]'
 _QUOTE, _PUNCTUATION = rb'"', rb'[",}\]]'
 # Markup's members and endings start with one of these, unless the grammar allows only a few tokens anyway.
 _MARKUP = rb"[<\xf4]"
-_FEW = 200
+_FEW, _FEW_PARSES = 200, 3
 _NEVER = 1 << 30
 PATTERNS = (_FROM_STRING, _FROM_OUTSIDE, _QUOTE, _PUNCTUATION, _MARKUP)
 
@@ -86,7 +86,8 @@ class OrderGuard:
                 found.setdefault(tuple(ways), []).append(token)
         deadline = current_arena().deadline
         for group in groups:
-            deadline.check()
+            if len(parses) > _FEW_PARSES:
+                deadline.check()
             after = self.recognizer.after(parses, self.vocabulary.tokens[group[0]], remember=False)
             found.setdefault(tuple({_way(parse) for parse in after}), []).extend(group)
         current_arena().other_bytes += sum([300 + 8 * len(group) for group in found.values()])

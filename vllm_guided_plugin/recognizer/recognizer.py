@@ -43,6 +43,13 @@ class Stages:
         self.unnamed = [(number, entry.body) for number, entry in enumerate(roster.entries) if not entry.spellings]
 
 
+def _may_take(head: Head, byte: int) -> bool:
+    """By what is known without any work."""
+    if type(head) is bytes:
+        return head[0] == byte
+    return head is not None and (type(head) is Prefix or head.next.get(byte) is not EMPTY)  # type: ignore[union-attr]
+
+
 class Recognizer:
     """`horizon` is the length of the longest token."""
 
@@ -69,7 +76,7 @@ class Recognizer:
         """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
         out: list[Parse] = []
         size, first = len(data), data[0]
-        pending = [(parse, 0) for parse in parses if type(parse.head) is not bytes or parse.head[0] == first]
+        pending = [(parse, 0) for parse in parses if _may_take(parse.head, first)]
         entered: set[tuple[Stack, Ledger, Memory | None, int]] = set()
         for (head, stack, ledger, memory), start in pending:
             # Where the terminal can end, with the stack and the ledger there.
@@ -100,12 +107,10 @@ class Recognizer:
                 way = stack, ledger, writing.written(data[start:end]) if writing else memory, end
                 if way not in entered:
                     entered.add(way)
-                    following = self._following(stack, ledger, way[2], remember)
                     if end == size:
-                        out += following
+                        out += self._following(stack, ledger, way[2], remember)
                     else:
-                        byte = data[end]
-                        pending += [(p, end) for p in following if type(p.head) is not bytes or p.head[0] == byte]
+                        pending += [(p, end) for p in self._following(stack, ledger, way[2], remember, data[end])]
                         if len(pending) > _MERGE_FROM:
                             current_arena().deadline.check()
         if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
@@ -136,8 +141,10 @@ class Recognizer:
                 ends.append((index + 1, rest, ledger.after(entry)))
         return head if head.entries else None
 
-    def _following(self, stack: Stack, ledger: Ledger, memory: Memory | None, remember: bool) -> list[Parse]:
-        """The parses at the start of each terminal that can come next."""
+    def _following(
+        self, stack: Stack, ledger: Ledger, memory: Memory | None, remember: bool, byte: int | None = None
+    ) -> list[Parse]:
+        """The parses at the start of each terminal that can come next, less those that plainly cannot take `byte`."""
         starts = stack.starts
         if starts is None:
             starts = stack.starts = self._starts(stack)
@@ -145,6 +152,8 @@ class Recognizer:
             ledger = DEAD
         parses = []
         for head, below, ledger_events, memory_events in starts:
+            if byte is not None and not _may_take(head, byte):
+                continue
             moved, remembered = ledger, memory
             for event in ledger_events:
                 moved = moved.after(event)

@@ -26,6 +26,8 @@ from .positions import Position
 
 _ROWS = 64
 _COMPILE_THREADS = 8
+# Counting a cache's size costs as much as a new position, so it waits for this many pieces of work.
+_SETTLE_EVERY = 16
 
 
 class Masker:
@@ -39,6 +41,7 @@ class Masker:
         self.failover = Failover(planner, self.executor)
         self.misses = 0
         self._grown: set[MaskCache] = set()
+        self._work_since_settling = 0
         self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
         self._buffer = memoryview(bytearray(_ROWS * self._width))
         self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
@@ -75,7 +78,8 @@ class Masker:
 
     def masks(self, matchers: list[Matcher]) -> list[bytes]:
         """The mask at each matcher's position."""
-        if self._grown:
+        if self._work_since_settling >= _SETTLE_EVERY:
+            self._work_since_settling = 0
             self.budget.settle(self._grown)
         masks: list[Any] = [matcher.position.mask for matcher in matchers]
         if all(masks):
@@ -112,6 +116,7 @@ class Masker:
     def working_on(self, cache: MaskCache) -> Any:
         """A context for work that may grow a cache, and that the deadline covers."""
         self._grown.add(cache)
+        self._work_since_settling += 1
         self.deadline.begin_work()
         return cache.arena
 

@@ -1,6 +1,7 @@
 """A Lark grammar whose terminals are tokens: whitespace may separate any two, and each ends where a lexer ends it."""
 
 import re
+from collections.abc import Iterable
 from itertools import groupby, pairwise
 
 from ...errors import ConstraintError
@@ -15,6 +16,7 @@ from ...language.nodes import (
     EPSILON,
     Alt,
     Node,
+    Repeat,
     Seq,
     Text,
     alt,
@@ -36,9 +38,12 @@ from .lark_terminals import Terminals
 from .productions import START, Productions, Symbol, edge_terminals, nullable_rules, with_plain_operators, without_empty
 from .separators import Separated, Terminal
 
-_MOST_BLANK_LINES = 8
+_MOST_BLANK_LINES, _TRAILING_BLANKS = 8, 2
 # With more terminals, it is taken for granted that some can run together.
 _FEW_TERMINALS = 30
+_MOST_ROWS = 64
+# llguidance numbers its symbols with 16 bits, which a larger grammar than this may use up.
+_MOST_SYMBOLS = 100_000
 _NEWLINE = seq(optional(text("\r")), text("\n"))
 
 
@@ -53,10 +58,13 @@ class Tokens:
         self.blanks = charset.union(*(alphabet(self.languages[name]) for name in blank))
         self.comments = [self.languages[name] for name in loaded.ignored if name not in blank]
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
+        # No other engine runs a large grammar fast enough, so its terminals always end where the lexer ends them.
+        self.is_large = len(self.names) > _FEW_TERMINALS and self.reading.has_lexer
 
     def have_separators(self) -> bool:
-        """Whether whitespace is ignored, no token starts with it, and any comment is of an ordinary kind."""
-        starts = [first_chars(language) for language in (*map(self.languages.get, self.names), *self.comments)]  # type: ignore[arg-type]
+        """Whether whitespace is ignored, no token of a small grammar starts with it, and comments are ordinary."""
+        tokens = [] if self.is_large else [self.languages[name] for name in self.names]
+        starts = [first_chars(language) for language in (*tokens, *self.comments)]
         is_plain = set(self.terminals.looks_around).isdisjoint(self.loaded.ignored)
         is_plain &= all(charset.size(charset.negate(overruns(c, c))) <= len("\r\n") for c in self._open_comments())
         return bool(self.blanks) and is_plain and not charset.intersect(charset.union(*starts), self.blanks)
@@ -70,6 +78,7 @@ class Tokens:
         productions |= {(name, "or nothing"): [(name,), ()] for name in empty}
         may_be_empty = START in nullable_rules(productions)
         productions = with_plain_operators(without_empty(productions))
+        self._leave_leading_blanks_to_the_gap()
         sticky = self._sticky(productions)
         gap = self._gap(self.space)
         if loaded.line_break:
@@ -84,7 +93,7 @@ class Tokens:
             texts = optional(seq(root, optional(gap))) if may_be_empty else seq(root, optional(gap))
             root = seq(optional(gap), texts, optional(alt(*map(lexeme, self._open_comments()))))
         root = pruned(root)
-        is_greedy = self.reading.has_lexer and self._whitespace_ends_every_token()
+        is_greedy = self.is_large or (self.reading.has_lexer and self._whitespace_ends_every_token())
         if is_greedy and not loaded.line_break and len(self.names) <= _FEW_TERMINALS and is_greedy_safe(root):
             is_greedy = False
         if loaded.line_break and not is_greedy:
@@ -95,6 +104,19 @@ class Tokens:
             reason = f"terminals that could run together need ignored text between them{example}"
             self.reading.narrow(self.terminals.place("%ignore"), reason)
         return Language(root, is_greedy=is_greedy)
+
+    def _leave_leading_blanks_to_the_gap(self) -> None:
+        """A terminal that is only whitespace, such as a line break, takes in the whitespace around it instead."""
+        for name in self.names if not self.loaded.line_break else ():
+            if charset.intersect(first_chars(language := self.languages[name]), self.blanks):
+                solid = (
+                    _starting_outside(language, self.blanks)
+                    if self._rows(language) is None
+                    else self._solid_rows(language)
+                )
+                blank = seq(repeat(chars(self.blanks), 0, _TRAILING_BLANKS), language, optional(self.space))
+                self.languages[name] = blank if solid is EMPTY else solid
+                self.reading.narrow(self.terminals.place(name), f"whitespace before {name} counts as ignored text")
 
     def _shown(self, symbol: Symbol) -> str:
         name = str(symbol.symbol if isinstance(symbol, Bracketed) else symbol)
@@ -136,6 +158,9 @@ class Tokens:
 
         def is_sticky(name: str) -> bool:
             language = self.languages[name]
+            if self.is_large and not charset.subtract(self.blanks, overruns(language, language)):
+                # It would swallow a separator too, as a comment does.
+                return False
             if name in numbers:
                 return longest(language) > 1 and not not_units.isdisjoint(follow.get(name, ()))
             is_keyword = bool(re.search(rb"[A-Za-z_]{2}\Z", shortest(language) or b""))
@@ -174,22 +199,46 @@ class Tokens:
         for comment in self._open_comments():
             ending = self._pieces(_starting_outside(language, overruns(comment, comment)))
             whole, wordless = (alt(node, seq(lexeme(comment), ending)) for node in (whole, wordless))
-        return Terminal(whole, wordless, is_sticky, _is_finite(language), gap)
+        ends_line = not is_sticky and charset.contains(last_chars(language), ord("\n"))
+        return Terminal(whole, wordless, is_sticky, _is_finite(language), gap, ends_line)
 
     def _pieces(self, language: Node) -> Node:
         """`"NOT IN"` as three tokens. A lexer that never backtracks would lose `"NOT"` at the space."""
         if not charset.intersect(alphabet(language), self.blanks):
             return lexeme(language)
-        if type(language) is Alt:
-            return alt(*map(self._pieces, language.parts))
-        parts: list[Node] = []
-        for part in language.parts if type(language) is Seq else [language]:
-            parts += map(text, part.data.decode()) if type(part) is Text else [part]
-        kinds = [(charset.intersect(alphabet(part), self.blanks), alphabet(part)) for part in parts]
-        if any(blanks and (blanks != members or p.nullable) for (blanks, members), p in zip(kinds, parts, strict=True)):
+        if (rows := self._rows(language)) is None:
             return lexeme(language)
-        runs = groupby(parts, lambda part: bool(charset.intersect(alphabet(part), self.blanks)))
-        return seq(*(lexeme(seq(*run)) for _, run in runs))
+
+        def piece(is_blank: bool, parts: Iterable[Node]) -> Node:
+            run = seq(*parts)
+            return lexeme(intersect([run, self.space]) if is_blank and not _is_finite(run) else run)
+
+        runs = [groupby(row, lambda part: bool(charset.intersect(alphabet(part), self.blanks))) for row in rows]
+        return alt(*(seq(*(piece(*run) for run in row)) for row in runs))
+
+    def _solid_rows(self, language: Node) -> Node:
+        """Without the texts that start with whitespace, and in a form that `_pieces` can still split."""
+        rows = [seq(*row) for row in self._rows(language) or ()]
+        return alt(*(row for row in rows if not charset.intersect(first_chars(row), self.blanks)))
+
+    def _rows(self, node: Node) -> list[tuple[Node, ...]] | None:
+        """The node as a few sequences of parts that are each all whitespace or have none. None if it is not that."""
+        blanks = charset.intersect(alphabet(node), self.blanks)
+        if not blanks and node.nullable and node is not EPSILON:
+            return [(), (non_empty(node),)]
+        if not blanks or (blanks == alphabet(node) and not node.nullable):
+            return [(node,)] if node is not EPSILON else [()]
+        if type(node) is Text:
+            return [tuple(map(text, node.data.decode()))]
+        is_optional = type(node) is Repeat and node.high == 1
+        if not (is_optional or type(node) in (Alt, Seq)):
+            return None
+        rows: list[tuple[Node, ...]] = [] if type(node) is Alt else [()]
+        for part in node.parts:
+            if (inner := self._rows(part)) is None or len(rows) > _MOST_ROWS:
+                return None
+            rows = [(*row, *more) for row in rows for more in inner] if type(node) is Seq else [*rows, *inner]
+        return rows
 
     def _whitespace_ends_every_token(self) -> bool:
         """So that a lexer which always goes on where it can leads into no dead end."""
@@ -210,7 +259,11 @@ class Tokens:
         if not steps or not matches(line_break, "\n") or charset.contains(self.blanks, ord("\n")):
             reason = f"{name} must take a line break and the spaces after it, and line breaks must not be ignored"
             raise ConstraintError("unsupported", reason, self.terminals.place(name))
-        self.reading.narrow(place, f"blocks are indented by one step throughout, and at most {DEEPEST} deep")
+        productions = indented(written := productions, name, steps)
+        if sum(len(option) for options in productions.values() for option in options) > _MOST_SYMBOLS:
+            productions = indented(written, name, steps := steps[:1])
+        step = "one step throughout" if len(steps) > 1 else repr(steps[0])
+        self.reading.narrow(place, f"blocks are indented by {step}, and at most {DEEPEST} deep")
         self._reserve_keywords()
         breaks = chars(charset.union(self.blanks, charset.of("\n")))
         may_be_empty = matches(line_break, "\n" + "".join(map(chr, charset.points(self.blanks)))[-1] + "\n")
@@ -222,7 +275,7 @@ class Tokens:
         tight = {name: self._line_break(line_break, steps)}
         tight |= {Margin(step * n): lexeme(text(step * n)) for step in steps for n in range(1, DEEPEST + 1)}  # type: ignore[misc]
         terminals |= {symbol: Terminal(node, node, False, True, EMPTY) for symbol, node in tight.items()}
-        return indented(productions, name, steps), terminals
+        return productions, terminals
 
     def _line_break(self, language: Node, steps: list[str]) -> Node:
         """Up to the last line break before the next token, with the blank lines and comments that it may hold."""

@@ -21,6 +21,8 @@ class Terminal(NamedTuple):
     is_finite: bool
     # The ignored text that can follow it, which is not empty.
     gap: Node
+    # Whether it can end in a line break, after which nobody writes a separator.
+    ends_line: bool = False
 
 
 class _Trie:
@@ -92,7 +94,8 @@ class Separated:
             self.example = self.example or (min(last & self.sticky, key=str), min(words, key=str))
             more = alt(seq(gap, following), self._rest(rest, True, loose))
             # A second copy of all expressions would slow every step, only to allow the likes of `f(x)and`.
-            if symbol in self.finite or not all(self.terminals[word].is_finite for word in words):
+            ends_line = any(self.terminals[name].ends_line for name in last)
+            if ends_line or symbol in self.finite or not all(self.terminals[word].is_finite for word in words):
                 glued = seq(self._symbol(symbol, wordless, True), rule(following))
         if alone is start:
             return alt(seq(start, alt(EPSILON, more) if more.regular else optional(more)), glued)
