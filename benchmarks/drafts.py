@@ -77,18 +77,15 @@ def main():
     print("method   extraction: new  warm   tool calls: new  warm   same tokens as without drafts")
     expected = None
     for method in METHODS:
-        drafts = ["--speculative-config", json.dumps({"method": method, "num_speculative_tokens": DRAFTS})] * bool(
-            method
-        )
+        config = json.dumps({"method": method, "num_speculative_tokens": DRAFTS})
+        drafts = ["--speculative-config", config] if method else []
         with serve(*FLAGS.split(), *drafts, **({} if torch.cuda.is_available() else REAL_RUNNER)) as http:
             rates, outputs = zip(
                 *[run(http, workload, turn) for workload in (extraction, tool_calls) for turn in (0, 1)], strict=True
             )
         expected = expected or outputs
-        print(
-            f"{method or 'none':8}{rates[0]:16.2f}{rates[1]:6.2f}{rates[2]:18.2f}{rates[3]:6.2f}   {outputs == expected}",
-            flush=True,
-        )
+        columns = "{:16.2f}{:6.2f}{:18.2f}{:6.2f}".format(*rates)
+        print(f"{method or 'none':8}{columns}   {outputs == expected}", flush=True)
 
 
 if __name__ == "__main__":

@@ -156,7 +156,8 @@ CALLS = {
         '<parameter name="{key}">{value}</parameter>\n',
     ),
     "deepseek_v32": (
-        '\n\n<｜DSML｜function_calls>\n<｜DSML｜invoke name="NAME">\nARGUMENTS</｜DSML｜invoke>\n</｜DSML｜function_calls>',
+        '\n\n<｜DSML｜function_calls>\n<｜DSML｜invoke name="NAME">\n'
+        "ARGUMENTS</｜DSML｜invoke>\n</｜DSML｜function_calls>",
         _DSML.format(""),
     ),
     "deepseek_v41": (

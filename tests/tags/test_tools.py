@@ -72,7 +72,8 @@ def test_free_keys_do_not_repeat(parser):
     assert not any(served.accepts(text.replace("LAST", key)) for key in ("a", "ab", "abc", "b"))
     # Every token that the mask allows can be taken, so none of them finishes a repeat.
     start = served.encode(text.partition("LAST")[0] + "ab")
-    assert (matcher := served.guided.open()).accept(start)
+    matcher = served.guided.open()
+    assert matcher.accept(start)
     for token in served.guided.allowed(matcher.mask()):
         assert (
             served.vocabulary.tokens[token].decode().replace("_", "a").replace(".", "a").replace("-", "a")[:1].isalnum()

@@ -83,7 +83,8 @@ _FRONTEND = (
     ),
     Seam(
         "vllm.v1.engine.async_llm",
-        "AsyncLLM: __init__(...) add_request(prompt, params, ...) _run_output_handler() engine_core errored renderer vllm_config",
+        "AsyncLLM: __init__(...) add_request(prompt, params, ...) _run_output_handler()"
+        " engine_core errored renderer vllm_config",
         "frontend.admission.patch_async_llm",
     ),
     Seam(

@@ -2,6 +2,7 @@
 
 import gc
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
@@ -180,7 +181,7 @@ class GuidedManager(StructuredOutputManager):
             ):
                 # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
                 continue
-            tokens = drafts.get(request.request_id, ())
+            tokens: Sequence[int] = drafts.get(request.request_id, ())
             if -1 in tokens:
                 tokens = tokens[: tokens.index(-1)]
             if grammar.is_plain:
