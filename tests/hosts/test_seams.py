@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -14,14 +15,16 @@ import torch
 from vllm_guided_plugin import _vllm
 from vllm_guided_plugin._vllm import patching
 from vllm_guided_plugin._vllm.compatibility import mismatches
-from vllm_guided_plugin._vllm.seams import SEAMS, Seam
+from vllm_guided_plugin._vllm.seams import DRAFT_SEAMS, SEAMS, Seam
 from vllm_guided_plugin._vllm.worker.mask_table import attach_table
 from vllm_guided_plugin.kernels.table import Sender
 
 PATCHES = Path(_vllm.__file__).parent
 # The no-GPU device is opt-in, so a change that breaks it must not stop a server.
 TREES = {path: ast.parse(path.read_text()) for path in PATCHES.rglob("*.py") if path.parent.name != "no_gpu"}
-LISTED = {f"{seam.module}.{name}": parameters for seam in SEAMS for name, parameters in seam.expected()}
+LISTED = {
+    f"{seam.module}.{name}": parameters for seam in (*SEAMS, *DRAFT_SEAMS) for name, parameters in seam.expected()
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -96,6 +99,17 @@ def test_every_name_that_is_imported_from_vllm_or_read_from_a_patched_module_is_
                     assert name in last_parts or name.startswith("__"), f"{path}: {name}"
                 case ast.Call(func=ast.Name("wraps"), args=[_, ast.Constant(name)]):
                     assert name in last_parts, f"{path}: {name}"
+
+
+@pytest.mark.skipif(bool(mismatches(DRAFT_SEAMS[:1])), reason="this vLLM has no registry of speculative methods")
+def test_drafts_are_offered_when_the_plugin_loads_before_vllm_s_config():
+    program = f"""
+from vllm_guided_plugin._vllm import register
+register()
+import vllm.config, {DRAFT_SEAMS[0].module} as registry
+assert "guided" in registry.registered_speculative_methods()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_a_missing_name_and_a_changed_signature_are_both_found():

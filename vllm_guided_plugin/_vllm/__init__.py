@@ -31,6 +31,11 @@ def register() -> None:
     for seam in SEAMS:
         if seam.patch:
             when_imported(seam.module, partial(_patch, seam))
+    when_imported("vllm.config.speculative", _offer_drafts)
+
+
+def _offer_drafts(_: ModuleType) -> None:
+    """vLLM's registry of methods reads its config module, which imports the registry. So this waits for both."""
     when_imported(DRAFT_SEAMS[0].module, partial(_patch_if_it_fits, DRAFT_SEAMS[0]))
 
 
