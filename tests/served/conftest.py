@@ -33,8 +33,11 @@ def http(server):
 def assert_foreseen(server, reply):
     dry = server.post("/v1/guided/explain", content=reply.request.content, params={"endpoint": reply.request.url.path})
     reports = list(dry.json().values()) if dry.is_success else []
+    if dry.is_error and reply.headers["content-type"].startswith("text/event-stream"):
+        # vLLM checks some sampling parameters only once the stream has begun, and refuses in its first event.
+        assert json.loads(reply.text.splitlines()[0].removeprefix("data: ")) == dry.json()
     # An output that fails on its way has been admitted, and has a plan.
-    if reply.is_success or "x-guided-engine" in reply.headers:
+    elif reply.is_success or "x-guided-engine" in reply.headers:
         assert dry.is_success and not any("refused" in report for report in reports), dry.text
         planned = {(report["engine"], report["fidelity"]) for report in reports if report["fidelity"] != "free"}
         served = reply.headers.get("x-guided-engine"), reply.headers.get("x-guided-fidelity")
