@@ -1,7 +1,7 @@
 """Tokens for each forward pass with no drafts, `ngram`, `suffix` and `guided`, on extraction and on tool calls.
 
 A real model runs behind `vllm serve`. Without a GPU that is vLLM's own model runner in Triton's interpreter, which
-takes about a quarter of an hour. "New" is each schema's first request, and "warm" its second, about other facts.
+takes about half an hour. "New" is each schema's first request, and "warm" its second, about other facts.
 """
 
 import json
