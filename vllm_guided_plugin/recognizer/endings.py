@@ -6,11 +6,12 @@ from ..language.demands import entries_in
 from ..language.nodes import Node, Repeat
 from ..language.rules import shortest_texts
 from ..vocabulary import Vocabulary
+from .branches import Branch
 from .grammars import GrammarRecognizer
 from .ledgers import Account, Ledger
 from .names import Name, Prefix
-from .parses import BOTTOM, Parse, ParseState, Stack, is_complete
-from .recognizer import Recognizer, Stage
+from .parses import BOTTOM, Parse, ParseState, Stack, Stage, is_complete
+from .recognizer import Recognizer
 from .search import search
 
 _Point = tuple[Stack, Ledger]
@@ -80,6 +81,8 @@ class Endings:
     def _step(self, stack: Stack, ledger: Ledger) -> tuple[bytes | None, list[_Point]]:
         """The text that finishes the top of a stack, and where that leaves the output."""
         node = stack.node
+        if type(node) is Branch:
+            return b"", [(stack.below[0], ledger.after(node))]
         if stack is BOTTOM or type(node) is not Stage:
             return self._of_node(node), [(below, ledger) for below in stack.below]
         assert isinstance(ledger, Account) and ledger.standing is not None

@@ -58,7 +58,7 @@ class GrammarRecognizer(Recognizer):
         self._corners, self._entered, self._can_end = dict(self._own_corners), {}, {}
 
     def start(self) -> ParseState:
-        return self._state([(EPSILON, self._pushed(self.root, BOTTOM))])
+        return self._state([(EPSILON, self.stacks.pushed(self.root, BOTTOM))])
 
     def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
         begun = [(head, stack) for head, stack, _, _ in parses if isinstance(head, Node)]
@@ -70,7 +70,7 @@ class GrammarRecognizer(Recognizer):
                 and not (rest.boolean and is_empty(rest))
             ]
             if not (moved and self.is_greedy) and (ended := {stack for head, stack in begun if head.nullable}):
-                moved += self._entering(self._either(ended), byte)
+                moved += self._entering(self.stacks.either(ended), byte)
             begun = moved if len(moved) < 2 else self._by_head(moved)
         return self._state(begun)
 
@@ -84,16 +84,7 @@ class GrammarRecognizer(Recognizer):
         stacks: dict[Node, set[Stack]] = {}
         for head, stack in begun:
             stacks.setdefault(head, set()).add(stack)
-        return [(head, self._either(each)) for head, each in stacks.items()]
-
-    def _either(self, stacks: set[Stack]) -> Stack:
-        if len(stacks) == 1:
-            return next(iter(stacks))
-        key = frozenset([each for s in stacks for each in (s.below if s.node is None and s.below else [s])])
-        if key not in self._stacks:
-            self._stacks[key] = Stack(None, tuple(key))
-            current_arena().other_bytes += 400 + 80 * len(key)
-        return self._stacks[key]
+        return [(head, self.stacks.either(each)) for head, each in stacks.items()]
 
     def _showing(self, top: Stack) -> list[Stack]:
         """The stack, and those below it that nothing has to be written to get to."""
@@ -131,12 +122,12 @@ class GrammarRecognizer(Recognizer):
                 want(stack.node, stack.below[0])
         begun: list[_Begun] = []
         while queue:
-            below = self._either(wanted[node := heapq.heappop(queue)[2]])
+            below = self.stacks.either(wanted[node := heapq.heappop(queue)[2]])
             if node.regular and not is_empty(head := derive(node, byte)):
                 begun.append((head, below))
             for child, rest in corners[node].children:
                 if corners[child].first_bytes & bit:
-                    want(child, self._pushed(rest, below))
+                    want(child, self.stacks.pushed(rest, below))
         self._entered[top, byte] = begun
         arena.other_bytes += 250 + 80 * len(begun)
         return begun

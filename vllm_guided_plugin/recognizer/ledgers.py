@@ -1,7 +1,7 @@
 """A ledger is what a parse has written and still owes, in each roster that is open.
 
 It moves on by events: a `Roster` opens, `MORE` commits to another member, a number is the entry written, and `END`
-closes the roster.
+closes the roster. A `Branch` leaves a junction.
 """
 
 from functools import cached_property
@@ -10,6 +10,7 @@ from ..language.arena import current_arena
 from ..language.automata import TooComplexError
 from ..language.demands import Progress
 from ..language.roster import Roster
+from .branches import Branch
 
 MORE, END = "more", "end"
 
@@ -92,6 +93,19 @@ class Account(Ledger):
         return following
 
 
+class Junction(Account):
+    """The ledgers of parses that were merged, by the numbers of their branches."""
+
+    __slots__ = ("_ledgers",)
+
+    def __init__(self, accounts: "Accounts", ledgers: tuple[Ledger, ...]) -> None:
+        super().__init__(accounts, None, DEAD)
+        self._ledgers = ledgers
+
+    def _after(self, event: object) -> Ledger:
+        return self._ledgers[event.number] if type(event) is Branch else super()._after(event)
+
+
 class Accounts:
     """Interns the accounts of one plan, so that outputs which have written the same keys share their positions."""
 
@@ -100,6 +114,7 @@ class Accounts:
         self._starts: dict[Roster, Progress] = {}
         self._standings: dict[tuple[Roster, Progress], Standing] = {}
         self._accounts: dict[tuple[Standing, Ledger], Account] = {}
+        self._junctions: dict[tuple[Ledger, ...], Junction] = {}
 
     def start_of(self, roster: Roster) -> Progress:
         return self._starts.get(roster) or self._starts.setdefault(roster, roster.start())
@@ -115,7 +130,13 @@ class Accounts:
             current_arena().other_bytes += 400
         return account
 
+    def junction(self, ledgers: tuple[Ledger, ...]) -> Junction:
+        if ledgers not in self._junctions:
+            self._junctions[ledgers] = Junction(self, ledgers)
+            current_arena().other_bytes += 400 + 8 * len(ledgers)
+        return self._junctions[ledgers]
+
     def clear(self) -> None:
-        for account in (self.outside, *self._accounts.values()):
+        for account in (self.outside, *self._accounts.values(), *self._junctions.values()):
             account.next = {}
-        self._standings, self._accounts = {}, {}
+        self._standings, self._accounts, self._junctions = {}, {}, {}

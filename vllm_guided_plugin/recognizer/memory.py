@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..language.nodes import Node, Scope
+from ..language.arena import current_arena
+from ..language.nodes import EPSILON, Node, Scope
+from .branches import Branch
 from .spellings import Spellings
 
 # What happens to a memory between terminals, besides the opening of a `Scope`.
@@ -113,6 +115,11 @@ class Memory(NamedTuple):
     is_writing: bool
     has_seen: bool
 
+    @classmethod
+    def inside(cls, outer: "Memory | None", scope: Scope, seen: Seen, text: bytes | None) -> "Memory":
+        is_writing, has_seen = (outer.is_writing, outer.has_seen) if outer else (False, False)
+        return cls(scope, seen, text, outer, is_writing or text is not None, has_seen or seen.size > 0)
+
     def written(self, data: bytes) -> "Memory":
         scope, seen, text, outer, _, has_seen = self
         if outer is not None and outer.is_writing:
@@ -120,9 +127,13 @@ class Memory(NamedTuple):
         return Memory(scope, seen, None if text is None else text + data, outer, True, has_seen)
 
     def scopes(self) -> list["Memory"]:
+        """From the innermost. Past a junction, those of all its branches."""
         found = [self]
         while (outer := found[-1].outer) is not None:
             found.append(outer)
+        if type(junction := found[-1].scope) is _Junction:
+            since = found.pop().text
+            found += [m.written(since) if m.is_writing else m for m in junction.scopes] if since else junction.scopes
         return found
 
     def at_risk(self) -> list["Memory"]:
@@ -131,23 +142,49 @@ class Memory(NamedTuple):
         return [memory for memory in scopes if memory.text is not None and memory.seen.has_rival(memory.text)]
 
 
+class _Junction(Scope):
+    """Stands for the memories of parses that were merged. Its own memory has the text that was written since."""
+
+    __slots__ = ("branches", "scopes")
+
+    def __init__(self, branches: tuple[Memory | None, ...]) -> None:
+        super().__init__(EPSILON, True, 0)
+        self.branches = branches
+        inner = [memory for branch in branches if branch for memory in branch.scopes()]
+        self.scopes = list(dict.fromkeys([Memory.inside(None, m.scope, m.seen, m.text) for m in inner]))
+
+
 class Memories:
     """Moves memories on. Recent results are kept, so that parses which have seen the same members stay equal."""
 
     def __init__(self) -> None:
         self._grown: dict[tuple[Seen, bytes | None, bool], Seen | None] = {}
+        self._junctions: dict[tuple[Memory | None, ...], Memory] = {}
         # A memo of `search.can_finish`.
         self.ways_out: dict[object, bytes] = {}
 
     def clear(self) -> None:
-        self._grown, self.ways_out = {}, {}
+        self._grown, self._junctions, self.ways_out = {}, {}, {}
+
+    def junction(self, branches: tuple[Memory | None, ...]) -> Memory | None:
+        if not any(branches):
+            return None
+        if branches not in self._junctions:
+            scope = _Junction(branches)
+            is_writing, has_seen = any([m.is_writing for m in scope.scopes]), any([m.has_seen for m in scope.scopes])
+            text = b"" if is_writing else None
+            self._junctions[branches] = Memory(scope, _NOTHING_SEEN, text, None, is_writing, has_seen)
+            current_arena().other_bytes += 600 + 150 * (len(branches) + len(scope.scopes))
+        return self._junctions[branches]
 
     def after(self, memory: Memory | None, events: tuple[Node, ...]) -> tuple[Memory | None, bool]:
         """The memory after these events, and whether they finished a repeat."""
         for event in events:
             if type(event) is Scope:
-                flags = (memory.is_writing, memory.has_seen) if memory else (False, False)
-                memory = Memory(event, _NOTHING_SEEN, None, memory, *flags)
+                memory = Memory.inside(memory, event, _NOTHING_SEEN, None)
+                continue
+            if type(event) is Branch:
+                memory = memory and _through(memory, event)
                 continue
             assert memory is not None
             scope, seen, text, outer, _, has_seen = memory
@@ -168,6 +205,12 @@ class Memories:
                 self._grown = {}
             self._grown[key] = seen.settled() if text is None else seen.plus(text, keyed)
         return self._grown[key]
+
+
+def _through(junction: Memory, branch: Branch) -> Memory | None:
+    assert type(junction.scope) is _Junction
+    memory = junction.scope.branches[branch.number]
+    return memory.written(junction.text) if memory and memory.is_writing and junction.text else memory
 
 
 def unescaped(text: bytes) -> bytes:

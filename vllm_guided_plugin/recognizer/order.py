@@ -15,8 +15,8 @@ from ..vocabulary import Vocabulary
 from . import tokens
 from .ledgers import Ledger
 from .names import Prefix
-from .parses import BOTTOM, Head, Parse, ParseState, Stack
-from .recognizer import Recognizer, Stage
+from .parses import BOTTOM, Head, Parse, ParseState, Stack, Stage
+from .recognizer import Recognizer
 from .strings import is_in_free_string, is_in_string
 
 # Tokens that reach a comma or a closing bracket from inside a string; from outside, also a name that they open.

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..language.nodes import Node
+from ..language.roster import Roster
 from .ledgers import DEAD, Ledger
 from .memory import Memory
 from .names import Prefix
@@ -22,6 +23,21 @@ class Stack:
         self.outline: Stack | None = None
         # A memo of the terminals that can come next.
         self.starts: tuple[Start, ...] | None = None
+
+    @property
+    def options(self) -> tuple["Stack", ...]:
+        """The stacks that it is a choice between, or else itself."""
+        return self.below if self.node is None and self.below else (self,)
+
+
+class Stage(Node):
+    """A point in a roster, on a stack: after its opening, before a member, or after one."""
+
+    __slots__ = ("is_before_name", "roster")
+
+    def __init__(self, roster: Roster, is_before_name: bool) -> None:
+        Node.__init__(self, (), False, 0, False)
+        self.roster, self.is_before_name = roster, is_before_name
 
 
 BOTTOM = Stack(None, ())

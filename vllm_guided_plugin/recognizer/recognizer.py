@@ -11,26 +11,21 @@ from ..language.arena import current_arena
 from ..language.derivatives import after, derive
 from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, Scope, Seq, Text
 from ..language.roster import Roster
+from .branches import Branch
 from .horizon import near
 from .ledgers import BARRED, DEAD, END, MORE, Accounts, Ledger
 from .memory import END_MEMBER, END_SCOPE, START_MEMBER, Memories, Memory
+from .merging import Merger
 from .names import Prefix
-from .parses import BOTTOM, Head, Parse, ParseState, Stack, Start
+from .parses import BOTTOM, Head, Parse, ParseState, Stack, Stage, Start
+from .stacks import Stacks
 
-_MERGE_FROM = 48
+# A state that grows past this many parses is merged.
+_FEW_PARSES = 8
+_MANY_PARSES = 48
 _MOST_EXPANSIONS = 200_000
 # An expression to enter with the stack below it or, without one, a stack to return to; then the events so far.
 _Todo = tuple[Node | None, Stack, tuple[object, ...], tuple[Node, ...]]
-
-
-class Stage(Node):
-    """A point in a roster, on a stack: after its opening, before a member, or after one."""
-
-    __slots__ = ("is_before_name", "roster")
-
-    def __init__(self, roster: Roster, is_before_name: bool) -> None:
-        Node.__init__(self, (), False, 0, False)
-        self.roster, self.is_before_name = roster, is_before_name
 
 
 class Stages:
@@ -55,28 +50,27 @@ class Recognizer:
 
     def __init__(self, root: Node, horizon: int) -> None:
         self.root, self.horizon = root, horizon
-        self.accounts, self.memories = Accounts(), Memories()
-        self._stacks: dict[object, Stack] = {}
+        self.stacks, self.accounts, self.memories = Stacks(horizon), Accounts(), Memories()
+        self._merger = Merger(self.stacks, self.accounts, self.memories)
         self._stages: dict[Roster, Stages] = {}
 
     def clear(self) -> None:
         """Forget what has been cached. States that are still in use stay valid."""
-        for stack in self._stacks.values():
-            stack.starts = None
-        self._stacks = {}
+        self.stacks.clear()
         self.accounts.clear()
         self.memories.clear()
         for roster, stages in self._stages.items():
             stages.names = Prefix.root(roster)
 
     def start(self) -> ParseState:
-        return frozenset(self._following(self._pushed(self.root, BOTTOM), self.accounts.outside, None, True))
+        return frozenset(self._following(self.stacks.pushed(self.root, BOTTOM), self.accounts.outside, None, True))
 
     def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
         """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
         out: list[Parse] = []
         size, first = len(data), data[0]
         pending = [(parse, 0) for parse in parses if _may_take(parse.head, first)]
+        began = len(pending)
         entered: set[tuple[Stack, Ledger, Memory | None, int]] = set()
         for (head, stack, ledger, memory), start in pending:
             # Where the terminal can end, with the stack and the ledger there.
@@ -111,12 +105,12 @@ class Recognizer:
                         out += self._following(stack, ledger, way[2], remember)
                     else:
                         pending += [(p, end) for p in self._following(stack, ledger, way[2], remember, data[end])]
-                        if len(pending) > _MERGE_FROM:
+                        if len(pending) > _MANY_PARSES:
                             current_arena().deadline.check()
         if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
             covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
             out = [parse for parse in out if parse.ledger is not DEAD or (parse.head, parse.stack) not in covered]
-        return frozenset(self._merged(out) if len(out) > _MERGE_FROM else out)
+        return frozenset(self._merger.merged(out) if len(out) > _FEW_PARSES and len(out) > began else out)
 
     def outline(self, parse: Parse) -> tuple[Head, Stack]:
         """Equal for parses after which an engine allows the same tokens."""
@@ -137,7 +131,7 @@ class Recognizer:
                 return None
             head = longer
             for entry in head.whole:
-                rest = self._pushed(roster.punctuation.colon, self._pushed(roster.entries[entry].body, stack))
+                rest = self.stacks.pushed(roster.punctuation.colon, self.stacks.pushed(roster.entries[entry].body, stack))
                 ends.append((index + 1, rest, ledger.after(entry)))
         return head if head.entries else None
 
@@ -163,18 +157,6 @@ class Recognizer:
             parses.append(Parse(head, below, moved, None if moved is DEAD else remembered))
         return parses
 
-    def _pushed(self, node: Node, below: Stack) -> Stack:
-        if node is EPSILON:
-            return below
-        stack = self._stacks.get((node, below))
-        if stack is None:
-            stack = self._stacks[node, below] = Stack(node, (below,))
-            current_arena().other_bytes += 300
-            outline = near(node, self.horizon) if type(node) is Repeat else node
-            if outline is not node or below.outline:
-                stack.outline = self._pushed(outline, below.outline or below)
-        return stack
-
     def _starts(self, top: Stack) -> tuple[Start, ...]:
         starts: list[Start] = []
         pending: list[_Todo] = [(None, top, (), ())]
@@ -197,23 +179,25 @@ class Recognizer:
                     pending.append((None, below, moves, marks))
             elif type(node) is Seq:
                 for part in node.parts[:0:-1]:
-                    below = self._pushed(part, below)
+                    below = self.stacks.pushed(part, below)
                 pending.append((node.parts[0], below, moves, marks))
             elif type(node) is Rule:
                 pending.append((node.body, below, moves, marks))
             elif type(node) is Repeat:
-                pending.append((node.parts[0], self._pushed(node.after_one(), below), moves, marks))
+                pending.append((node.parts[0], self.stacks.pushed(node.after_one(), below), moves, marks))
                 if not node.low:
                     pending.append((None, below, moves, marks))
             elif type(node) is Scope:
-                pending.append((node.parts[0], self._pushed(END_SCOPE, below), moves, (*marks, node)))
+                pending.append((node.parts[0], self.stacks.pushed(END_SCOPE, below), moves, (*marks, node)))
             elif type(node) is Member:
-                pending.append((node.parts[0], self._pushed(END_MEMBER, below), moves, (*marks, START_MEMBER)))
+                pending.append((node.parts[0], self.stacks.pushed(END_MEMBER, below), moves, (*marks, START_MEMBER)))
             elif type(node) is Roster:
-                opened = self._pushed(self.stages(node).opened, below)
+                opened = self.stacks.pushed(self.stages(node).opened, below)
                 pending.append((node.punctuation.opening, opened, (*moves, node), marks))
             elif type(node) is Stage:
                 pending += self._from_stage(node, todo, starts)
+            elif type(node) is Branch:
+                pending.append((None, below, (*moves, node), (*marks, node)))
             elif node.parts:
                 pending += [(part, below, moves, marks) for part in node.parts]
             else:
@@ -226,7 +210,7 @@ class Recognizer:
         _, below, moves, marks = todo
         stages, punctuation = self.stages(stage.roster), stage.roster.punctuation
         if stage is stages.before_member:
-            below = self._pushed(stages.after_member, below)
+            below = self.stacks.pushed(stages.after_member, below)
             starts += [Start(stages.names, below, moves, marks)] if stages.names.entries else []
             return [(body, below, (*moves, number), marks) for number, body in stages.unnamed]
         is_empty = stage is stages.opened
@@ -234,27 +218,5 @@ class Recognizer:
         more = moves if lead is EPSILON else (*moves, MORE)
         return [
             (punctuation.empty_closing if is_empty else punctuation.closing, below, (*moves, END), marks),
-            (lead, self._pushed(stages.before_member, below), more, marks),
+            (lead, self.stacks.pushed(stages.before_member, below), more, marks),
         ]
-
-    def _merged(self, parses: list[Parse]) -> list[Parse]:
-        """Share the tops of stacks, or nested ambiguous unions would double the parses at every level."""
-        current_arena().deadline.check()
-        stacks: dict[tuple[Head, Ledger, Memory | None], set[Stack]] = {}
-        for head, stack, ledger, memory in parses:
-            stacks.setdefault((head, ledger, memory), set()).add(stack)
-        return [Parse(head, self._either(each), ledger, memory) for (head, ledger, memory), each in stacks.items()]
-
-    def _either(self, stacks: set[Stack]) -> Stack:
-        if len(stacks) == 1:
-            return next(iter(stacks))
-        key = frozenset(stacks)
-        if key not in self._stacks:
-            tops: dict[Node | None, set[Stack]] = {}
-            for outer in stacks:
-                for stack in outer.below if outer.node is None and outer.below else [outer]:
-                    tops.setdefault(stack.node, set()).update(stack.below)
-            options = [BOTTOM if top is None else self._pushed(top, self._either(rest)) for top, rest in tops.items()]
-            self._stacks[key] = options[0] if len(options) == 1 else Stack(None, tuple(options))
-            current_arena().other_bytes += 300 + 80 * len(stacks)
-        return self._stacks[key]
