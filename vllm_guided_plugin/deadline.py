@@ -9,6 +9,8 @@ from .settings import flag
 # Once a step has used up its time, each output that is still waiting gets this share of the limit.
 _LATE_SHARE = 0.1
 _EXCUSED_AGAIN_AFTER = 3
+# Reading the CPU's clock and the collector's count costs as much as a small piece of work.
+_READ_EVERY = 0.005
 
 
 class Deadline:
@@ -23,10 +25,11 @@ class Deadline:
         self.seconds = seconds
         self._step_ends: float | None = None
         self._ends = self._cpu_ends = float("inf")
-        self._collections = 0
+        self._read_at, self._cpu, self._collections = float("-inf"), 0.0, 0
+        self._excused_until = 0
 
     def begin_step(self) -> None:
-        self._step_ends, self._collections = monotonic() + self.seconds, _full_collections()
+        self._step_ends, self._excused_until = monotonic() + self.seconds, 0
 
     def end_step(self) -> None:
         self._step_ends = None
@@ -36,15 +39,17 @@ class Deadline:
         now, allowed = monotonic(), self.seconds
         if self._step_ends is not None and not alone:
             allowed = max(self._step_ends - now, _LATE_SHARE * allowed)
-        self._ends, self._cpu_ends = now + allowed, process_time() + allowed
+        if now - self._read_at > _READ_EVERY:
+            self._read_at, self._cpu, self._collections = now, process_time(), _full_collections()
+        self._ends, self._cpu_ends = now + allowed, self._cpu + (now - self._read_at) + allowed
 
     def has_passed(self) -> bool:
         if monotonic() <= self._ends or process_time() <= self._cpu_ends:
             return False
-        if self._collections >= _full_collections():
+        if max(self._collections, self._excused_until) >= _full_collections():
             return True
         # Work that goes on and on causes collections itself, and is excused only once.
-        self._collections = _full_collections() + _EXCUSED_AGAIN_AFTER
+        self._excused_until = _full_collections() + _EXCUSED_AGAIN_AFTER
         self.begin_work()
         return False
 

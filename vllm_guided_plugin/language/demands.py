@@ -67,6 +67,15 @@ class Demands:
             and all([clause.holds(progress.written) for clause in self.clauses])
         )
 
+    def clauses_met(self, progress: Progress) -> int:
+        """One bit for each clause that holds whatever is written next."""
+        return sum([1 << number for number, clause in enumerate(self.clauses) if progress.written & clause.met_by])
+
+    def used_up(self, progress: Progress) -> tuple[object, ...]:
+        """With `clauses_met`, all that decides how an object can go on."""
+        absences = [bool(progress.written & key) for clause in self.clauses for key in clause.or_absent]
+        return progress.open, progress.total, *absences
+
     def allowed(self, progress: Progress) -> int:
         """The entries that may come next and leave a way to finish."""
         owed = progress.open & self.required & self.ordered

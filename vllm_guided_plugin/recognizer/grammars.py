@@ -74,6 +74,9 @@ class GrammarRecognizer(Recognizer):
             begun = moved if len(moved) < 2 else self._by_head(moved)
         return self._state(begun)
 
+    def within_terminal(self, parses: Iterable[Parse], data: bytes) -> None:
+        """A state here does not show which terminals a byte could begin."""
+
     def _state(self, begun: list[_Begun]) -> ParseState:
         is_whole = any([head.nullable and self._may_end(stack) for head, stack in begun])
         return frozenset([Parse(head, stack, RELAXED, None) for head, stack in begun] + [_COMPLETE] * is_whole)

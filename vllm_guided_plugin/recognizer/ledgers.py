@@ -53,6 +53,14 @@ class Standing:
         self.may_end = roster.demands.is_met(progress)
 
     @cached_property
+    def clauses_met(self) -> int:
+        return self.roster.demands.clauses_met(self.progress)
+
+    @cached_property
+    def used_up(self) -> tuple[object, ...]:
+        return self.roster, *self.roster.demands.used_up(self.progress)
+
+    @cached_property
     def owed(self) -> list[int] | None:
         """Entries after which the roster may end."""
         try:

@@ -1,4 +1,4 @@
-"""Merges parses that are doing the same thing for different callers, or nested unions would multiply them at each level.
+"""Merges parses that do the same thing for different callers, or nested unions would multiply them at each level.
 
 Under `Add | Mul`, the text `{"left": {"left": {` can be read in eight ways. But the innermost object is only an `Add`
 or a `Mul`, whatever it is inside. So parses that agree on their innermost object become one, over a junction: a choice
@@ -43,7 +43,7 @@ class Merger:
         """Parses that take the same texts as these, and are seldom more than the ways to read the innermost object."""
         current_arena().deadline.check()
         stacks: dict[tuple[Head, Ledger, Memory | None], set[Stack]] = {}
-        for head, stack, ledger, memory in self._by_frame(parses):
+        for head, stack, ledger, memory in self._by_frame(_without_outdone(parses)):
             stacks.setdefault((head, ledger, memory), set()).add(stack)
         factored = self.stacks.factored
         return [Parse(head, factored(each), ledger, memory) for (head, ledger, memory), each in stacks.items()]
@@ -88,6 +88,20 @@ class Merger:
         if frame.members is not None:
             memory = Memory.inside(memory, *frame.members)
         return Parse(frame.head, stack, ledger, memory)
+
+
+def _without_outdone(parses: Iterable[Parse]) -> Iterator[Parse]:
+    """A value can count towards a roster's clauses or not. A reading in which it meets fewer has nothing to add."""
+    rivals: dict[object, dict[int, Parse]] = {}
+    for parse in parses:
+        head, stack, ledger, memory = parse
+        if type(ledger) is Account and ledger.standing is not None and ledger.standing.roster.demands.clauses:
+            alike = head, stack, memory, ledger.outer, ledger.standing.used_up
+            rivals.setdefault(alike, {})[ledger.standing.clauses_met] = parse
+        else:
+            yield parse
+    for by_met in rivals.values():
+        yield from (parse for met, parse in by_met.items() if not any([met & more == met != more for more in by_met]))
 
 
 def _split(parse: Parse) -> tuple[_Frame, _Caller] | None:

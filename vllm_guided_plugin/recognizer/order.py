@@ -1,10 +1,11 @@
 """Finds the tokens that a relaxed grammar allows but a ledger does not: a used key, an early `}`, a hopeless `,`.
 
 For each outline of a state, the few tokens that can reach a roster's punctuation or names are stepped once, with a
-ledger that only records its events. Judging them for any real ledger is then a replay of those events.
+ledger that only records its events. Judging them for any real ledger is then a replay of those events. A state
+of many parses would have too many readings of each token, and is stepped as it is.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..bitmasks import allows
@@ -13,7 +14,7 @@ from ..language.nodes import Lexeme, Node
 from ..language.roster import Roster
 from ..vocabulary import Vocabulary
 from . import tokens
-from .ledgers import Ledger
+from .ledgers import DEAD, Ledger
 from .names import Prefix
 from .parses import BOTTOM, Head, Parse, ParseState, Stack, Stage
 from .recognizer import Recognizer
@@ -25,7 +26,9 @@ _FROM_OUTSIDE = rb'\A(?:[^"]|"[^"]*")*?(?:[,}\]]|[{\[]\s*")|\\.*".*[,}\]]'
 _QUOTE, _PUNCTUATION = rb'"', rb'[",}\]]'
 # Markup's members and endings start with one of these, unless the grammar allows only a few tokens anyway.
 _MARKUP = rb"[<\xf4]"
-_FEW, _FEW_PARSES = 200, 3
+_FEW = 200
+# Up to this many parses, a state is judged by its outline's crossings.
+FEW_PARSES = 10
 _NEVER = 1 << 30
 PATTERNS = (_FROM_STRING, _FROM_OUTSIDE, _QUOTE, _PUNCTUATION, _MARKUP)
 
@@ -56,7 +59,7 @@ class Way(NamedTuple):
 class Crossing(NamedTuple):
     """Tokens that are allowed if one of these ways is open."""
 
-    ways: tuple[Way, ...]
+    ways: frozenset[Way]
     tokens: list[int]
 
 
@@ -67,31 +70,33 @@ class OrderGuard:
 
     def crossings(self, state: ParseState, mask: bytes) -> list[Crossing]:
         """`mask` is the relaxed grammar's. The result holds for every state with the same outline."""
-        outlines = {self.recognizer.outline(parse) for parse in state if parse.head is not None}
-        parses = [Parse(*outline, _Trace(outline), None) for outline in outlines]
-        heads = {head for head, _ in outlines}
-        names = [head for head in heads if type(head) is Prefix]
-        rosters = {roster for outline in outlines for roster in _rosters_ahead(*outline)}
-        # A free key can start in any way, so only a token that finishes a name can go wrong there.
-        is_closed = bool(rosters) and not any([roster.takes_any_key for roster in rosters])
-        least = min([_least_before_event(*outline) for outline in outlines], default=_NEVER)
-        groups = self._suspects(heads, mask, is_closed, least) if least < self.vocabulary.longest else []
-        found: dict[tuple[Way, ...], list[int]] = {}
-        if not is_closed:
-            groups += [[token] for token in self._finishing_names(rosters, names) if allows(mask, token)]
-        elif len(names) < len(heads):
-            groups += [[token] for token in self._inside_names(outlines)]
+        outlines = self._outlines(state)
+        parses = [Parse(head, stack, _Trace((head, stack)), None) for head, stack in outlines]
+        groups, in_names = self._to_try(outlines, mask)
+        found: dict[frozenset[Way], list[int]] = {}
+        if all([type(head) is Prefix for head, _ in outlines]):
+            for token, ways in in_names.items():
+                found.setdefault(frozenset(ways), []).append(token)
         else:
-            for token, ways in self._inside_names(outlines).items():
-                found.setdefault(tuple(ways), []).append(token)
+            groups += [[token] for token in in_names]
         deadline = current_arena().deadline
         for group in groups:
-            if len(parses) > _FEW_PARSES:
-                deadline.check()
+            deadline.check()
             after = self.recognizer.after(parses, self.vocabulary.tokens[group[0]], remember=False)
-            found.setdefault(tuple({_way(parse) for parse in after}), []).extend(group)
+            found.setdefault(frozenset(map(_way, after)), []).extend(group)
         current_arena().other_bytes += sum([300 + 8 * len(group) for group in found.values()])
         return [Crossing(ways, group) for ways, group in found.items()]
+
+    def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
+        """The tokens of the crossings that are `closed`, found without them."""
+        groups, in_names = self._to_try(self._outlines(state), mask)
+        parses = {Parse(head, stack, ledger, None) for head, stack, ledger, _ in state if ledger.is_live}
+        found = []
+        for group in [*groups, *([token] for token in in_names)]:
+            current_arena().deadline.check()
+            if not self.recognizer.takes(parses, self.vocabulary.tokens[group[0]]):
+                found += group
+        return found
 
     def closed(self, state: ParseState, crossings: list[Crossing]) -> tuple[int, ...]:
         """The numbers of the crossings that this state's ledgers leave no way through."""
@@ -100,7 +105,7 @@ class OrderGuard:
             if parse.ledger.is_live:
                 ledgers.setdefault(self.recognizer.outline(parse), []).append(parse.ledger)
 
-        def is_open(ways: tuple[Way, ...]) -> bool:
+        def is_open(ways: frozenset[Way]) -> bool:
             for origin, events, entries in ways:
                 for ledger in ledgers.get(origin, ()):
                     for event in events:
@@ -111,10 +116,27 @@ class OrderGuard:
 
         return tuple([number for number, (ways, _) in enumerate(crossings) if not is_open(ways)])
 
+    def _outlines(self, state: ParseState) -> set[Outline]:
+        outline = self.recognizer.outline
+        return {outline(parse) for parse in state if parse.head is not None and parse.ledger is not DEAD}
+
+    def _to_try(self, outlines: set[Outline], mask: bytes) -> tuple[list[list[int]], dict[int, list[Way]]]:
+        """Groups of tokens that a ledger may have a say in, and the tokens that stay inside a name, if it has one."""
+        heads = {head for head, _ in outlines}
+        rosters = {roster for head, stack in outlines for roster in _rosters_ahead(head, stack)}
+        least = 0 if rosters else min([_least_before_event(head, stack) for head, stack in outlines], default=_NEVER)
+        if least >= self.vocabulary.longest:
+            return [], {}
+        if rosters and not any([roster.takes_any_key for roster in rosters]):
+            return self._suspects(heads, mask, True, least), self._inside_names(outlines)
+        # A free key can start in any way, so only a token that finishes a name can go wrong there.
+        finishing = [[token] for token in self._finishing_names(rosters, heads) if allows(mask, token)]
+        return self._suspects(heads, mask, False, least) + finishing, {}
+
     def _suspects(self, heads: set[Head], mask: bytes, is_closed: bool, least: int) -> list[list[int]]:
         """Groups of tokens that have the same ways. Only one longer than `least` can matter."""
         vocabulary, least = self.vocabulary, least if least > 2 else 0
-        singles: list[int] = []
+        singles: Sequence[int] = ()
         if self.has_markup:
             singles = tokens.allowed(mask).tolist()
             singles = singles if len(singles) <= _FEW else tokens.allowed_matching(vocabulary, _MARKUP, mask, least)
@@ -144,11 +166,10 @@ class OrderGuard:
                         found.setdefault(token, []).append(Way(origin, (), among))
         return found
 
-    def _finishing_names(self, rosters: set[Roster], names: list[Prefix]) -> set[int]:
+    def _finishing_names(self, rosters: set[Roster], heads: set[Head]) -> set[int]:
         """The tokens that finish a name, whether or not they also begin it."""
-        ids, quoted = self.vocabulary.ids, tokens.spellings(self.vocabulary, b'"')
-        rests = [rest for prefix in names if prefix.length for rest, _ in prefix.rests()]
-        found = {token for rest in rests for data in quoted.starting_with(rest) for token in ids[data]}
+        rests = [rest for head in heads if type(head) is Prefix and head.length for rest, _ in head.rests()]
+        found = {token for rest in rests for token in tokens.finishing_key(self.vocabulary, rest)}
         starts = tokens.by_quoted_start(self.vocabulary)
         for roster in rosters:
             if roster not in self._whole_names:
@@ -169,9 +190,7 @@ def _rosters_ahead(head: Head, stack: Stack) -> list[Roster]:
 
 
 def _least_before_event(head: Head, stack: Stack) -> int:
-    """A lower bound on the bytes that must come before a ledger has a say."""
-    if type(head) is Prefix or _rosters_ahead(head, stack):
-        return 0
+    """A lower bound on the bytes that must come before a ledger has a say, where no names are ahead."""
     least = head.least if isinstance(head, Node) else len(head) if isinstance(head, bytes) else 0
     while (node := stack.node) is not None and (node.regular or type(node) is Lexeme):
         least, stack = least + node.least, stack.below[0]

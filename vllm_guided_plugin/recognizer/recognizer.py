@@ -22,7 +22,6 @@ from .stacks import Stacks
 
 # A state that grows past this many parses is merged.
 _FEW_PARSES = 8
-_MANY_PARSES = 48
 _MOST_EXPANSIONS = 200_000
 # An expression to enter with the stack below it or, without one, a stack to return to; then the events so far.
 _Todo = tuple[Node | None, Stack, tuple[object, ...], tuple[Node, ...]]
@@ -67,11 +66,52 @@ class Recognizer:
 
     def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
         """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
+        first = data[0]
+        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        out = self._stepped(takers, data, remember)
+        if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
+            covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
+            out = [parse for parse in out if parse.ledger is not DEAD or (parse.head, parse.stack) not in covered]
+        return frozenset(self._merger.merged(out) if len(out) > _FEW_PARSES and len(out) > len(takers) else out)
+
+    def takes(self, parses: Iterable[Parse], data: bytes) -> bool:
+        """Whether a live parse is left after `data`, if repeats go unnoticed. It stops at the first that is."""
+        first = data[0]
+        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        tries = takers[:1], takers[1:4], takers[4:]
+        return any(parse.is_live for some in tries for parse in self._stepped(some, data, False))
+
+    def within_terminal(self, parses: Iterable[Parse], data: bytes) -> Parse | None:
+        """The one parse that takes `data`, moved on, if that all goes into its terminal. It alone decides `after`."""
+        first = data[0]
+        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        if len(takers) != 1:
+            return None
+        head, stack, ledger, memory = takers[0]
+        if not isinstance(head, Node) or head.boolean or (memory is not None and memory.is_writing):
+            return None
+        head = head.next.get(first) or derive(head, first)
+        for byte in data[1:]:
+            if head.nullable:
+                return None
+            head = head.next.get(byte) or derive(head, byte)
+        return Parse(head, stack, ledger, memory)
+
+    def outline(self, parse: Parse) -> tuple[Head, Stack]:
+        """Equal for parses after which an engine allows the same tokens."""
+        head, stack, _, _ = parse
+        if isinstance(head, Node):
+            head = near(head, self.horizon, is_last=stack is BOTTOM)
+        return head, stack.outline or stack
+
+    def stages(self, roster: Roster) -> Stages:
+        return self._stages.get(roster) or self._stages.setdefault(roster, Stages(roster))
+
+    def _stepped(self, parses: list[Parse], data: bytes, remember: bool) -> list[Parse]:
         out: list[Parse] = []
-        size, first = len(data), data[0]
-        pending = [(parse, 0) for parse in parses if _may_take(parse.head, first)]
-        began = len(pending)
+        size, pending = len(data), [(parse, 0) for parse in parses]
         entered: set[tuple[Stack, Ledger, Memory | None, int]] = set()
+        queued: set[tuple[Parse, int]] = set()
         for (head, stack, ledger, memory), start in pending:
             # Where the terminal can end, with the stack and the ledger there.
             ends: list[tuple[int, Stack, Ledger]] = []
@@ -104,23 +144,13 @@ class Recognizer:
                     if end == size:
                         out += self._following(stack, ledger, way[2], remember)
                     else:
-                        pending += [(p, end) for p in self._following(stack, ledger, way[2], remember, data[end])]
-                        if len(pending) > _MANY_PARSES:
+                        fresh = [(p, end) for p in self._following(stack, ledger, way[2], remember, data[end])]
+                        if len(pending) > _FEW_PARSES:
                             current_arena().deadline.check()
-        if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
-            covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
-            out = [parse for parse in out if parse.ledger is not DEAD or (parse.head, parse.stack) not in covered]
-        return frozenset(self._merger.merged(out) if len(out) > _FEW_PARSES and len(out) > began else out)
-
-    def outline(self, parse: Parse) -> tuple[Head, Stack]:
-        """Equal for parses after which an engine allows the same tokens."""
-        head, stack, _, _ = parse
-        if isinstance(head, Node):
-            head = near(head, self.horizon, is_last=stack is BOTTOM)
-        return head, stack.outline or stack
-
-    def stages(self, roster: Roster) -> Stages:
-        return self._stages.get(roster) or self._stages.setdefault(roster, Stages(roster))
+                            fresh = [each for each in fresh if each not in queued]
+                            queued.update(fresh)
+                        pending += fresh
+        return out
 
     def _through_names(
         self, head: Prefix, stack: Stack, ledger: Ledger, data: bytes, start: int, ends: list[tuple[int, Stack, Ledger]]
@@ -131,7 +161,9 @@ class Recognizer:
                 return None
             head = longer
             for entry in head.whole:
-                rest = self.stacks.pushed(roster.punctuation.colon, self.stacks.pushed(roster.entries[entry].body, stack))
+                rest = self.stacks.pushed(
+                    roster.punctuation.colon, self.stacks.pushed(roster.entries[entry].body, stack)
+                )
                 ends.append((index + 1, rest, ledger.after(entry)))
         return head if head.entries else None
 

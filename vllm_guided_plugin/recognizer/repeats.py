@@ -54,11 +54,12 @@ class RepeatGuard:
             singles.update(self._spellers(parse, risks))
         if not singles and not patterns:
             return []
-        spellers = [token for token in singles if allows(mask, token) and vocabulary.tokens[token]]
+        spellers = tuple([token for token in singles if allows(mask, token) and vocabulary.tokens[token]])
         in_string = _mode(watched)
-        groups = (
-            [[t] for t in spellers] if in_string is None else tokens.grouped(vocabulary, spellers, in_string, False)
-        )
+        if in_string is None:
+            groups = [[token] for token in spellers]
+        else:
+            groups = list(tokens.grouped(vocabulary, spellers, in_string, False))
         for pattern in patterns:
             if in_string is None:
                 groups += [[token] for token in tokens.allowed_matching(vocabulary, pattern, mask)]

@@ -23,11 +23,11 @@ from ..recognizer import tokens
 from ..recognizer.destinations import NOWHERE, Destinations
 from ..recognizer.grammars import recognizer_for
 from ..recognizer.ledgers import DEAD, RELAXED
-from ..recognizer.order import Crossing, OrderGuard
-from ..recognizer.parses import ParseState, is_complete, without_dead
+from ..recognizer.order import FEW_PARSES, OrderGuard
+from ..recognizer.parses import Parse, ParseState, is_complete, without_dead
 from ..recognizer.recognizer import Recognizer
 from ..recognizer.repeats import RepeatGuard
-from ..recognizer.strings import is_in_free_string
+from ..recognizer.strings import is_in_free_string, takes_any_text
 from ..vocabulary import Vocabulary
 from .closing import Closer
 from .leases import Compiled
@@ -60,6 +60,8 @@ class MaskCache:
         self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
         self.last_resort = stops.last_resort
         self.ending = self.stops if stops.last_resort is None else self.stops | {stops.last_resort}
+        # For each token, whether it leaves an output where it is at a position that `loops`.
+        self.stays = _plain_but(vocabulary, self.ending)
         ending = bytearray(4 * vocabulary.mask_words)
         set_bits(ending, self.ending or [vocabulary.eos], True)
         self.finished = Position(None, bytes(ending))
@@ -74,6 +76,7 @@ class MaskCache:
         self.learnt: object = None
         self._store, self._held = store, set[bytes]()
         self._positions: dict[ParseState, Position] = {}
+        self._within: dict[Parse, Position] = {}
         self._relaxed: dict[object, Relaxed] = {}
         # Some models end a tool call with a marker that is also a stop token.
         self._marker_stops = [t for t in self.stops if plan.traits.view == "markers" and vocabulary.tokens[t]]
@@ -102,10 +105,11 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        spares = [
-            f.result().bytes for f in self.spares.values() if f.done() and not f.cancelled() and not f.exception()
-        ]
-        return self.arena.size + self.compiled.bytes + sum(spares) + 12 * len(self.key[0])
+        size = self.arena.size + self.compiled.bytes + 12 * len(self.key[0])
+        for future in self.spares.values():
+            if future.done() and not future.cancelled() and not future.exception():
+                size += future.result().bytes
+        return size
 
     @property
     def mask_bytes(self) -> int:
@@ -113,7 +117,14 @@ class MaskCache:
 
     def step(self, position: Position, token: int) -> Position:
         """The position after an allowed token that does not end the output."""
-        following = self.after(position, self.vocabulary.tokens[token])
+        data, recognizer = self.vocabulary.tokens[token], self.recognizer
+        # Most new tokens, such as a number's digits, lead where another has led before.
+        moved = recognizer and position.state and recognizer.within_terminal(position.state, data)
+        if not moved or (following := self._within.get(moved)) is None:
+            following = self.after(position, data)
+            if moved and following.is_shared:
+                self._within[moved] = following
+                self.arena.other_bytes += 150
         if position.is_shared and following.is_shared:
             position.next[token] = following
             self.arena.other_bytes += 100
@@ -153,20 +164,11 @@ class MaskCache:
     def settle(self, position: Position, relaxed: Relaxed) -> None:
         """Give the position its mask. Raises `EngineError` if that would be empty."""
         state = position.state
-        closed: tuple[int, ...] = ()
         stops = self._stops_at(state, relaxed)
-        if state is not None and self.order is not None:
-            if relaxed.crossings is None:
-                relaxed.crossings = self.order.crossings(without_dead(state), relaxed.mask)
-            closed = self.order.closed(state, relaxed.crossings) if relaxed.crossings else ()
-        mask = relaxed.variants.get((closed, stops))
-        if mask is None:
-            crossings: list[Crossing] = relaxed.crossings or []
-            forbidden = [token for number in closed for token in crossings[number].tokens]
-            mask = self._edited(relaxed.mask, forbidden, stops, position.is_shared)
-            if position.is_shared or not forbidden:
-                relaxed.variants[closed, stops] = mask
-                self.arena.other_bytes += 150 + 8 * len(closed)
+        if state is not None and self.order is not None and len(state) > FEW_PARSES:
+            mask = self._edited(relaxed.mask, self.order.forbidden(state, relaxed.mask), stops, position.is_shared)
+        else:
+            mask = self._variant(position, relaxed, stops)
         if state is not None and self.repeats is not None and (forbidden := self.repeats.forbidden(state, mask)):
             mask = self._edited(mask, forbidden, stops, position.is_shared)
         if mask == self._nothing:
@@ -186,7 +188,7 @@ class MaskCache:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
         for position in chain(self._positions.values(), [self.start] if self.start else []):
             position.next, position.mask, position.outline, position.stray = {}, None, None, None
-        self._positions, self._relaxed, self.learnt = {}, {}, None
+        self._positions, self._within, self._relaxed, self.learnt = {}, {}, {}, None
         self.__dict__.pop("_destinations", None)
         for part in (self.recognizer, self.closer, self.compiled):
             if part is not None:
@@ -219,7 +221,7 @@ class MaskCache:
         assert position.state is not None
         alive = frozenset(parse._replace(ledger=RELAXED) for parse in without_dead(position.state))
         flags = np.zeros(len(self.vocabulary.tokens), np.bool_)
-        if any([is_in_free_string(parse.head) for parse in alive]):
+        if any([takes_any_text(parse.head) for parse in alive]):
             is_plain = np.frombuffer(self.vocabulary.plain, np.bool_)[candidates]
             flags[candidates[is_plain]], candidates = True, candidates[~is_plain]
         flags[candidates] = self._destinations.of(alive, candidates) != NOWHERE
@@ -229,6 +231,23 @@ class MaskCache:
         relaxed = self._relaxed[self._outline(position)] = Relaxed(self._store.keep(mask, self._held))
         self.arena.other_bytes += 500
         return relaxed
+
+    def _variant(self, position: Position, relaxed: Relaxed, stops: tuple[int, ...]) -> bytes:
+        """The engine's mask, without the crossings that are closed at the position and with these stop tokens."""
+        closed: tuple[int, ...] = ()
+        if position.state is not None and self.order is not None:
+            if relaxed.crossings is None:
+                relaxed.crossings = self.order.crossings(position.state, relaxed.mask)
+            closed = self.order.closed(position.state, relaxed.crossings) if relaxed.crossings else ()
+        mask = relaxed.variants.get((closed, stops))
+        if mask is None:
+            crossings = relaxed.crossings or []
+            forbidden = [token for number in closed for token in crossings[number].tokens]
+            mask = self._edited(relaxed.mask, forbidden, stops, position.is_shared)
+            if position.is_shared or not forbidden:
+                relaxed.variants[closed, stops] = mask
+                self.arena.other_bytes += 150 + 8 * len(closed)
+        return mask
 
     def _stops_at(self, state: ParseState | None, relaxed: Relaxed) -> tuple[int, ...]:
         if relaxed.is_whole if state is None else is_complete(state):
@@ -254,6 +273,15 @@ class MaskCache:
     def _destinations(self) -> Destinations:
         assert self.recognizer is not None
         return Destinations(self.recognizer, self.vocabulary)
+
+
+def _plain_but(vocabulary: Vocabulary, tokens: frozenset[int]) -> bytes:
+    if not any([vocabulary.plain[token] for token in tokens]):
+        return vocabulary.plain
+    plain = bytearray(vocabulary.plain)
+    for token in tokens:
+        plain[token] = False
+    return bytes(plain)
 
 
 @cache

@@ -64,12 +64,12 @@ def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Ma
     for token in tokens:
         following = position.next.get(token)
         if following is None:
-            if not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
-                return True
-            if token in (cache := matcher.cache).ending:
-                following = cache.finished
-            elif position.loops and cache.vocabulary.plain[token]:
+            if position.loops and 0 <= token < len(stays := matcher.cache.stays) and stays[token]:
                 following = position
+            elif not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
+                return True
+            elif token in matcher.cache.ending:
+                following = matcher.cache.finished
             else:
                 return False
         position, row = following, row + 1

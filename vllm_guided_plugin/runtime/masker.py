@@ -26,8 +26,8 @@ from .positions import Position
 
 _ROWS = 64
 _COMPILE_THREADS = 8
-# Counting a cache's size costs as much as a new position, so it waits for this many pieces of work.
-_SETTLE_EVERY = 16
+# Counting a cache's size costs as much as a new position, so it waits for some pieces of work for each, or in all.
+_WORK_FOR_EACH, _WORK_IN_ALL = 16, 256
 
 
 class Masker:
@@ -78,7 +78,7 @@ class Masker:
 
     def masks(self, matchers: list[Matcher]) -> list[bytes]:
         """The mask at each matcher's position."""
-        if self._work_since_settling >= _SETTLE_EVERY:
+        if self._work_since_settling > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
             self._work_since_settling = 0
             self.budget.settle(self._grown)
         masks: list[Any] = [matcher.position.mask for matcher in matchers]

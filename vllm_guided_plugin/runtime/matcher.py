@@ -74,16 +74,21 @@ class Matcher:
 
     def accept(self, tokens: list[int]) -> bool:
         """All or nothing. What follows a stop token is not part of the output."""
-        position, length, finished = self.position, len(self.tokens), self.cache.finished
+        start, output = self.position, self.tokens
+        length, position = len(output), start
         for token in tokens:
-            if following := self.position.next.get(token):
-                self.tokens.append(token)
-                self.position = following
-            elif self.position is finished:
+            if following := position.next.get(token):
+                position = self.position = following
+                output.append(token)
+            elif position.loops and 0 <= token < len(stays := self.cache.stays) and stays[token]:
+                output.append(token)
+            elif position is self.cache.finished:
                 break
-            elif not self.advance(token):
+            elif self.advance(token):
+                position = self.position
+            else:
                 if self.error is None:
-                    self.restore(Checkpoint(position, length, self.given_up, None))
+                    self.restore(Checkpoint(start, length, self.given_up, None))
                 return False
         return True
 
@@ -124,7 +129,7 @@ class Matcher:
         position, cache = self.position, self.cache
         if token in cache.ending:
             return cache.finished
-        if position.loops and cache.vocabulary.plain[token]:
+        if position.loops and cache.stays[token]:
             return position
         following = self.masker.step(self, token)
         return None if self.error is not None else following

@@ -1,0 +1,104 @@
+"""Unions whose branches look alike, so that an output can be read in many ways at once."""
+
+import json
+import random
+
+import pytest
+from support import INTEGER, STRING, Guided, assert_conforms, is_valid, load_strictly
+
+EXPRESSION = {"$ref": "#/$defs/expression"}
+
+
+def expressions(operators, keyword="anyOf"):
+    """Each operator has a key of its own, which is a free key to the others."""
+    branches = [
+        {
+            "type": "object",
+            "properties": {"a": EXPRESSION, "b": EXPRESSION, "op": {"const": number}, f"k{number}": STRING},
+            "required": ["a", "op"],
+        }
+        for number in range(operators)
+    ]
+    return {"$defs": {"expression": {keyword: [INTEGER, *branches]}}}
+
+
+def tree(depth, operators, rng, flaws=0.0):
+    """The operator comes after the operand. With `flaws`, some objects go wrong only after their operand."""
+    if not depth:
+        return rng.randrange(3)
+    operator = rng.randrange(operators)
+    value = {"a": tree(depth - 1, operators, rng, flaws), f"k{operator}": "x", "op": operator}
+    if rng.random() < flaws:
+        value = rng.choice([value | {f"k{operator}": 1}, value | {"op": (operator + 1) % operators}, {"a": value["a"]}])
+    return value
+
+
+def most_parses(guided, text):
+    matcher, most = guided.open(), 0
+    for token in guided.tokens(text):
+        assert matcher.advance(token), matcher.error
+        most = max(most, len(matcher.position.state))
+    return most
+
+
+@pytest.mark.parametrize("key_order", ["required", "any"])
+@pytest.mark.parametrize("extra_keys", ["allow", "forbid"])
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+def test_nested_values_are_judged_as_jsonschema_does(keyword, extra_keys, key_order):
+    schema, rng = expressions(3, keyword) | EXPRESSION, random.Random(0)
+    guided = Guided("json", schema, extra_keys=extra_keys, key_order=key_order)
+    if extra_keys == "forbid":
+        for branch in schema["$defs"]["expression"][keyword][1:]:
+            branch["additionalProperties"] = False
+    values = [tree(rng.randint(1, 7), 3, rng, flaws=0.1) for _ in range(40)]
+    verdicts = [is_valid(schema, value) for value in values]
+    assert [guided.accepts(json.dumps(value)) for value in values] == verdicts
+    assert 5 < sum(verdicts) < 35
+
+
+def test_the_ways_to_read_an_output_do_not_grow_with_its_depth():
+    guided = Guided("json", expressions(5) | EXPRESSION, extra_keys="allow", key_order="any")
+    shallow, deep = (most_parses(guided, json.dumps(tree(depth, 5, random.Random(0)))) for depth in (4, 40))
+    assert deep <= shallow < 200
+
+
+def test_nor_with_each_value_that_tells_the_branches_of_a_one_of_apart():
+    schema = {"oneOf": [{"properties": {f"k{n}": STRING}, "required": [f"k{n}"]} for n in range(14)]}
+    value = {f"k{n}": 1 for n in range(13)} | {"k13": "x"}
+    assert is_valid(schema, value)
+    guided = Guided("json", schema, extra_keys="allow", key_order="any")
+    assert most_parses(guided, json.dumps(value)) < 300
+    assert guided.accepts(json.dumps(value))
+    assert not guided.accepts(json.dumps(value | {"k5": "x"}))
+
+
+def test_a_free_key_is_remembered_past_a_deep_value():
+    guided = Guided("json", expressions(4) | EXPRESSION, extra_keys="allow", key_order="any")
+    inner = json.dumps(tree(6, 4, random.Random(0)))
+    for depth in range(4):
+        before, after = '{"a": ' * depth, ', "op": 0}' * depth
+        assert guided.accepts(f'{before}{{"x": 1, "a": {inner}, "y": 1, "op": 1}}{after}')
+        assert not guided.accepts(f'{before}{{"x": 1, "a": {inner}, "x": 1, "op": 1}}{after}')
+
+
+def test_unique_items_that_differ_only_deep_inside():
+    schema = expressions(4) | {"type": "array", "items": EXPRESSION, "uniqueItems": True}
+    guided = Guided("json", schema, extra_keys="allow", key_order="any")
+    item = '{"a": ' * 6 + "%d" + ', "op": 1}' * 6
+    assert guided.accepts(f"[{item % 1}, {item % 2}]")
+    assert not guided.accepts(f"[{item % 1}, {item % 2}, {item % 1}]")
+
+
+@pytest.mark.parametrize("extra_keys", ["allow", "forbid"])
+def test_from_deep_inside_walks_and_closing_end_in_valid_values(extra_keys):
+    schema = expressions(4) | EXPRESSION
+    guided, texts = Guided("json", schema, extra_keys=extra_keys, key_order="any", finish="close"), []
+    for seed in range(8):
+        rng, matcher = random.Random(seed), guided.after('{"a": ' * 6)
+        while not matcher.is_finished:
+            assert len(matcher.tokens) < 130
+            mask = guided.masker.closing_mask(matcher, 130 - len(matcher.tokens))
+            assert matcher.advance(rng.choice(guided.allowed(mask))), matcher.error
+        texts.append(guided.text(matcher.tokens[:-1]))
+    assert_conforms(schema, texts)
+    assert all(isinstance(load_strictly(text)["a"]["a"], dict) for text in texts)
