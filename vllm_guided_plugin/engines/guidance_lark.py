@@ -28,14 +28,12 @@ def print_lark(root: Node, order: list[Node]) -> str:
         return terminal(node) if node.regular and type(node) is not Text else printed[node]
 
     for node in order:
-        if type(node) is Text:
-            printed[node] = json.dumps(node.data.decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
-        elif type(node) is Chars:
-            printed[node] = f"/{bracketed(node.members)}/"
+        if type(node) is Text or type(node) is Chars:
+            printed[node] = node.memo.get(_leaf) or _leaf(node)
         elif type(node) is Lexeme:
             printed[node] = use(node.parts[0])
         elif type(node) is not Rule:
-            parts = [use(part) for part in children(node)]
+            parts = [printed[part] if part in named else use(part) for part in children(node)]
             if type(node) is Seq:
                 text = " ".join(parts)
             elif type(node) is Alt:
@@ -60,3 +58,13 @@ def print_lark(root: Node, order: list[Node]) -> str:
             bodies[name] = f"NEVER {following} | {bodies[name]}"
         lines.append('NEVER: "a" & "b"')
     return "\n".join([*(f"{name}: {body}" for name, body in bodies.items()), *lines])
+
+
+def _leaf(node: Text | Chars) -> str:
+    """Memoised, since most of a schema's leaves are those of every other."""
+    if isinstance(node, Text):
+        text = json.dumps(node.data.decode(), ensure_ascii=False).replace("\x7f", "\\u007f")
+    else:
+        text = f"/{bracketed(node.members)}/"
+    node.memo[_leaf] = text
+    return text

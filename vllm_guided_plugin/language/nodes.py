@@ -332,7 +332,7 @@ def walk(root: Node, into_regular: bool = True, relaxed: bool = True) -> Iterato
         for child in pending:
             # Every cycle passes through a rule, so only rules need to be stopped at.
             if child not in done and child not in entered:
-                if parts := below(child):
+                if parts := child.parts if into_regular and child.regular else below(child):
                     if type(child) is Rule:
                         entered.add(child)
                     stack.append((child, iter(parts)))

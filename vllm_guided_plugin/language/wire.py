@@ -23,24 +23,33 @@ def dumps(root: Node, order: list[Node]) -> str:
     numbers = {node: str(number) for number, node in enumerate(order)}
     records = []
     for node in order:
+        if type(node) is Text or type(node) is Chars:
+            records.append(node.memo.get(_leaf_record) or _leaf_record(node))
+            continue
         below = " ".join([numbers[part] for part in node.parts])
-        if type(node) is Text:
-            records.append(json.dumps(node.data.decode()))
+        if type(node) in _LETTERS:
+            records.append(f"{_LETTERS[type(node)]};{below}")
         elif type(node) is Rule:
             records.append(f"r{numbers[node.body]} {node.least} {node.is_json:d};")
         elif type(node) is Repeat:
             records.append(f"*{node.low} {-1 if node.high is None else node.high};{below}")
-        elif type(node) is Chars:
-            records.append(f"c{' '.join([f'{low} {high}' for low, high in node.members])};")
         elif type(node) is Both:
             records.append(f"&{node.split};{below}")
         elif type(node) is Scope:
             records.append(f"o{node.keyed:d} {node.room};{below}")
-        elif type(node) is Roster:
-            records.append(f"k{_roster_head(node)};{below}")
         else:
-            records.append(f"{_LETTERS[type(node)]};{below}")
+            assert type(node) is Roster
+            records.append(f"k{_roster_head(node)};{below}")
     return _SEPARATOR.join([*records, numbers[root]])
+
+
+def _leaf_record(node: Text | Chars) -> str:
+    if isinstance(node, Text):
+        record = json.dumps(node.data.decode())
+    else:
+        record = f"c{' '.join([f'{low} {high}' for low, high in node.members])};"
+    node.memo[_leaf_record] = record
+    return record
 
 
 def loads(dumped: str) -> Node:

@@ -23,11 +23,8 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     root, view, is_greedy, _ = language
     if isinstance(root, Native):
         return Traits(view)
-    depths: dict[Node, int] = {}
-    for node in order:
-        if node.regular:
-            depths[node] = 1 + max([depths[part] for part in node.parts], default=0)
-    if (depth := max(depths.values())) > _DEEPEST_TERMINAL:
+    depth = _deepest_terminal(order) if len(order) > _DEEPEST_FOR_RECOGNIZER else 0
+    if depth > _DEEPEST_TERMINAL:
         raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
     scopes = [node for node in order if type(node) is Scope]
     rosters = [node for node in order if type(node) is Roster]
@@ -49,3 +46,11 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
     tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
     return traits._replace(fewest_tokens=None if tokens is None else len(tokens))
+
+
+def _deepest_terminal(order: list[Node]) -> int:
+    depths: dict[Node, int] = {}
+    for node in order:
+        if node.regular:
+            depths[node] = 1 + max([depths[part] for part in node.parts], default=0)
+    return max(depths.values())

@@ -53,8 +53,10 @@ class MaskCache:
     A plan that the recognizer cannot follow shares nothing: each output has positions of its own, and asks the engine.
     """
 
-    def __init__(self, plan: Plan, stops: Stops, vocabulary: Vocabulary, compiled: Compiled, store: MaskStore) -> None:
-        self.plan, self.vocabulary, self.compiled, self.key = plan, vocabulary, compiled, (pack(plan), stops)
+    def __init__(
+        self, plan: Plan, stops: Stops, vocabulary: Vocabulary, compiling: Future[Compiled], store: MaskStore
+    ) -> None:
+        self.plan, self.vocabulary, self.key = plan, vocabulary, (pack(plan), stops)
         self.spares: dict[str, Future[Compiled]] = {}
         self.arena = Arena(Deadline())
         self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
@@ -83,8 +85,9 @@ class MaskCache:
         if plan.traits.has_cursor:
             with self.arena:
                 self._load()
+        self.compiled = compiling.result()
         # What emptying it does not free.
-        self.fixed_size = compiled.bytes + self.arena.size + 12 * len(self.key[0])
+        self.fixed_size = self.compiled.bytes + self.arena.size + 12 * len(self.key[0])
 
     def _load(self) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary

@@ -67,7 +67,10 @@ class Masker:
 
         def build() -> MaskCache:
             _index(vocabulary := self.vocabulary.view(plan.traits.view))
-            cache = MaskCache(plan, stops, vocabulary, self.failover.compile(plan, plan.engine), self.budget.store)
+            # An engine compiles without the GIL while the cache loads. Only a new thread gets to start at once.
+            with ThreadPoolExecutor(1, "guided-engine") as thread:
+                compiling = thread.submit(self.failover.compile, plan, plan.engine)
+                cache = MaskCache(plan, stops, vocabulary, compiling, self.budget.store)
             cache.arena.deadline = self.deadline
             return cache
 
