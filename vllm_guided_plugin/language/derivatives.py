@@ -70,8 +70,15 @@ def after(node: Node, data: bytes) -> Node:
     return node
 
 
+def holds(node: Node, data: bytes) -> bool:
+    """Whether `data` is one of the expression's texts."""
+    if type(node) is Both:
+        return all([holds(part, data) == (index < node.split) for index, part in enumerate(node.parts)])
+    return after(node, data).nullable
+
+
 def matches(node: Node, string: str) -> bool:
-    return after(node, string.encode(errors="surrogatepass")).nullable
+    return holds(node, string.encode(errors="surrogatepass"))
 
 
 def heads(node: Node) -> frozenset[CharSet]:

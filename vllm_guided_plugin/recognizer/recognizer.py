@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..errors import EngineError
 from ..language.arena import current_arena
-from ..language.derivatives import after, derive
+from ..language.derivatives import after, derive, holds
 from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, Scope, Seq, Text
 from ..language.roster import Roster
 from .branches import Branch
@@ -130,7 +130,7 @@ class Recognizer:
                     lead = lead.next.get(data[index]) or derive(lead, data[index])
                     if lead is EMPTY:
                         break
-                    if lead.nullable and (not is_both or after(head, data[start : index + 1]).nullable):
+                    if lead.nullable and (not is_both or holds(head, data[start : index + 1])):
                         ends.append((index + 1, stack, ledger))
                 head = after(head, data[start:]) if is_both and lead is not EMPTY else lead
                 head = None if head is EMPTY else (head.data or None) if type(head) is Text else head

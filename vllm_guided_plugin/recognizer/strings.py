@@ -39,6 +39,9 @@ def is_in_string(head: object) -> bool:
     """It may be wrong about a literal that goes on with an escaped quote."""
     if type(head) is Prefix:
         return head.length > 0
+    if type(head) is Both:
+        # Each part has the quotes, and a text of them all would take a search.
+        head = head.parts[0]
     rest = (shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else None) or b""
     if not rest.endswith(b'"') or len(rest) == 1 or not rest.startswith(b'"'):
         return rest.endswith(b'"')
