@@ -11,6 +11,7 @@ from ...language.automata import TooComplexError, intersect
 from ...language.nodes import ANYTHING, EMPTY, alt
 from ...language.reading import Reading
 from ...plan import Note
+from .clauses import as_one_shape
 from .formulas import (
     FALSE,
     KINDS,
@@ -32,11 +33,16 @@ from .formulas import (
 from .shapes import EVERY, Arrays, Keys, Objects, Option, Shape, Strings
 
 MOST_SHAPES = 128
+_TOO_MANY = "combinations are kept"
 
 
 class Union(NamedTuple):
     shapes: tuple[Shape, ...] = ()
     losses: tuple[Note, ...] = ()
+
+    @property
+    def has_overflowed(self) -> bool:
+        return any(loss.reason.endswith(_TOO_MANY) for loss in self.losses)
 
 
 class NormalForm:
@@ -70,7 +76,13 @@ class NormalForm:
     def union(self, conjunction: Conjunction, kind: str) -> Union:
         key = conjunction, kind
         if key not in self._unions:
-            self._unions[key] = self._restricted(Union((EVERY[kind],)), conjunction, kind)
+            everything = Union((EVERY[kind],))
+            found = self._restricted(everything, conjunction, kind)
+            if kind == "object" and found.has_overflowed:
+                # Not from the start, since a closed object then has the keys of branches that it does not take.
+                merged = self._restricted(everything, conjunction, kind, merges=True)
+                found = found if merged.has_overflowed else merged
+            self._unions[key] = found
         return self._unions[key]
 
     def is_impossible(self, conjunction: Conjunction) -> bool:
@@ -103,8 +115,11 @@ class NormalForm:
                 shape = shape.meet(part.shape) or shape
         return shape
 
-    def _restricted(self, union: Union, parts: Conjunction, kind: str) -> Union:
-        """Negations come last, when the most is known and many turn out to exclude nothing."""
+    def _restricted(self, union: Union, parts: Conjunction, kind: str, merges: bool = False) -> Union:
+        """Negations come last, when the most is known and many turn out to exclude nothing.
+
+        If it `merges`, the branches of each choice between objects become the clauses of one.
+        """
         flat = self._flattened(parts)
         for part in sorted(flat, key=lambda part: isinstance(part, OneOf) + 2 * isinstance(part, Not)):
             if not union.shapes:
@@ -114,7 +129,10 @@ class NormalForm:
             elif isinstance(part, Not):
                 union = self._without(union, part, kind)
             elif not isinstance(part, Atom) or part.shape.kind == kind:
-                union = self._product(union, self._alone(part, kind), kind, part.place)
+                shapes, losses = self._alone(part, kind)
+                union = self._product(
+                    union, Union(as_one_shape(shapes) if merges else shapes, losses), kind, part.place
+                )
         return union
 
     def _flattened(self, parts: Conjunction) -> list[Formula]:
@@ -232,7 +250,7 @@ class NormalForm:
         for ours in left.shapes:
             for theirs in right.shapes:
                 if len(found) == most:
-                    return Union(tuple(found), (*losses, Note(place, f"only the first {most} combinations are kept")))
+                    return Union(tuple(found), (*losses, Note(place, f"only the first {most} {_TOO_MANY}")))
                 if shape := self._met(ours, theirs):
                     found[shape] = None
         return Union(tuple(found), losses)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from itertools import combinations
 from typing import NamedTuple
 
 from ...language.automata import count
@@ -10,14 +9,12 @@ from ...language.demands import Clause, Demands
 from ...language.nodes import EMPTY, EPSILON, Node, alt, lexeme, member, repeat, scope, seq, text
 from ...language.roster import Entry, Punctuation, roster
 from .arrays import MOST_ITEMS
+from .claims import variants
 from .context import Context
-from .formulas import Conjunction, joined
+from .formulas import Conjunction
 from .keys import Layout, layout
 from .shapes import Keys, Objects
 from .variety import PLENTY
-
-# Up to this many conditions on one value, it may meet any subset of them.
-_MOST_CLAIMS = 4
 
 
 class ObjectSyntax(NamedTuple):
@@ -94,13 +91,13 @@ class _Members:
         claims = [claim for claimant in claimants for claim in self.claims.get(claimant, {}).items()]
         always = frozenset[int]().union(*(numbers for claim, numbers in claims if not claim))
         claims = [(claim, numbers) for claim, numbers in claims if claim and not numbers <= always]
-        sizes = range(len(claims) + 1) if len(claims) <= _MOST_CLAIMS else (0, 1, len(claims))
-        if len(claims) > _MOST_CLAIMS:
+        found, is_whole = variants(value, [claim for claim, _ in claims], self.context.normal_form)
+        if not is_whole:
             self.context.reading.narrow(self.place, "one value is made to meet one of several conditions, or all")
-        for chosen in (chosen for size in sizes for chosen in combinations(claims, size)):
-            entry = self.syntax.entry(key, joined(value, *(claim for claim, _ in chosen)) if chosen else value)
+        for variant in found:
+            entry = self.syntax.entry(key, variant.value)
             if entry.body is not EMPTY:
-                meets = always.union(*(numbers for _, numbers in chosen))
+                meets = always.union(*(claims[index][1] for index in variant.claims))
                 yield _Offer(key if isinstance(key, str) else None, entry, meets)
 
     def _ordered_names(self) -> set[str]:
