@@ -39,6 +39,8 @@ class Traits(NamedTuple):
     # Whether it is a grammar with rules, and whether its terminals end only where none can go on.
     is_grammar: bool = False
     is_greedy: bool = False
+    # Whether its engine takes tokens so slowly that it must not fall behind while masks come from the cache.
+    is_slow_to_catch_up: bool = False
 
 
 @dataclass(frozen=True)

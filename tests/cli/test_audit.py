@@ -46,6 +46,12 @@ def test_the_summary_counts_distinct_constraints_and_gives_their_lines(run, wind
     assert run("explain", "--exact", "t.jsonl")[0] == 1
 
 
+def test_an_indented_document_gets_one_message_and_not_one_for_each_line(run):
+    status, printed = run("explain", "--json", "t.jsonl", t_jsonl=json.dumps([CHAT, CHAT], indent=2))
+    (report,) = json.loads(printed)
+    assert status == 1 and "one JSON document" in report["refused"]["reason"]
+
+
 def test_a_bad_line_is_reported_and_the_rest_are_read(run):
     lines = [CHAT | {"guided_regex": "("}, '{"messages": [', [1], CHAT | {"guided_regex": "("}, LINES[0]]
     status, printed = run("explain", "--json", "t.jsonl", t_jsonl=saved(lines))

@@ -13,6 +13,7 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
+from vllm_guided_plugin.language.roster import Roster
 from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 PERSON = record(
@@ -24,6 +25,7 @@ PERSON = record(
 )
 CASES = [
     ("json", PERSON),
+    ("json", {"type": "string", "pattern": r"^(\S+\s+){0,45}\S+$", "maxLength": 170}),
     ("grammar", 'root ::= "(" (root | [a-z ]{1,90} ",")* ")"'),
     ("regex", r"(?!ab)(\w+ ){0,9}[é🦊]{78,80}\."),
     ("choice", ["a", "ab", "abc d", "🦊"]),
@@ -47,6 +49,8 @@ def from_a_fresh_engine(matcher):
 def test_cached_masks_equal_the_engine_s_bit_for_bit(kind, constraint, engine, cache_mb):
     if engine == "xgrammar" and kind == "regex":
         constraint = "[a-z ]{0,90}é"
+    if engine == "xgrammar" and "pattern" in constraint:
+        constraint = {"type": "string", "pattern": "^[a-z ]+[.]$", "maxLength": 20}
     guided = Guided(kind, constraint, engine, tekken_vocabulary(), Settings(cache_mb=cache_mb))
     liked = [guided.tokens(c)[0] for c in '"",:}]{[01a -']
     rng = random.Random(0)
@@ -144,6 +148,24 @@ def test_an_evicted_plan_is_freed():
     try:
         first, _, last = serve(0), serve(1), serve(2)
         assert first() is None and last() is not None
+    finally:
+        gc.enable()
+
+
+def test_an_evicted_recursive_language_leaves_the_collector_nothing():
+    def rosters():
+        return sum(type(each) is Roster for each in gc.get_objects())
+
+    settings = Settings(cache_mb=1)
+    trees = [{"properties": {f"k{n}": {"$ref": "#"}, "z": STRING}} for n in range(12)]
+    guideds = [Guided("json", tree, settings=settings) for tree in trees]
+    gc.collect()
+    gc.disable()
+    try:
+        before = rosters()
+        for number, guided in enumerate(guideds):
+            assert guided.accepts(f'{{"k{number}": {{"k{number}": {{"z": "{"a" * number}"}}, "z": ""}}, "z": ""}}')
+        assert guided.masker.budget.evictions > 8 and rosters() - before < 4
     finally:
         gc.enable()
 

@@ -118,6 +118,14 @@ def test_with_no_engine_left_only_that_matcher_fails(narrow_rows):
     assert "no engine can go on" in matcher.error and guided.allowed(masks[1]) == [ord("q")]
 
 
+def test_a_lexer_that_one_output_has_worn_out_fails_no_later_one(monkeypatch):
+    monkeypatch.setattr(guidance, "_limits", lambda: LLParserLimits(max_lexer_states=150))
+    guided = Guided("regex", "[ab]{0,40}c[abd]{0,400}e", "guidance")
+    matcher = guided.open()
+    assert not matcher.accept(guided.tokens("c" + "a" * 400 + "e")) and "no engine can go on" in matcher.error
+    assert guided.accepts("a" * 30 + "ce")
+
+
 def test_a_draft_that_no_engine_can_follow_does_not_fail_its_request(narrow_rows):
     schema = {"anyOf": [wide("drafted"), record(other=INTEGER)]}
     guided = Guided("json", schema, "guidance")

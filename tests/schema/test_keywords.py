@@ -5,7 +5,7 @@ import re
 import uuid
 
 import pytest
-from support import INTEGER, STRING, Guided, assert_conforms, record
+from support import INTEGER, STRING, Guided, assert_conforms, is_valid, record
 
 from vllm_guided_plugin import ConstraintError, GuidedDecodingParams, Settings, check
 from vllm_guided_plugin.readers.schema.formats import FORMATS
@@ -177,10 +177,11 @@ def test_best_effort_reports_what_it_drops_and_enforces_the_rest():
     assert guided.accepts('{"a": "no"}') and not guided.accepts('{"a": "long"}')
 
 
-def test_past_the_size_cap_a_schema_is_narrowed():
-    pairs = [{"anyOf": [record(**{f"a{n}": INTEGER}), record(**{f"b{n}": INTEGER})]} for n in range(9)]
+@pytest.mark.parametrize(("more", "fidelity"), [({}, "exact"), ({"maxProperties": 20}, "narrowed")])
+def test_past_the_size_cap_only_choices_between_named_keys_stay_exact(more, fidelity):
+    pairs = [{"anyOf": [record(**{f"a{n}": INTEGER}) | more, record(**{f"b{n}": INTEGER})]} for n in range(9)]
     guided = Guided("json", {"allOf": pairs})
-    assert guided.plan.fidelity == "narrowed"
+    assert guided.plan.fidelity == fidelity
     assert_conforms({"allOf": pairs}, guided.outputs(3, limit=400))
 
 
@@ -202,3 +203,13 @@ def test_a_very_wide_object_is_exact():
     assert guided.plan.fidelity == "exact"
     assert guided.accepts('{"p2000": 1,  "p1":2 }') and guided.accepts("{}")
     assert not guided.accepts('{"p1": 1, "p1": 2}')
+
+
+@pytest.mark.parametrize("pattern", [r"^$|(^(?:\S+\s+){0,99}\S+$)", r"^(\S+\s+)*\S+$", r"^(\w+, ?){2,70}\w+\.?$"])
+@pytest.mark.parametrize("most", [300, 5000])
+def test_a_list_of_words_beside_a_length(pattern, most):
+    schema = {"type": "string", "pattern": pattern, "minLength": 1, "maxLength": most}
+    guided = Guided("json", schema)
+    assert guided.plan.fidelity == "exact"
+    texts = [gap.join(["abcd"] * count) + end for gap in (" ", ", ") for count in (2, 50, 60, 101) for end in " .x"]
+    assert [guided.accepts(json.dumps(text)) for text in texts] == [is_valid(schema, text) for text in texts]

@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from support import INTEGER, STRING, Guided, assert_conforms, is_valid, load_strictly
+from support import INTEGER, STRING, Guided, assert_conforms, is_valid, load_strictly, tekken_vocabulary
 
 EXPRESSION = {"$ref": "#/$defs/expression"}
 
@@ -102,3 +102,15 @@ def test_from_deep_inside_walks_and_closing_end_in_valid_values(extra_keys):
         texts.append(guided.text(matcher.tokens[:-1]))
     assert_conforms(schema, texts)
     assert all(isinstance(load_strictly(text)["a"]["a"], dict) for text in texts)
+
+
+@pytest.mark.parametrize("live", [STRING, {"type": "string", "pattern": "^[a-c]*$"}, {"enum": ["ab", "b c"]}])
+@pytest.mark.parametrize("dead", [STRING, {"type": "string", "maxLength": 9}])
+def test_a_branch_that_has_failed_adds_no_token(live, dead):
+    """An engine does not know that the second branch needed `first`, and goes on with it."""
+    ours = {"type": "object", "properties": {"name": live}}
+    other = {"properties": {"first": INTEGER, "name": dead, "more": INTEGER}, "required": ["first", "name"]}
+    both = Guided("json", {"type": "object", "anyOf": [ours, other]}, vocabulary=tekken_vocabulary())
+    alone = Guided("json", ours, vocabulary=tekken_vocabulary())
+    for text in ['{"name":', '{"name": "', '{"name": "a', '{"name": "ab"']:
+        assert both.after(text).mask() == alone.after(text).mask(), text

@@ -66,7 +66,6 @@ def test_gpt_oss_runs_on_llguidance(choice):
 
 
 def test_cohere_s_calls_are_read_by_our_compiler():
-    pytest.importorskip("cohere_melody")
     served = Served("cohere_command3", FUNCTIONS)
     call = '<|START_ACTION|>[\n {"tool_call_id": "0", "tool_name": "act_again", "parameters": %s}\n]<|END_ACTION|>'
     assert served.calls_in(call % '{"text": "a"}') == [("act_again", {"text": "a"})]

@@ -8,7 +8,7 @@ from types import ModuleType
 from ..log import logger
 from .compatibility import SUPPORTED, is_supported, mismatches
 from .imports import when_imported
-from .seams import DRAFT_SEAMS, SEAMS, Seam
+from .seams import DRAFT_METHODS, SEAMS, Seam
 
 _patched: set[Seam] = set()
 
@@ -36,7 +36,7 @@ def register() -> None:
 
 def _offer_drafts(_: ModuleType) -> None:
     """vLLM's registry of methods reads its config module, which imports the registry. So this waits for both."""
-    when_imported(DRAFT_SEAMS[0].module, partial(_patch_if_it_fits, DRAFT_SEAMS[0]))
+    when_imported(DRAFT_METHODS.module, partial(_patch_if_it_fits, DRAFT_METHODS))
 
 
 def load_early() -> None:

@@ -264,12 +264,13 @@ _WORKER = (
 )
 
 # Only the speculative method `guided` uses these, and only that is turned down by a vLLM without them.
+DRAFT_METHODS = Seam(
+    "vllm.v1.worker.gpu.spec_decode.speculator_config",
+    "register_speculative_method(name, config_cls); SpeculatorConfig: speculator_class configure(spec)",
+    "speculation.register",
+)
 DRAFT_SEAMS = (
-    Seam(
-        "vllm.v1.worker.gpu.spec_decode.speculator_config",
-        "register_speculative_method(name, config_cls); SpeculatorConfig: speculator_class configure(spec)",
-        "speculation.register",
-    ),
+    DRAFT_METHODS,
     Seam(
         "vllm.v1.worker.gpu.spec_decode.speculator",
         "BaseSpeculator: init_cudagraph_manager(cudagraph_mode) capture() propose(input_batch, ...)",

@@ -18,6 +18,8 @@ class Arena:
         self.nodes: dict[object, Any] = dict(PERMANENT)
         self.deadline = deadline or Deadline()
         self.other_bytes = 0
+        # The tables in which its loaded rules look up their bodies. They last for as long as it does.
+        self.tables: list[object] = []
         self._entered: list[Token[Arena]] = []
 
     def __enter__(self) -> "Arena":

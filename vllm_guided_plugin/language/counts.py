@@ -4,6 +4,8 @@ In `(\w+\s?){1,200}`, a word of five letters may be one repetition or five. Ever
 slows down with each letter. The rewrites here have the same texts, and always take the fewest repetitions.
 """
 
+from itertools import takewhile
+
 from . import charset
 from .automata import first_chars, non_empty
 from .nodes import EPSILON, Chars, Node, Repeat, Seq, alt, optional, repeat, seq
@@ -18,6 +20,24 @@ def counted(body: Node, low: int, high: int | None) -> Node:
             if found := _runs(before, run, after, high):
                 return found if low else optional(found)
     return repeat(body, low, high)
+
+
+def item_first(node: Node) -> Node:
+    """The same texts, with each list of the form `(item separator)* item` written as `item (separator item)*`.
+
+    In the first form, any item may be the last. Beside a `maxLength`, llguidance then searches the whole length for a
+    way to end, at every new state.
+    """
+    if item_first not in node.memo:
+        parts = [item_first(part) for part in node.parts]
+        for index, loop in enumerate(parts if type(node) is Seq else ()):
+            if type(loop) is Repeat and type(body := loop.parts[0]) is Seq:
+                pairs = zip(body.parts[:-1], parts[index + 1 :], strict=False)
+                if item := [ours for ours, _ in takewhile(lambda pair: pair[0] is pair[1], pairs)]:
+                    rotated = repeat(seq(*body.parts[len(item) :], *item), loop.low, loop.high)
+                    parts[index : index + 1 + len(item)] = *item, rotated
+        node.memo[item_first] = node.rebuilt(parts)
+    return node.memo[item_first]
 
 
 def _runs(before: Node, run: Repeat, after: Node, most: int) -> Node | None:

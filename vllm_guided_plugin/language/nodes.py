@@ -144,7 +144,7 @@ class Member(Node):
 
 
 class Rule(Node):
-    """A nonterminal, whose body may be set or loaded later. `is_json` promises that it is one JSON value."""
+    """A nonterminal, whose body may be set later or looked up. `is_json` promises that it is one JSON value."""
 
     __slots__ = ("_body", "is_json")
     has_body = True
@@ -155,11 +155,8 @@ class Rule(Node):
 
     @property
     def body(self) -> Node:
-        body = self._body
-        if not isinstance(body, Node):
-            assert body is not None
-            body = self._body = body()
-        return body
+        assert self._body is not None
+        return self._body if isinstance(self._body, Node) else self._body()
 
     @body.setter
     def body(self, body: Node) -> None:

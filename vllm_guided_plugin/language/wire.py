@@ -4,9 +4,11 @@ Each node is a record: a letter for its kind and then numbers, which for most ki
 """
 
 import json
+import weakref
 from functools import partial
 
 from . import nodes
+from .arena import current_arena
 from .charset import CharSet
 from .demands import Clause, Demands
 from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text, walk
@@ -53,12 +55,25 @@ def _leaf_record(node: Text | Chars) -> str:
 
 
 def loads(dumped: str) -> Node:
-    """A rule's body is read when it is first used, into the arena that is current then."""
+    """A rule's body is read when it is first used. Use the result only inside the arena that is current now."""
     records = dumped.split(_SEPARATOR)
-    return _load(records, {}, int(records[-1]))
+    current_arena().tables.append(table := _Table(records))
+    return _load(table, int(records[-1]))
 
 
-def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
+class _Table:
+    """Rules refer to it weakly, so that a recursive language is no cycle, and is freed without the collector."""
+
+    def __init__(self, records: list[str]) -> None:
+        self.records = records
+        self.loaded: dict[int, Node] = {}
+        self.weak: _Table = weakref.proxy(self)
+
+
+def _load(table: _Table, wanted: int) -> Node:
+    records, loaded = table.records, table.loaded
+    if wanted in loaded:
+        return loaded[wanted]
     branches: dict[int, tuple[str, list[int]]] = {}
     pending = [wanted]
     for number in pending:
@@ -71,7 +86,7 @@ def _load(records: list[str], loaded: dict[int, Node], wanted: int) -> Node:
             loaded[number] = nodes.chars(_members(record))
         elif record[0] == "r":
             body, least, is_json = record[1:-1].split()
-            rule = Rule(partial(_load, records, loaded, int(body)), is_json == "1")
+            rule = Rule(partial(_load, table.weak, int(body)), is_json == "1")
             rule.least = int(least)
             loaded.setdefault(number, rule)
         else:

@@ -7,8 +7,9 @@ What may get slower further in is also taken on a random walk.
 
 import random
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from time import process_time
+from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -30,37 +31,45 @@ _ROUTINE_COUNT = 300
 # A class with this many characters lets thousands of tokens through, and a count this high has many states.
 _WIDE, _MANY = 20, 8
 
+
+class Cost(NamedTuple):
+    """In CPU seconds: the slowest mask found, and the mean time to take a token whose mask was not asked for."""
+
+    mask: float = 0.0
+    token: float = 0.0
+
+
 # Surrounds each mask of a walk. A helper sets it to something that ends the process if the engine does not return.
 watchdog: Callable[[str], AbstractContextManager[object]] = lambda engine: nullcontext()  # noqa: E731
-_terminal_costs: LRUCache[tuple[Engine, int], float] = LRUCache(10_000)
+_terminal_costs: LRUCache[tuple[Engine, int], Cost] = LRUCache(10_000)
 
 
-def slowest_mask(
-    engine: Engine, printed: str, root: Node | Native, order: list[Node], is_json: bool, limit: float
-) -> float:
-    """CPU seconds for the slowest mask found, or for the first over `limit`. Raises what the engine raises."""
+def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node], is_json: bool, limit: float) -> Cost:
+    """Stops at the first mask that takes over `limit`. Raises what the engine raises."""
     is_first = engine.name == next(iter(ENGINES))
     # In the first engine, JSON's own structure is cheap whatever the schema says.
     is_plain = is_json and is_first and len(printed) < _LARGE
     steps = 0 if is_plain or _is_finite_and_narrow(root, order) else _GRAMMAR_STEPS
     is_routine = is_plain and len(printed) < _SMALL and not isinstance(root, Native) and all(map(_is_routine, order))
-    slowest = 0.0 if is_routine else _walk(engine, printed, steps, limit)
+    is_intersection = isinstance(root, Node) and root.regular and root.boolean
+    cost = Cost() if is_routine else _walk(engine, printed, steps, limit, is_intersection)
     for terminal in [] if isinstance(root, Native) or root.regular else _terminals_to_try(order, is_first):
-        if slowest > limit:
+        if cost.mask > limit:
             break
         alone = engine.print(terminal, list(walk(terminal)))
         if (key := (engine, hash(alone))) not in _terminal_costs:
-            _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit)
-        slowest = max(slowest, _terminal_costs[key])
-    return slowest
+            _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit, terminal.boolean)
+        cost = Cost(*map(max, cost, _terminal_costs[key]))
+    return cost
 
 
-def _walk(engine: Engine, printed: str, steps: int, limit: float) -> float:
+def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: bool) -> Cost:
     new_matcher, _ = engine.compile(printed)
     if not steps:
-        return 0.0
+        return Cost()
     matcher, rows = new_matcher(), np.zeros((1, engine.row_words), np.int32)
     rng, lengths, slowest = random.Random(0), engine.vocabulary.lengths, 0.0
+    taken: list[int] = []
     for _ in range(steps):
         started = process_time()
         with watchdog(engine.name):
@@ -74,8 +83,21 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float) -> float:
             break
         # Long tokens go deep into a terminal, and single bytes move on to the next one.
         single = tokens[lengths[tokens] == 1]
-        matcher.consume([int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens))])
-    return slowest
+        taken.append(int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens)))
+        matcher.consume(taken[-1:])
+    return Cost(
+        slowest, _seconds_per_token(engine, printed, taken) if times_tokens and taken and slowest <= limit else 0.0
+    )
+
+
+def _seconds_per_token(engine: Engine, printed: str, tokens: list[int]) -> float:
+    # Compiled anew, since the matchers of one compilation share what they have worked out.
+    matcher = engine.compile(printed)[0]()
+    started = process_time()
+    # An engine's allowance of work for one step can run out, which shows just what is being asked.
+    with suppress(EngineError):
+        matcher.consume(tokens)
+    return (process_time() - started) / len(tokens)
 
 
 def _is_routine(node: Node) -> bool:

@@ -10,6 +10,7 @@ from ..engines import ENGINES
 from ..engines.base import FEATURES, Engine
 from ..errors import ConstraintError, EngineError
 from ..language import wire
+from ..language.arena import Arena
 from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
 from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
@@ -20,11 +21,13 @@ from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
 from .culprits import NoEngineError, plan_around_culprits
 from .languages import read_language
-from .probing import slowest_mask
+from .probing import Cost, cost_of
 from .traits import traits_of
 
 # Shares of the limit on a step. An engine under the first is taken at once, and one over the second never.
 _QUICK, _BEARABLE = 0.1, 0.5
+# In seconds. A few hundred such tokens at once would hold up a step.
+_SLOW_TOKEN = 0.001
 
 _LLGUIDANCE_PLACE = re.compile(r"at (\d+)\((\d+)\)")
 
@@ -32,7 +35,7 @@ Needs = dict[str, Callable[[], bool]]
 
 
 class _Trial(NamedTuple):
-    seconds: float
+    cost: Cost
     name: str
     printed: str
 
@@ -69,7 +72,7 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         except EngineError as error:
             passed_over[name] = str(error)
             continue
-        if trials[-1].seconds <= _QUICK * settings.max_step_seconds or name == constraint.backend:
+        if trials[-1].cost.mask <= _QUICK * settings.max_step_seconds or name == constraint.backend:
             break
     if not trials:
         reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
@@ -80,7 +83,8 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         if at := isinstance(root, Native) and _LLGUIDANCE_PLACE.search(reasons):
             raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
         raise ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
-    _, name, printed = min(trials)
+    cost, name, printed = min(trials)
+    traits = traits._replace(is_slow_to_catch_up=cost.token > _SLOW_TOKEN)
     others = [other for other in names if other != name and other not in passed_over]
     spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))
     passed_over |= {trial.name: "its masks are slower" for trial in trials if trial.name != name}
@@ -100,8 +104,9 @@ def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -
     chosen = engine(name, vocabulary, plan.traits.view)
     if name == plan.engine:
         return chosen.prepare(plan.printed)
-    root = wire.loads(plan.language)
-    return chosen.prepare(_try(chosen, root, list(walk(root)), {}, plan.kind, settings).printed)
+    with Arena():
+        root = wire.loads(plan.language)
+        return chosen.prepare(_try(chosen, root, list(walk(root)), {}, plan.kind, settings).printed)
 
 
 @lru_cache(maxsize=32)
@@ -117,13 +122,12 @@ def _try(chosen: Engine, root: Node | Native, order: list[Node], needs: Needs, k
     if chosen.prepares:
         # Its masks are looked up in a table.
         chosen.try_prepare(printed)
-        return _Trial(0.0, chosen.name, printed)
+        return _Trial(Cost(), chosen.name, printed)
     limit = _BEARABLE * settings.max_step_seconds
-    if (
-        seconds := slowest_mask(chosen, printed, root, order, kind not in ("regex", "grammar", "choice"), limit)
-    ) > limit:
+    cost = cost_of(chosen, printed, root, order, kind not in ("regex", "grammar", "choice"), limit)
+    if cost.mask > limit:
         raise EngineError(_too_slow(settings))
-    return _Trial(seconds, chosen.name, printed)
+    return _Trial(cost, chosen.name, printed)
 
 
 def _too_slow(settings: Settings) -> str:

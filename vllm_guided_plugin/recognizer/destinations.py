@@ -65,6 +65,14 @@ class Destinations:
         found[order] = states
         return found[tokens]
 
+    def may_start(self, state: ParseState) -> npt.NDArray[np.bool_]:
+        """For each byte, whether the state may take it. The state has no memory."""
+        if isinstance(self.recognizer, GrammarRecognizer):
+            return np.ones(256, np.bool_)
+        if not self._is_expanded[number := self._number(state)]:
+            self._expand(number)
+        return np.asarray(self._table[number] != NOWHERE)
+
     def _number(self, state: ParseState) -> int:
         state = frozenset(filter(_can_go_on, state))
         if state not in self._numbers:
@@ -124,6 +132,14 @@ def _leaves(head: object) -> frozenset[Node]:
     if _leaves not in head.memo:
         head.memo[_leaves] = frozenset().union(*map(_leaves, leading_parts(head))) if head.parts else frozenset([head])
     return head.memo[_leaves]
+
+
+@lru_cache(maxsize=8)
+def first_bytes(vocabulary: Vocabulary) -> npt.NDArray[np.uint8]:
+    order, columns = token_columns(vocabulary)
+    found = np.zeros(len(vocabulary.tokens), np.uint8)
+    found[order] = columns[0]
+    return found
 
 
 @lru_cache(maxsize=8)

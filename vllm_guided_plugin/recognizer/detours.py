@@ -67,23 +67,23 @@ def _of_terminal(node: Node, vocabulary: Vocabulary) -> int:
     """A terminal may have to start over, as `.*a.{20}` does. Its shortest text is counted in tokens."""
     text = shortest(node) or b""
     tokens = len(vocabulary.fewest_tokens(text[:_SAMPLE]) or text) * (len(text) // _SAMPLE + 1)
-    return tokens + max(0, _farthest(node) - len(text))
+    return tokens + max(0, farthest_ending(node) - len(text))
 
 
-def _farthest(node: Node) -> int:
-    """The most bytes that it takes to finish a regular expression, from anywhere in it."""
-    if _farthest not in node.memo:
+def farthest_ending(node: Node) -> int:
+    """The most bytes that it takes to finish a regular expression, from anywhere in it. With a `Both`, an estimate."""
+    if farthest_ending not in node.memo:
         if type(node) is Text or type(node) is Chars:
             found = int(longest(node, in_bytes=True))
         elif type(node) is Seq:
             found = later = 0
             for part in reversed(node.parts):
-                found, later = max(found, _farthest(part) + later), later + len(shortest(part) or b"")
+                found, later = max(found, farthest_ending(part) + later), later + len(shortest(part) or b"")
         elif type(node) is Repeat:
-            found = _farthest(node.parts[0]) + max(0, node.low - 1) * len(shortest(node.parts[0]) or b"")
+            found = farthest_ending(node.parts[0]) + max(0, node.low - 1) * len(shortest(node.parts[0]) or b"")
         elif type(node) is Both:
-            found = len(shortest(node) or b"") + sum(map(_farthest, node.parts[: node.split])) + _TO_DIFFER
+            found = len(shortest(node) or b"") + sum(map(farthest_ending, node.parts[: node.split])) + _TO_DIFFER
         else:
-            found = max(map(_farthest, node.parts), default=0)
-        node.memo[_farthest] = found
-    return node.memo[_farthest]
+            found = max(map(farthest_ending, node.parts), default=0)
+        node.memo[farthest_ending] = found
+    return node.memo[farthest_ending]

@@ -4,6 +4,7 @@ No token is longer than the `horizon`, so two expressions that differ only beyon
 for one is what lets a string with `maxLength: 4000` need a few masks and not 4,000.
 """
 
+import math
 from functools import lru_cache
 
 from ..language import charset
@@ -11,6 +12,8 @@ from ..language.automata import TooComplexError, alphabet, is_empty, reachable
 from ..language.charset import CharSet
 from ..language.derivatives import heads, moves
 from ..language.nodes import ANYTHING, Alt, Both, Chars, Node, Repeat, Seq, chars, repeat, seq
+from .detours import farthest_ending
+from .strings import is_in_free_string
 
 _WIDEST = 8
 _MOST_STATES = 400
@@ -51,8 +54,15 @@ def _clamped_intersection(node: Both, horizon: int) -> Node:
         seq(*(repeat(inner.parts[0], inner.low) if _highest(inner) > horizon else inner for inner in _in_a_row(part)))  # type: ignore[attr-defined]
         for part in node.parts[: node.split]
     ]
+    patterns = [part for part in unbounded if not is_in_free_string(part)]
+    if len(patterns) == 1 and node.split == len(node.parts) and not patterns[0].boolean:
+        # A string's pattern beside its length. The pattern's own counts are judged by themselves.
+        pattern = node.parts[unbounded.index(patterns[0])]
+        lengths = [max(row) for row, part in zip(counts, node.parts, strict=True) if part is not pattern and max(row)]
+        if min(lengths, default=math.inf) > horizon + farthest_ending(pattern):
+            return near(pattern, horizon)
     loose = node.rebuilt([*unbounded, *node.parts[node.split :]])
-    return loose if min(far) > horizon + _farthest_ending(loose) else node
+    return loose if min(far) > horizon + _farthest_by_search(loose) else node
 
 
 def _in_a_row(node: Node) -> tuple[Node, ...]:
@@ -63,9 +73,9 @@ def _highest(node: Node) -> int:
     return node.high or 0 if type(node) is Repeat else 0
 
 
-def _farthest_ending(node: Node) -> float:
+def _farthest_by_search(node: Node) -> float:
     """The most moves that it takes to finish the expression, from anywhere in it that can be finished."""
-    if _farthest_ending not in node.memo:
+    if _farthest_by_search not in node.memo:
         sources: dict[Node, list[Node]] = {node: []}
         try:
             for state, row in reachable(node, moves, _MOST_STATES):
@@ -79,8 +89,8 @@ def _farthest_ending(node: Node) -> float:
             while level := {source for state in level for source in sources[state]} - done:
                 done, farthest = done | level, farthest + 1
         for state in sources:
-            state.memo.setdefault(_farthest_ending, farthest)
-    return node.memo[_farthest_ending]
+            state.memo.setdefault(_farthest_by_search, farthest)
+    return node.memo[_farthest_by_search]
 
 
 def _any_run(node: Node) -> Node:

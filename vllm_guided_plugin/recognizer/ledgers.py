@@ -147,4 +147,4 @@ class Accounts:
     def clear(self) -> None:
         for account in (self.outside, *self._accounts.values(), *self._junctions.values()):
             account.next = {}
-        self._standings, self._accounts, self._junctions = {}, {}, {}
+        self._starts, self._standings, self._accounts, self._junctions = {}, {}, {}, {}

@@ -65,6 +65,10 @@ def read_lines(path: Path, settings: Settings) -> Iterator[tuple[int, Found | Co
     try:
         with path.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
+                if number == 1 and line.strip() in ("[", "{"):
+                    reason = "this is one JSON document over many lines, where each line should be a whole request"
+                    yield number, ConstraintError("malformed", reason)
+                    return
                 if line.strip():
                     yield number, _read_line(line, settings)
     except UnicodeDecodeError:

@@ -14,7 +14,7 @@ _LARGEST_SHARE = 0.5
 class Budget:
     """Lists the caches from the least to the most recently used. `find` and `add` may be called on any thread.
 
-    A cache that is evicted is emptied. If outputs still use it, it is listed again as soon as it grows.
+    A cache that is evicted is emptied and retired. If outputs still use it, it is counted again as soon as it grows.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -32,8 +32,9 @@ class Budget:
 
     def find(self, key: Hashable) -> MaskCache | None:
         with self._lock:
-            if (cache := self._caches.get(key)) is not None:
-                self._sizes.move_to_end(cache)
+            if (cache := self._caches.get(key)) is None or cache.is_retired:
+                return None
+            self._sizes.move_to_end(cache)
             return cache
 
     def add(self, key: Hashable, build: Callable[[], MaskCache]) -> MaskCache:
@@ -52,7 +53,8 @@ class Budget:
         with self._lock:
             self._total += size - self._sizes.pop(cache, 0)
             self._sizes[cache] = size
-            self._caches.setdefault(cache.key, cache)
+            if not cache.is_retired:
+                self._caches[cache.key] = cache
 
     def settle(self, grown: set[MaskCache]) -> None:
         """Count the caches that have grown, and evict until all fit. The most recently used one stays listed."""
@@ -69,4 +71,6 @@ class Budget:
                 if self._caches.get(cache.key) is cache:
                     del self._caches[cache.key]
             self.evictions += 1
+            # Its lexer goes with its last output. To count it until then would only empty other caches again and again.
+            cache.compiled.lexer_bytes = 0
             cache.clear()

@@ -12,22 +12,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bitmasks import allows, from_flags, set_bits
+from ..bitmasks import allows, set_bits
 from ..deadline import Deadline
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
 from ..language.nodes import walk
 from ..plan import Plan, pack
-from ..recognizer import tokens
-from ..recognizer.destinations import NOWHERE, Destinations
+from ..recognizer.destinations import Destinations
 from ..recognizer.grammars import recognizer_for
-from ..recognizer.ledgers import DEAD, RELAXED
+from ..recognizer.ledgers import DEAD
 from ..recognizer.order import FEW_PARSES, OrderGuard
-from ..recognizer.parses import Parse, ParseState, is_complete, without_dead
+from ..recognizer.parses import Head, Parse, ParseState, Stack, is_complete
 from ..recognizer.recognizer import Recognizer
 from ..recognizer.repeats import RepeatGuard
-from ..recognizer.strings import is_in_free_string, takes_any_text
+from ..recognizer.strings import is_in_free_string
+from ..recognizer.survivors import taken, without_tokens_of_the_dead
 from ..vocabulary import Vocabulary
 from .closing import Closer
 from .leases import Compiled
@@ -87,7 +87,9 @@ class MaskCache:
                 self._load()
         self.compiled = compiling.result()
         # What emptying it does not free.
-        self.fixed_size = self.compiled.bytes + self.arena.size + 12 * len(self.key[0])
+        self.fixed_size = self.size
+        # Whether it serves only the outputs that it has. A later one gets a new cache, and with it a new lexer.
+        self.is_retired = False
 
     def _load(self) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
@@ -108,10 +110,10 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        size = self.arena.size + self.compiled.bytes + 12 * len(self.key[0])
+        size = self.arena.size + self.compiled.bytes + self.compiled.lexer_bytes + 12 * len(self.key[0])
         for future in self.spares.values():
             if future.done() and not future.cancelled() and not future.exception():
-                size += future.result().bytes
+                size += future.result().bytes + future.result().lexer_bytes
         return size
 
     @property
@@ -157,12 +159,14 @@ class MaskCache:
             return Relaxed(bytes(mask), is_whole)
         if any([parse.ledger is DEAD for parse in position.state]):
             # The engine follows those parses too, so any of its tokens may be one that only they take.
-            return self._from_recognizer(position, tokens.allowed(bytes(mask)))
+            return self._keep(position, without_tokens_of_the_dead(self._destinations, position.state, bytes(mask)))
         return self._keep(position, bytes(mask))
 
     def without_engine(self, position: Position) -> Relaxed:
         """The same mask as an engine's, a hundred times slower."""
-        return self._from_recognizer(position, np.setdiff1d(np.flatnonzero(self.vocabulary.lengths), list(self.stops)))
+        assert position.state is not None
+        candidates = np.setdiff1d(np.flatnonzero(self.vocabulary.lengths), list(self.stops))
+        return self._keep(position, taken(self._destinations, position.state, candidates))
 
     def settle(self, position: Position, relaxed: Relaxed) -> None:
         """Give the position its mask. Raises `EngineError` if that would be empty."""
@@ -199,6 +203,7 @@ class MaskCache:
         self.spares = {name: future for name, future in self.spares.items() if not future.done()}
         self._store.release(self._held)
         self.arena.empty()
+        self.fixed_size, self.is_retired = self.size, True
 
     def _position(self, state: ParseState) -> Position:
         memories = [memory for parse in state if parse.memory for memory in parse.memory.scopes()]
@@ -215,20 +220,10 @@ class MaskCache:
     def _outline(self, position: Position) -> object:
         if position.outline is None:
             assert self.recognizer is not None and position.state is not None
-            outline = self.recognizer.outline
+            outline = _exact_outline if self.plan.traits.is_slow_to_catch_up else self.recognizer.outline
             pairs = {outline(parse) for parse in position.state if parse.ledger is not DEAD and parse.head is not None}
             position.outline = pairs.pop() if len(pairs) == 1 else frozenset(pairs)
         return position.outline
-
-    def _from_recognizer(self, position: Position, candidates: np.ndarray) -> Relaxed:
-        assert position.state is not None
-        alive = frozenset(parse._replace(ledger=RELAXED) for parse in without_dead(position.state))
-        flags = np.zeros(len(self.vocabulary.tokens), np.bool_)
-        if any([takes_any_text(parse.head) for parse in alive]):
-            is_plain = np.frombuffer(self.vocabulary.plain, np.bool_)[candidates]
-            flags[candidates[is_plain]], candidates = True, candidates[~is_plain]
-        flags[candidates] = self._destinations.of(alive, candidates) != NOWHERE
-        return self._keep(position, bytes(from_flags(flags)))
 
     def _keep(self, position: Position, mask: bytes) -> Relaxed:
         relaxed = self._relaxed[self._outline(position)] = Relaxed(self._store.keep(mask, self._held))
@@ -276,6 +271,11 @@ class MaskCache:
     def _destinations(self) -> Destinations:
         assert self.recognizer is not None
         return Destinations(self.recognizer, self.vocabulary)
+
+
+def _exact_outline(parse: Parse) -> tuple[Head, Stack]:
+    """With all its counts, so that the engine is asked at each of them."""
+    return parse.head, parse.stack
 
 
 def _plain_but(vocabulary: Vocabulary, tokens: frozenset[int]) -> bytes:

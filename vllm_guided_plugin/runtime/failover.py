@@ -24,6 +24,9 @@ class Failover:
     def give_up(self, matcher: Matcher, name: str, reason: str) -> None:
         matcher.given_up += (GivenUp(name, reason),)
         matcher.drop_lease()
+        # All the plan's outputs share llguidance's lexer. Its failure is not always named when it first happens.
+        if "lexer" in reason or not matcher.cache.plan.spare_engines:
+            matcher.cache.is_retired = True
 
     def engine_of(self, matcher: Matcher) -> Compiled | None:
         """None while a spare engine is being compiled, and the recognizer must stand in so that nobody waits.

@@ -39,7 +39,8 @@ class Lease:
 
     def worked(self, seconds: float, is_grammar: bool) -> None:
         building = 0 if is_grammar else max(0, seconds - _WALK_SECONDS)
-        self._grow(int(seconds * _BYTES_PER_SECOND + building * _LEXER_BYTES_PER_SECOND))
+        self._grow(int(seconds * _BYTES_PER_SECOND))
+        self.compiled.lexer_bytes += int(building * _LEXER_BYTES_PER_SECOND)
 
     def release(self) -> None:
         self._grow(-self.bytes)
@@ -51,11 +52,16 @@ class Lease:
 
 
 class Compiled:
-    """`bytes` estimates its memory, with that of its matchers. A lease is free again once its holder is gone."""
+    """A lease is free again once its holder is gone.
+
+    `bytes` estimates its memory, with that of its matchers. `lexer_bytes` is for the lexer that llguidance's matchers
+    share, copies though they are. That only grows, and once it has failed, it fails them all.
+    """
 
     def __init__(self, engine: Engine, prepared: str | bytes) -> None:
         self.engine = engine
         self.new_matcher, self.bytes = engine.compile(prepared)
+        self.lexer_bytes = 0
         self._leases: list[Lease] = []
 
     def lease(self, holder: object) -> Lease:

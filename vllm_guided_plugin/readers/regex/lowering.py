@@ -8,7 +8,7 @@ from ...errors import ConstraintError, line_and_column
 from ...language import charset
 from ...language.automata import TooComplexError, ending_in, intersect, non_empty
 from ...language.charset import CharSet
-from ...language.counts import counted
+from ...language.counts import counted, item_first
 from ...language.lexing import Surroundings
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
 from ...language.reading import Reading
@@ -28,7 +28,7 @@ def read_pattern(source: str, reading: Reading, whole: bool = False) -> Node:
     """The texts in which an ECMA-262 regex finds a match, or those that it matches `whole`."""
     with _refusing(source):
         tree = _parse(source, True, reading)
-        return _language(tree if whole else Concat((ANY_TEXT, tree, ANY_TEXT)))
+        return item_first(_language(tree if whole else Concat((ANY_TEXT, tree, ANY_TEXT))))
 
 
 def read_terminal(source: str, reading: Reading, around: Surroundings | None = None) -> tuple[Node, bool]:

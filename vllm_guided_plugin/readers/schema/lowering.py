@@ -7,7 +7,23 @@ from typing import Any
 from ...errors import ConstraintError
 from ...language import charset
 from ...language.automata import TooComplexError
-from ...language.nodes import EMPTY, Chars, Node, Rule, alt, chars, lexeme, rule, text, with_leaves, words
+from ...language.nodes import (
+    ANY_CHAR,
+    EMPTY,
+    Both,
+    Chars,
+    Node,
+    Repeat,
+    Rule,
+    alt,
+    both,
+    chars,
+    lexeme,
+    rule,
+    text,
+    with_leaves,
+    words,
+)
 from ...language.reading import Reading
 from ...language.rules import pruned
 from .arrays import ArrayGrammar
@@ -125,7 +141,15 @@ class Compiler:
         return lexeme(text("null"))
 
     def decoded(self, shape: Strings) -> Node:
-        return with_leaves(shape.language, _undisputed) if shape.mentions_space else shape.language
+        language = shape.language
+        if not shape.mentions_space:
+            return language
+        if type(language) is Both and len(language.parts) == language.split == 2:
+            # A length is cheap only as a count of any characters, and the pattern beside it has left those out.
+            pattern, length = language.parts
+            if type(length) is Repeat and length.parts[0] is ANY_CHAR:
+                return both([with_leaves(pattern, _undisputed), length])
+        return with_leaves(language, _undisputed)
 
     def why_nothing(self, conjunction: Conjunction) -> ConstraintError:
         """Follow required keys and items down to the innermost schema that no value meets."""
