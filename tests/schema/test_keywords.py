@@ -213,3 +213,12 @@ def test_a_list_of_words_beside_a_length(pattern, most):
     assert guided.plan.fidelity == "exact"
     texts = [gap.join(["abcd"] * count) + end for gap in (" ", ", ") for count in (2, 50, 60, 101) for end in " .x"]
     assert [guided.accepts(json.dumps(text)) for text in texts] == [is_valid(schema, text) for text in texts]
+
+
+def test_strings_that_share_a_pattern_do_not_share_their_other_limits():
+    lines = {"type": "string", "pattern": "^[a-z\\n]+[.]$"}
+    one_line = {"allOf": [lines, {"pattern": "^[^\\n]*$"}], "maxLength": 900}
+    guided = Guided("json", {"type": "object", "properties": {"a": lines, "b": one_line}})
+    escape = guided.tokens("\\n")[0]
+    assert escape in guided.allowed(guided.after('{"a": "xy').mask())
+    assert escape not in guided.allowed(guided.after('{"b": "xy').mask())

@@ -85,9 +85,8 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: 
         single = tokens[lengths[tokens] == 1]
         taken.append(int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens)))
         matcher.consume(taken[-1:])
-    return Cost(
-        slowest, _seconds_per_token(engine, printed, taken) if times_tokens and taken and slowest <= limit else 0.0
-    )
+    is_timed = times_tokens and taken and slowest <= limit
+    return Cost(slowest, _seconds_per_token(engine, printed, taken) if is_timed else 0.0)
 
 
 def _seconds_per_token(engine: Engine, printed: str, tokens: list[int]) -> float:

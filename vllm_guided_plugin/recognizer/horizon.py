@@ -54,13 +54,13 @@ def _clamped_intersection(node: Both, horizon: int) -> Node:
         seq(*(repeat(inner.parts[0], inner.low) if _highest(inner) > horizon else inner for inner in _in_a_row(part)))  # type: ignore[attr-defined]
         for part in node.parts[: node.split]
     ]
-    patterns = [part for part in unbounded if not is_in_free_string(part)]
-    if len(patterns) == 1 and node.split == len(node.parts) and not patterns[0].boolean:
-        # A string's pattern beside its length. The pattern's own counts are judged by themselves.
-        pattern = node.parts[unbounded.index(patterns[0])]
-        lengths = [max(row) for row, part in zip(counts, node.parts, strict=True) if part is not pattern and max(row)]
+    patterns = [index for index, part in enumerate(unbounded) if not is_in_free_string(part)]
+    if len(patterns) == 1 and node.split == len(node.parts) and not (pattern := node.parts[patterns[0]]).boolean:
+        # A string's pattern beside its length, which takes no search. The pattern's own counts are judged apart.
+        lengths = [max(row) for index, row in enumerate(counts) if index not in patterns and max(row)]
         if min(lengths, default=math.inf) > horizon + farthest_ending(pattern):
-            return near(pattern, horizon)
+            unbounded[patterns[0]] = near(pattern, horizon)
+            return node.rebuilt(unbounded)
     loose = node.rebuilt([*unbounded, *node.parts[node.split :]])
     return loose if min(far) > horizon + _farthest_by_search(loose) else node
 

@@ -161,9 +161,8 @@ class Recognizer:
                 return None
             head = longer
             for entry in head.whole:
-                rest = self.stacks.pushed(
-                    roster.punctuation.colon, self.stacks.pushed(roster.entries[entry].body, stack)
-                )
+                value = self.stacks.pushed(roster.entries[entry].body, stack)
+                rest = self.stacks.pushed(roster.punctuation.colon, value)
                 ends.append((index + 1, rest, ledger.after(entry)))
         return head if head.entries else None
 
