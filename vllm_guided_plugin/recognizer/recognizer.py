@@ -44,6 +44,10 @@ def _may_take(head: Head, byte: int) -> bool:
     return head is not None and (type(head) is Prefix or head.next.get(byte) is not EMPTY)  # type: ignore[union-attr]
 
 
+def _takers(parses: Iterable[Parse], byte: int) -> list[Parse]:
+    return [parse for parse in parses if _may_take(parse.head, byte)]
+
+
 class Recognizer:
     """`horizon` is the length of the longest token."""
 
@@ -66,8 +70,7 @@ class Recognizer:
 
     def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
         """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
-        first = data[0]
-        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        takers = _takers(parses, data[0])
         out = self._stepped(takers, data, remember)
         if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
             covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
@@ -76,21 +79,19 @@ class Recognizer:
 
     def takes(self, parses: Iterable[Parse], data: bytes) -> bool:
         """Whether a live parse is left after `data`, if repeats go unnoticed. It stops at the first that is."""
-        first = data[0]
-        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        takers = _takers(parses, data[0])
         tries = takers[:1], takers[1:4], takers[4:]
         return any(parse.is_live for some in tries for parse in self._stepped(some, data, False))
 
     def within_terminal(self, parses: Iterable[Parse], data: bytes) -> Parse | None:
         """The one parse that takes `data`, moved on, if that all goes into its terminal. It alone decides `after`."""
-        first = data[0]
-        takers = [parse for parse in parses if _may_take(parse.head, first)]
+        takers = _takers(parses, data[0])
         if len(takers) != 1:
             return None
         head, stack, ledger, memory = takers[0]
         if not isinstance(head, Node) or head.boolean or (memory is not None and memory.is_writing):
             return None
-        head = head.next.get(first) or derive(head, first)
+        head = head.next.get(data[0]) or derive(head, data[0])
         for byte in data[1:]:
             if head.nullable:
                 return None

@@ -7,7 +7,7 @@ from . import tokens
 from .destinations import NOWHERE, Destinations, Ids, first_bytes
 from .ledgers import DEAD, RELAXED
 from .names import Prefix
-from .parses import ParseState
+from .parses import ParseState, without_dead
 from .strings import is_in_free_string, takes_any_text
 
 # Tokens that may leave a string or start an escape, which not every kind of string takes alike.
@@ -20,10 +20,9 @@ def without_tokens_of_the_dead(destinations: Destinations, state: ParseState, ma
     """An engine follows dead parses too, so any token in its mask may be one that only they take."""
     recognizer, vocabulary, alive = destinations.recognizer, destinations.vocabulary, _relaxed(state)
     heads = {parse.head for parse in alive}
-    if not any(map(takes_any_text, heads)):
-        return taken(destinations, state, tokens.allowed(mask))
     dead = {parse.head for parse in state if parse.ledger is DEAD}
-    if not all([head in heads or takes_any_text(head) or type(head) is Prefix for head in dead]):
+    is_covered = all([head in heads or takes_any_text(head) or type(head) is Prefix for head in dead])
+    if not (is_covered and any(map(takes_any_text, heads))):
         return taken(destinations, state, tokens.allowed(mask))
     groups = tokens.alike(vocabulary, _QUOTE, mask, 0, True, all(map(is_in_free_string, heads)))
     escapes = () if dead <= heads else tokens.allowed_matching(vocabulary, _ESCAPE, mask)
@@ -48,4 +47,4 @@ def taken(destinations: Destinations, state: ParseState, candidates: Ids) -> byt
 
 
 def _relaxed(state: ParseState) -> ParseState:
-    return frozenset([parse._replace(ledger=RELAXED, memory=None) for parse in state if parse.ledger is not DEAD])
+    return frozenset([parse._replace(ledger=RELAXED, memory=None) for parse in without_dead(state)])

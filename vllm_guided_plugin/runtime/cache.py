@@ -110,10 +110,10 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        size = self.arena.size + self.compiled.bytes + self.compiled.lexer_bytes + 12 * len(self.key[0])
+        size = self.arena.size + self.compiled.size + 12 * len(self.key[0])
         for future in self.spares.values():
             if future.done() and not future.cancelled() and not future.exception():
-                size += future.result().bytes + future.result().lexer_bytes
+                size += future.result().size
         return size
 
     @property

@@ -64,6 +64,10 @@ class Compiled:
         self.lexer_bytes = 0
         self._leases: list[Lease] = []
 
+    @property
+    def size(self) -> int:
+        return self.bytes + self.lexer_bytes
+
     def lease(self, holder: object) -> Lease:
         """A matcher that has been used before is warm, and so quicker."""
         idle = [lease for lease in self._leases if lease.holder() is None]
