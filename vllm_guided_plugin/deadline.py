@@ -37,7 +37,9 @@ class Deadline:
     def begin_work(self, alone: bool = False) -> None:
         """For one output. It has what is left of the step or, `alone` or between steps, the whole limit."""
         now, allowed = monotonic(), self.seconds
-        if self._step_ends is not None and not alone:
+        if self._step_ends is None:
+            self._excused_until = 0
+        elif not alone:
             allowed = max(self._step_ends - now, _LATE_SHARE * allowed)
         if now - self._read_at > _READ_EVERY:
             self._read_at, self._cpu, self._collections = now, process_time(), _full_collections()
@@ -49,8 +51,8 @@ class Deadline:
         if max(self._collections, self._excused_until) >= _full_collections():
             return True
         # Work that goes on and on causes collections itself, and is excused only once.
-        self._excused_until = _full_collections() + _EXCUSED_AGAIN_AFTER
         self.begin_work()
+        self._excused_until = _full_collections() + _EXCUSED_AGAIN_AFTER
         return False
 
     def check(self) -> None:
