@@ -15,6 +15,7 @@ from support import (
     tekken_vocabulary,
 )
 
+from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.recognizer.search import can_finish
 
@@ -51,14 +52,14 @@ def test_no_repeat_and_no_dead_end(schema, vocabulary):
 
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_the_guard_s_shortcuts_find_what_trying_every_token_finds(schema):
-    guided = Guided("json", schema)
+    guided = Guided("json", schema, settings=Settings(max_step_seconds=600))
     cache, tokens = guided.open().cache, guided.vocabulary.tokens
     recognizer = cache.recognizer
     for text in guided.outputs(6, favourites='"""",,,,:}]{[[01ab'):
         matcher = guided.open()
         for token in guided.tokens(text):
             state, mask = matcher.position.state, matcher.mask()
-            with cache.arena:
+            with guided.masker.working_on(cache):
                 viable = [
                     t for t, data in enumerate(tokens) if data and can_finish(recognizer, recognizer.after(state, data))
                 ]
@@ -90,6 +91,14 @@ def test_a_key_cannot_come_back_in_any_spelling(key):
     guided = Guided("json", {"properties": {"n": INTEGER}}, extra_keys="allow")
     assert guided.accepts('{"n": 1, "a": {"a": 1}, "ab": 2}')
     assert not guided.accepts(f'{{"n": 1, "a": 1, {key}: 2}}')
+
+
+@pytest.mark.parametrize("engine", [None, "guidance"])
+def test_a_quote_after_a_backslash_is_not_taken_for_the_end_of_the_last_value(engine):
+    schema = {"properties": {"a": STRING}, "additionalProperties": False}
+    guided = Guided("json", schema, engine, key_order="any")
+    mask, ids = guided.after('{"a": "\\').mask(), guided.vocabulary.ids
+    assert allows(mask, ids[b'",'][0]) and not allows(mask, ids[b'b",'][0])
 
 
 def test_a_key_and_an_item_with_the_same_text_are_remembered_apart():

@@ -47,7 +47,9 @@ def grouped(vocabulary: Vocabulary, tokens: tuple[int, ...], in_string: bool, an
     for token in tokens:
         data = vocabulary.tokens[token]
         if b"\\" not in data:
-            data = data[data.find(b'"') :] if in_string and any_text and b'"' in data else data
+            if in_string and any_text and (quote := data.find(b'"')) > 0:
+                # A token that starts with its quote stays apart, since a backslash may have come before it.
+                data = b"a" + data[quote:]
             data = _STRING_OR_GAP.sub(rb"\1", b'"' + data if in_string else b"0" + data)
         groups.setdefault(data, []).append(token)
     return list(groups.values())
