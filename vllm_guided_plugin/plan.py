@@ -41,6 +41,8 @@ class Traits(NamedTuple):
     is_greedy: bool = False
     # Whether its engine takes tokens so slowly that it must not fall behind while masks come from the cache.
     is_slow_to_catch_up: bool = False
+    # Whether masks may be assembled from shared pieces. An engine that was asked for by name gives them all.
+    is_assembled: bool = False
 
 
 @dataclass(frozen=True)

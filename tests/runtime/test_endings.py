@@ -102,7 +102,7 @@ def wide(key):
 
 
 def test_a_matcher_moves_to_another_engine_when_one_gives_up(narrow_rows):
-    guided = Guided("json", wide("moves"))
+    guided = Guided("json", wide("moves"), decoding_backend="guidance")
     matcher = guided.after('{"moves": {"p1": 1')
     assert guided.plan.engine == "guidance" and matcher.given_up[0].engine == "guidance"
     matcher.cache.spares["xgrammar"].result()

@@ -39,6 +39,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_blank_line=takes_blank_line(constraint),
         is_grammar=is_grammar,
         is_greedy=is_greedy,
+        is_assembled=constraint.backend == "auto" and not (is_grammar or is_greedy or root.regular),
     )
     if not (constraint.close and traits.has_cursor):
         return traits

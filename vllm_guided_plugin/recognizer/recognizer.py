@@ -108,6 +108,16 @@ class Recognizer:
     def stages(self, roster: Roster) -> Stages:
         return self._stages.get(roster) or self._stages.setdefault(roster, Stages(roster))
 
+    def starts(self, stack: Stack) -> tuple[Start, ...]:
+        """The terminals that can come next."""
+        if stack.starts is None:
+            stack.starts = self._starts(stack)
+        return stack.starts
+
+    def after_name(self, roster: Roster, entry: int, stack: Stack) -> Stack:
+        """What follows the entry's name, given what follows the member."""
+        return self.stacks.pushed(roster.punctuation.colon, self.stacks.pushed(roster.entries[entry].body, stack))
+
     def _stepped(self, parses: list[Parse], data: bytes, remember: bool) -> list[Parse]:
         out: list[Parse] = []
         size, pending = len(data), [(parse, 0) for parse in parses]
@@ -162,22 +172,17 @@ class Recognizer:
                 return None
             head = longer
             for entry in head.whole:
-                value = self.stacks.pushed(roster.entries[entry].body, stack)
-                rest = self.stacks.pushed(roster.punctuation.colon, value)
-                ends.append((index + 1, rest, ledger.after(entry)))
+                ends.append((index + 1, self.after_name(roster, entry, stack), ledger.after(entry)))
         return head if head.entries else None
 
     def _following(
         self, stack: Stack, ledger: Ledger, memory: Memory | None, remember: bool, byte: int | None = None
     ) -> list[Parse]:
         """The parses at the start of each terminal that can come next, less those that plainly cannot take `byte`."""
-        starts = stack.starts
-        if starts is None:
-            starts = stack.starts = self._starts(stack)
         if ledger is BARRED:
             ledger = DEAD
         parses = []
-        for head, below, ledger_events, memory_events in starts:
+        for head, below, ledger_events, memory_events in stack.starts or self.starts(stack):
             if byte is not None and not _may_take(head, byte):
                 continue
             moved, remembered = ledger, memory

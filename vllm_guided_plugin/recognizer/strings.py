@@ -30,7 +30,7 @@ def is_in_free_string(head: object) -> bool:
 
 def takes_any_text(head: object) -> bool:
     """Whether `head` is the inside of a free string, or of one that only has to differ from some names."""
-    if type(head) is Both and head.split == 1 and all(map(_is_finite, head.parts[1:])):
+    if type(head) is Both and head.split == 1 and all(map(is_finite, head.parts[1:])):
         head = head.parts[0]
     return is_in_free_string(head)
 
@@ -49,7 +49,7 @@ def is_in_string(head: object) -> bool:
     return isinstance(head, Node) and first_chars(head) != _QUOTE
 
 
-def _is_finite(node: Node) -> bool:
-    if _is_finite not in node.memo:
-        node.memo[_is_finite] = not (type(node) is Repeat and node.high is None) and all(map(_is_finite, node.parts))
-    return node.memo[_is_finite]
+def is_finite(node: Node) -> bool:
+    if is_finite not in node.memo:
+        node.memo[is_finite] = not (type(node) is Repeat and node.high is None) and all(map(is_finite, node.parts))
+    return node.memo[is_finite]

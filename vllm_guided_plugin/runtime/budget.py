@@ -4,15 +4,19 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
+from ..assembly import Pieces
+from ..vocabulary import Vocabulary
 from .cache import MaskCache
 from .store import MaskStore
 
 # One plan may take this share of the cap, so that its traffic cannot push out all the others.
 _LARGEST_SHARE = 0.5
+# The share of the pieces that all plans have in common, for each view of the vocabulary.
+_PIECES_SHARE = 1 / 16
 
 
 class Budget:
-    """Lists the caches from the least to the most recently used. `find` and `add` may be called on any thread.
+    """Lists the caches from the least to the most recently used. `find`, `add` and `pieces` are for any thread.
 
     A cache that is evicted is emptied and retired. If outputs still use it, it is counted again as soon as it grows.
     """
@@ -20,15 +24,23 @@ class Budget:
     def __init__(self, capacity: int) -> None:
         self.capacity, self.store = capacity, MaskStore()
         self.evictions = 0
+        # Whether a cache has been added since the last `settle`.
+        self.has_new = False
         self._caches: dict[Hashable, MaskCache] = {}
         self._sizes: OrderedDict[MaskCache, int] = OrderedDict()
+        self._pieces: dict[Vocabulary, Pieces] = {}
         self._total = 0
         self._lock = threading.Lock()
         self._building: dict[Hashable, threading.Lock] = {}
 
     @property
     def used(self) -> int:
-        return self._total + self.store.bytes
+        return self._total + self.store.bytes + sum([pieces.size for pieces in list(self._pieces.values())])
+
+    def pieces(self, vocabulary: Vocabulary) -> Pieces:
+        if vocabulary not in self._pieces:
+            self._pieces.setdefault(vocabulary, Pieces(vocabulary, int(_PIECES_SHARE * self.capacity)))
+        return self._pieces[vocabulary]
 
     def find(self, key: Hashable) -> MaskCache | None:
         with self._lock:
@@ -43,6 +55,7 @@ class Budget:
             try:
                 if (cache := self.find(key)) is None:
                     self.charge(cache := build())
+                    self.has_new = True
                 return cache
             finally:
                 self._building.pop(key, None)
@@ -58,6 +71,7 @@ class Budget:
 
     def settle(self, grown: set[MaskCache]) -> None:
         """Count the caches that have grown, and evict until all fit. The most recently used one stays listed."""
+        self.has_new = False
         for cache in grown:
             if cache.size - cache.fixed_size + cache.mask_bytes > _LARGEST_SHARE * self.capacity:
                 self.evictions += 1

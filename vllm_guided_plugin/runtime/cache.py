@@ -5,6 +5,7 @@ guards take out what the position's ledgers and memories forbid, and the stop to
 """
 
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import cache, cached_property
 from itertools import chain
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..assembly import Assembler, Pieces
 from ..bitmasks import allows, set_bits
 from ..deadline import Deadline
 from ..errors import EngineError
@@ -53,9 +55,8 @@ class MaskCache:
     A plan that the recognizer cannot follow shares nothing: each output has positions of its own, and asks the engine.
     """
 
-    def __init__(
-        self, plan: Plan, stops: Stops, vocabulary: Vocabulary, compiling: Future[Compiled], store: MaskStore
-    ) -> None:
+    def __init__(self, plan: Plan, stops: Stops, pieces: Pieces, compiling: Future[Compiled], store: MaskStore) -> None:
+        vocabulary = pieces.vocabulary
         self.plan, self.vocabulary, self.key = plan, vocabulary, (pack(plan), stops)
         self.spares: dict[str, Future[Compiled]] = {}
         self.arena = Arena(Deadline())
@@ -71,6 +72,7 @@ class MaskCache:
         self.failed = Position(None, self.finished.mask)
         self.start: Position | None = None
         self.recognizer: Recognizer | None = None
+        self.assembler: Assembler | None = None
         self.order: OrderGuard | None = None
         self.repeats: RepeatGuard | None = None
         self.closer: Closer | None = None
@@ -80,24 +82,27 @@ class MaskCache:
         self._positions: dict[ParseState, Position] = {}
         self._within: dict[Parse, Position] = {}
         self._relaxed: dict[object, Relaxed] = {}
+        self._assembled: dict[object, bytes | None] = {}
+        self._text_stops = [token for token in self.stops if vocabulary.tokens[token]]
         # Some models end a tool call with a marker that is also a stop token.
-        self._marker_stops = [t for t in self.stops if plan.traits.view == "markers" and vocabulary.tokens[t]]
+        self._marker_stops = self._text_stops if plan.traits.view == "markers" else []
         if plan.traits.has_cursor:
             with self.arena:
-                self._load()
+                self._load(pieces)
         self.compiled = compiling.result()
         # What emptying it does not free.
         self.fixed_size = self.size
         # Whether it serves only the outputs that it has. A later one gets a new cache, and with it a new lexer.
         self.is_retired = False
 
-    def _load(self) -> None:
+    def _load(self, pieces: Pieces) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
         recognizer = self.recognizer = recognizer_for(wire.loads(plan.language), vocabulary.longest, traits)
         if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
             # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
             # thousands of a large one's. Here that holds up no batch.
             deque(walk(recognizer.root, into_regular=False, relaxed=False), 0)
+        self.assembler = Assembler(recognizer, pieces) if traits.is_assembled else None
         self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
         self.repeats = (
             RepeatGuard(recognizer, vocabulary, traits.can_run_out, traits.has_markup) if traits.has_guards else None
@@ -143,9 +148,18 @@ class MaskCache:
             raise EngineError("the output has left its constraint")
         return self._positions.get(state) or self._position(state)
 
-    def known(self, position: Position) -> Relaxed | None:
-        """The engine's mask, if it has been asked at a position with the same outline."""
-        return None if position.state is None else self._relaxed.get(self._outline(position))
+    def settle_unaided(self, position: Position) -> bool:
+        """Give the position its mask, unless an engine has to be asked first. Raises what `settle` raises."""
+        if (state := position.state) is None:
+            return False
+        if self.assembler is not None and (mask := self._assembled_mask(state, self.assembler)):
+            is_whole = is_complete(state)
+            if stops := self._stops_at(state, is_whole):
+                mask = self._edited(mask, [], stops, position.is_shared)
+            self._finish(position, mask, stops, is_whole)
+        elif relaxed := self._relaxed.get(self._outline(position)):
+            self.settle(position, relaxed)
+        return position.mask is not None
 
     def from_engine(self, position: Position, row: memoryview) -> Relaxed:
         """Keep an engine's row, in which the token after the vocabulary's last says that the output is complete."""
@@ -171,18 +185,13 @@ class MaskCache:
     def settle(self, position: Position, relaxed: Relaxed) -> None:
         """Give the position its mask. Raises `EngineError` if that would be empty."""
         state = position.state
-        stops = self._stops_at(state, relaxed)
+        is_whole = relaxed.is_whole if state is None else is_complete(state)
+        stops = self._stops_at(state, is_whole)
         if state is not None and self.order is not None and len(state) > FEW_PARSES:
             mask = self._edited(relaxed.mask, self.order.forbidden(state, relaxed.mask), stops, position.is_shared)
         else:
             mask = self._variant(position, relaxed, stops)
-        if state is not None and self.repeats is not None and (forbidden := self.repeats.forbidden(state, mask)):
-            mask = self._edited(mask, forbidden, stops, position.is_shared)
-        if mask == self._nothing:
-            if self.last_resort is None or not (relaxed.is_whole if state is None else is_complete(state)):
-                raise EngineError("no token that the request allows can continue the output")
-            mask = self._edited(mask, [], (self.last_resort,), position.is_shared)
-        position.mask = mask
+        self._finish(position, mask, stops, is_whole)
 
     def closing_mask(self, position: Position, budget: int) -> bytes:
         """The position's mask, for an output that must end within `budget` tokens."""
@@ -195,9 +204,10 @@ class MaskCache:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
         for position in chain(self._positions.values(), [self.start] if self.start else []):
             position.next, position.mask, position.outline, position.stray = {}, None, None, None
-        self._positions, self._within, self._relaxed, self.learnt = {}, {}, {}, None
+        self._positions, self._within, self._relaxed, self._assembled = {}, {}, {}, {}
+        self.learnt = None
         self.__dict__.pop("_destinations", None)
-        for part in (self.recognizer, self.closer, self.compiled):
+        for part in (self.recognizer, self.assembler, self.closer, self.compiled):
             if part is not None:
                 part.clear()
         self.spares = {name: future for name, future in self.spares.items() if not future.done()}
@@ -230,6 +240,31 @@ class MaskCache:
         self.arena.other_bytes += 500
         return relaxed
 
+    def _assembled_mask(self, state: ParseState, assembler: Assembler) -> bytes | None:
+        """Without the stop tokens. It holds for all states that differ only in their memories and far counts."""
+        outline = assembler.recognizer.outline
+        places = frozenset([(*outline(parse), parse.ledger) for parse in state if parse.ledger.is_live])
+        if places not in self._assembled:
+            mask = None
+            if assembled := assembler.assembled(places):
+                mask = self._edited(assembled.common, self._text_stops, (), False)
+                spellers = [token for token in assembled.spellers if token not in self.stops]
+                mask = self._store.keep(self._edited(mask, [], spellers, False), self._held)
+            self._assembled[places] = mask
+            self.arena.other_bytes += 300 + 100 * len(places)
+        return self._assembled[places]
+
+    def _finish(self, position: Position, mask: bytes, stops: tuple[int, ...], is_whole: bool) -> None:
+        """The mask has all but the repeat guard's verdict."""
+        state = position.state
+        if state is not None and self.repeats is not None and (forbidden := self.repeats.forbidden(state, mask)):
+            mask = self._edited(mask, forbidden, stops, position.is_shared)
+        if mask == self._nothing:
+            if self.last_resort is None or not is_whole:
+                raise EngineError("no token that the request allows can continue the output")
+            mask = self._edited(mask, [], (self.last_resort,), position.is_shared)
+        position.mask = mask
+
     def _variant(self, position: Position, relaxed: Relaxed, stops: tuple[int, ...]) -> bytes:
         """The engine's mask, without the crossings that are closed at the position and with these stop tokens."""
         closed: tuple[int, ...] = ()
@@ -247,20 +282,20 @@ class MaskCache:
                 self.arena.other_bytes += 150 + 8 * len(closed)
         return mask
 
-    def _stops_at(self, state: ParseState | None, relaxed: Relaxed) -> tuple[int, ...]:
-        if relaxed.is_whole if state is None else is_complete(state):
+    def _stops_at(self, state: ParseState | None, is_whole: bool) -> tuple[int, ...]:
+        if is_whole:
             return tuple(self.stops)
-        if state is None or self.recognizer is None:
+        if not self._marker_stops or state is None or self.recognizer is None:
             return ()
         after, data = self.recognizer.after, self.vocabulary.tokens
         return tuple([token for token in self._marker_stops if is_complete(after(state, data[token]))])
 
-    def _edited(self, mask: bytes, forbidden: list[int], stops: tuple[int, ...], is_shared: bool) -> bytes:
-        if not forbidden and all([allows(mask, token) for token in stops]):
+    def _edited(self, mask: bytes, forbidden: list[int], added: Sequence[int], is_shared: bool) -> bytes:
+        if not forbidden and all([allows(mask, token) for token in added]):
             return mask
         edited = bytearray(mask)
         set_bits(edited, forbidden, False)
-        set_bits(edited, stops, True)
+        set_bits(edited, added, True)
         return self._store.keep(bytes(edited), self._held) if is_shared else bytes(edited)
 
     @cached_property

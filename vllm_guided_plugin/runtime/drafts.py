@@ -104,10 +104,8 @@ def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
                     if b"," in cache.vocabulary.tokens[token] or token in cache.ending:
                         return False
                     position = position.next.get(token) or cache.step(position, token)
-                if position.mask is None:
-                    if (relaxed := cache.known(position)) is None:
-                        return False
-                    cache.settle(position, relaxed)
+                if position.mask is None and not cache.settle_unaided(position):
+                    return False
                 masks[row] = position.mask
     except Exception:
         # The long way fails this output alone, if anything is really wrong.

@@ -59,6 +59,7 @@ class Masker:
     def warm(self) -> None:
         """Build what every plan needs now, so that the first request does not wait for it."""
         _index(self.vocabulary)
+        self.budget.pieces(self.vocabulary)
         chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
         chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
 
@@ -70,7 +71,7 @@ class Masker:
             # An engine compiles without the GIL while the cache loads. Only a new thread gets to start at once.
             with ThreadPoolExecutor(1, "guided-engine") as thread:
                 compiling = thread.submit(self.failover.compile, plan, plan.engine)
-                cache = MaskCache(plan, stops, vocabulary, compiling, self.budget.store)
+                cache = MaskCache(plan, stops, self.budget.pieces(vocabulary), compiling, self.budget.store)
             cache.arena.deadline = self.deadline
             return cache
 
@@ -81,7 +82,7 @@ class Masker:
 
     def masks(self, matchers: list[Matcher]) -> list[bytes]:
         """The mask at each matcher's position."""
-        if self._work_since_settling > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
+        if self.budget.has_new or self._work_since_settling > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
             self._work_since_settling = 0
             self.budget.settle(self._grown)
         masks: list[Any] = [matcher.position.mask for matcher in matchers]
@@ -133,9 +134,9 @@ class Masker:
                 continue
             try:
                 with self.working_on(cache):
-                    if relaxed := cache.known(position):
-                        cache.settle(position, relaxed)
-                    elif (compiled := self.failover.engine_of(matcher)) is None:
+                    if cache.settle_unaided(position):
+                        continue
+                    if (compiled := self.failover.engine_of(matcher)) is None:
                         cache.settle(position, cache.without_engine(position))
                     elif (question := (cache, position.outline or position)) not in asked:
                         asked.add(question)

@@ -1,0 +1,164 @@
+"""Puts a mask together by following the tails of all tokens from terminal to terminal, with the parses' ledgers."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..language.arena import current_arena
+from ..language.nodes import Node
+from ..recognizer.horizon import near
+from ..recognizer.ledgers import Ledger
+from ..recognizer.names import Prefix
+from ..recognizer.parses import Head, Stack
+from ..recognizer.recognizer import Recognizer
+from .pieces import NOTHING, Piece, Pieces, Tails
+from .terminals import first_bytes, has_text, is_free_key, literals
+
+# A parse without its memory, which is the repeat guard's business.
+Place = tuple[Head, Stack, Ledger]
+
+
+class Assembled(NamedTuple):
+    """A mask that other plans have too, and the tokens to add to it that spell this plan's own words."""
+
+    common: bytes
+    spellers: list[int]
+
+
+class _Spelling(NamedTuple):
+    """Tokens that stop inside a literal. For names, `entries` is the set of those that they can go on to."""
+
+    tokens: tuple[int, ...]
+    entries: int
+
+
+class _Exit(NamedTuple):
+    """What is left of the tokens at the end of a terminal or, with an `entry`, of that one's name."""
+
+    tails: Tails
+    entry: int | None = None
+
+
+class _Passage(NamedTuple):
+    """How some tails go through one terminal."""
+
+    inside: Piece
+    spellings: list[_Spelling]
+    exits: list[_Exit]
+
+
+_NO_PASSAGE = _Passage(NOTHING.inside, [], [])
+
+
+class _NeedsEngineError(Exception):
+    pass
+
+
+class Assembler:
+    """For one plan. Call it inside the plan's arena."""
+
+    def __init__(self, recognizer: Recognizer, pieces: Pieces) -> None:
+        self.recognizer, self.pieces = recognizer, pieces
+        self._passages: dict[tuple[Head, Tails], _Passage | None] = {}
+
+    def clear(self) -> None:
+        self._passages = {}
+
+    def assembled(self, places: Iterable[Place]) -> Assembled | None:
+        """The tokens that one of these live parses takes. None if a token gets into a terminal that needs an engine."""
+        try:
+            return self._assembled(places)
+        except _NeedsEngineError:
+            return None
+
+    def _assembled(self, places: Iterable[Place]) -> Assembled:
+        recognizer, passages, whole = self.recognizer, self._passages, self.pieces.whole
+        pieces: set[Piece] = set()
+        spellers: list[int] = []
+        left: set[tuple[Stack, Ledger, Tails]] = set()
+        pending = [
+            (passages.get((head, whole)) or self._passage(head, whole), head, stack, ledger)
+            for head, stack, ledger in places
+        ]
+        for (inside, spellings, exits), head, stack, ledger in pending:
+            pieces.add(inside)
+            for tokens, entries in spellings:
+                if not entries or ledger.admits(entries):
+                    spellers += tokens
+            for tails, entry in exits:
+                below, moved = stack, ledger
+                if entry is not None:
+                    assert type(head) is Prefix
+                    if not (moved := ledger.after(entry)).is_live:
+                        continue
+                    below = recognizer.after_name(head.roster, entry, stack)
+                pieces.add(tails.ended)
+                if not tails.next_bytes or (way := (below, moved, tails)) in left:
+                    continue
+                left.add(way)
+                if not len(left) % 64:
+                    current_arena().deadline.check()
+                for next_head, next_stack, events, _ in below.starts or recognizer.starts(below):
+                    passage = passages.get((next_head, tails)) or self._passage(next_head, tails)
+                    if passage is not _NO_PASSAGE:
+                        next_ledger = moved
+                        for event in events:
+                            next_ledger = next_ledger.after(event)
+                        if next_ledger.is_live:
+                            pending.append((passage, next_head, next_stack, next_ledger))
+        return Assembled(self.pieces.mask(frozenset(pieces)), spellers)
+
+    def _passage(self, head: Head, tails: Tails) -> _Passage:
+        if (key := (head, tails)) not in self._passages:
+            passage = self._passages[key] = self._new_passage(head, tails)
+            is_own = passage is not None and passage is not _NO_PASSAGE
+            current_arena().other_bytes += 150 + (400 + 200 * len(passage.spellings) if passage and is_own else 0)
+        if (passage := self._passages[key]) is None:
+            raise _NeedsEngineError
+        return passage
+
+    def _new_passage(self, head: Head, tails: Tails) -> _Passage | None:
+        if type(head) is Prefix:
+            return self._through_names(head, tails)
+        if isinstance(head, bytes):
+            return self._through_literals([head], tails) if head[0] in tails.next_bytes else _NO_PASSAGE
+        if not isinstance(head, Node) or tails.next_bytes.isdisjoint(first_bytes(head)):
+            return _NO_PASSAGE
+        if head.boolean:
+            return self._through_free_key(head, tails) if is_free_key(head) else None
+        if texts := literals(head):
+            return self._through_literals(texts, tails)
+        if (split := self.pieces.split(near(head, self.recognizer.horizon), tails)) is None:
+            return None
+        return _Passage(split.inside, [], [_Exit(split.beyond)] if split.beyond else [])
+
+    def _through_literals(self, texts: list[bytes], tails: Tails) -> _Passage:
+        tokens, points = set[int](), set[int]()
+        for inside, ends in [self.pieces.split_literal(text, tails) for text in texts if text]:
+            tokens.update(inside)
+            points.update(ends)
+        beyond = self.pieces.tails(tails.trie, points)
+        return _Passage(NOTHING.inside, [_Spelling(tuple(tokens), 0)], [_Exit(beyond)] if beyond else [])
+
+    def _through_names(self, prefix: Prefix, tails: Tails) -> _Passage:
+        entries_of: dict[tuple[int, ...], int] = {}
+        exits = []
+        for spelling, entry in prefix.names:
+            inside, ends = self.pieces.split_literal(spelling[prefix.length :], tails)
+            if tokens := tuple(inside):
+                entries_of[tokens] = entries_of.get(tokens, 0) | 1 << entry
+            if ends and (beyond := self.pieces.tails(tails.trie, ends)):
+                exits.append(_Exit(beyond, entry))
+        spellings = [_Spelling(*each) for each in entries_of.items()]
+        return _Passage(NOTHING.inside, spellings, exits) if spellings or exits else _NO_PASSAGE
+
+    def _through_free_key(self, key: Node, tails: Tails) -> _Passage | None:
+        """A key that is unfinished can always become a new one, so only its endings have to be checked."""
+        string, *excluded = key.parts
+        if (split := self.pieces.split(string, tails)) is None:
+            return None
+        beyond, starts = split.beyond, frozenset[int]().union(*map(first_bytes, excluded))
+        named = [text for text in split.endings if text[0] in starts and any([has_text(n, text) for n in excluded])]
+        if beyond and named:
+            others = [points for text, points in split.endings.items() if text not in named]
+            beyond = self.pieces.tails(beyond.trie, [point for points in others for point in points])
+        return _Passage(split.inside, [], [_Exit(beyond)] if beyond else [])

@@ -1,0 +1,173 @@
+"""The pieces of masks that all plans share: how each terminal splits the tokens that reach it."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from ..bitmasks import from_flags
+from ..language.arena import current_arena
+from ..language.derivatives import derive
+from ..language.nodes import EMPTY, EPSILON, Node
+from ..vocabulary import Vocabulary
+from .terminals import fingerprint, first_bytes, is_free_string
+from .trie import NOWHERE, ROOT, TokenTrie, all_tokens, odd_tokens
+
+# Some tokens. `_PLAIN` among them stands for all those that a JSON string holds as they are.
+Piece = frozenset[int]
+_PLAIN = -1
+# A terminal that an engine would be quicker at is left to it: one with a class of letters that more than a few tokens
+# enter, and any that takes too many steps. Whitespace and a free string take up to a third of these.
+_FEW_TOKENS, _MOST_STEPS = 64, 12_000
+_BYTES_PER_ITEM = 80
+
+
+class Tails:
+    """What is left of the tokens that have come through some terminals: all that is below these points of a trie."""
+
+    __slots__ = ("ended", "next_bytes", "points", "trie")
+
+    def __init__(self, trie: TokenTrie, points: frozenset[int]) -> None:
+        self.trie, self.points = trie, points
+        # The tokens of which nothing is left, and the bytes that the others go on with.
+        self.ended: Piece = frozenset(chain.from_iterable(map(trie.tokens, points)))
+        self.next_bytes = frozenset(b"".join(map(trie.next_bytes, points)))
+
+
+class Split(NamedTuple):
+    """The tails that stop `inside` a terminal, and what is left `beyond` its end of those that get there."""
+
+    inside: Piece
+    beyond: Tails | None
+    # For a free string: each of its texts that a tail holds, and the points that it leads to.
+    endings: dict[bytes, list[int]]
+
+
+NOTHING = Split(frozenset(), None, {})
+
+
+class Pieces:
+    """For one vocabulary. It keeps to about `capacity` bytes, and belongs to the scheduler's thread once it is made."""
+
+    def __init__(self, vocabulary: Vocabulary, capacity: int) -> None:
+        self.vocabulary, self._capacity = vocabulary, capacity // 2
+        # Whole tokens, as they stand before any terminal.
+        self.whole = Tails(all_tokens(vocabulary), frozenset([ROOT]))
+        self._whole_and_odd = Tails(odd_tokens(vocabulary), frozenset([ROOT]))
+        self._tails: dict[tuple[TokenTrie, frozenset[int]], Tails] = {}
+        self._splits: dict[tuple[str, Tails], Split | None] = {}
+        self._after: dict[tuple[Tails, int], Tails | None] = {}
+        self._bytes = 0
+        mask_bytes = 4 * vocabulary.mask_words
+        self._masks: LRUCache[frozenset[Piece], bytes] = LRUCache(max(self._capacity, mask_bytes), len)
+
+    @property
+    def size(self) -> int:
+        """An estimate."""
+        return self._bytes + int(self._masks.currsize)
+
+    def split(self, terminal: Node, tails: Tails) -> Split | None:
+        """None if that is work for an engine."""
+        entering = first_bytes(terminal) & tails.next_bytes
+        if not entering:
+            return NOTHING
+        if (found := fingerprint(terminal)) is None:
+            return None if terminal.boolean or _are_many(tails, entering) else self._split(terminal, tails)
+        if (key := (found.key, tails)) in self._splits:
+            return self._splits[key]
+        if is_free_string(terminal) and tails is self.whole and len(entering) > 1:
+            odd = self._split(terminal, self._whole_and_odd, notes_endings=True)
+            split = odd and odd._replace(inside=odd.inside | {_PLAIN})
+        elif is_free_string(terminal):
+            split = self._split(terminal, tails, notes_endings=True)
+        elif found.is_wide and _are_many(tails, entering):
+            return None
+        else:
+            split = self._split(terminal, tails)
+        self._grow(
+            len(found.key) + _BYTES_PER_ITEM * (5 + (len(split.inside) + 2 * len(split.endings) if split else 0))
+        )
+        self._splits[key] = split
+        return split
+
+    def split_literal(self, data: bytes, tails: Tails) -> tuple[list[int], list[int]]:
+        """The tokens that stop inside the text, and the points at its end."""
+        inside: list[int] = []
+        ends, trie = [], tails.trie
+        for point in entered.points if (entered := self._after_byte(tails, data[0])) else ():
+            for byte in data[1:]:
+                inside += trie.tokens(point)
+                if (point := trie.child(point, byte)) == NOWHERE:
+                    break
+            else:
+                ends.append(point)
+        return inside, ends
+
+    def tails(self, trie: TokenTrie, points: Iterable[int]) -> Tails | None:
+        if not (frozen := frozenset(points)):
+            return None
+        if (tails := self._tails.get((trie, frozen))) is None:
+            tails = Tails(trie, frozen)
+            self._grow(_BYTES_PER_ITEM * (10 + len(frozen) + len(tails.ended) + len(tails.next_bytes)))
+            self._tails[trie, frozen] = tails
+        return tails
+
+    def mask(self, pieces: frozenset[Piece]) -> bytes:
+        """The tokens of all these pieces."""
+        try:
+            return self._masks[pieces]
+        except KeyError:
+            flags = np.zeros(len(self.vocabulary.tokens) + 1, np.bool_)
+        flags[np.fromiter(chain.from_iterable(pieces), np.intp)] = True
+        if flags[_PLAIN]:
+            flags[:_PLAIN] |= np.frombuffer(self.vocabulary.plain, np.bool_)
+        mask = self._masks[pieces] = bytes(from_flags(flags[:_PLAIN]))
+        return mask
+
+    def _split(self, terminal: Node, tails: Tails, notes_endings: bool = False) -> Split | None:
+        """Walks the trie and the terminal's derivatives together."""
+        trie, inside, endings = tails.trie, set[int](), dict[bytes, list[int]]()
+        pending = [(terminal, point, b"") for point in tails.points]
+        for node, parent, text in pending:
+            if len(pending) > _MOST_STEPS:
+                return None
+            for byte in first_bytes(node).intersection(trie.next_bytes(parent)):
+                if (rest := node.next.get(byte) or derive(node, byte)) is EMPTY:
+                    continue
+                point, longer = trie.child(parent, byte), b"%b%c" % (text, byte)
+                if rest.nullable:
+                    endings.setdefault(longer, []).append(point)
+                if rest is not EPSILON:
+                    inside.update(trie.tokens(point))
+                    pending.append((rest, point, longer))
+        beyond = self.tails(trie, chain.from_iterable(endings.values()))
+        return Split(frozenset(inside), beyond, endings if notes_endings else {})
+
+    def _after_byte(self, tails: Tails, byte: int) -> Tails | None:
+        if byte not in tails.next_bytes:
+            return None
+        if (key := (tails, byte)) not in self._after:
+            children = {tails.trie.child(point, byte) for point in tails.points} - {NOWHERE}
+            self._grow(2 * _BYTES_PER_ITEM)
+            self._after[key] = self.tails(tails.trie, children)
+        return self._after[key]
+
+    def _grow(self, size: int) -> None:
+        """What is common is soon learnt again, so a full table just starts over. What it gave out stays valid."""
+        if self._bytes > self._capacity:
+            self._tails, self._splits, self._after, self._bytes = {}, {}, {}, 0
+            self._masks.clear()
+        self._bytes += size
+        # The plan that asked keeps the piece alive after that.
+        current_arena().other_bytes += size
+
+
+def _are_many(tails: Tails, entering: frozenset[int]) -> bool:
+    trie, count = tails.trie, 0
+    for point in tails.points:
+        for byte in entering.intersection(trie.next_bytes(point)):
+            if (count := count + trie.sizes[trie.child(point, byte)]) > _FEW_TOKENS:
+                return True
+    return False

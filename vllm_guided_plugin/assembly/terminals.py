@@ -1,0 +1,118 @@
+"""What has to be known about a terminal to split tokens at it. Each answer is memoised on the node."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..language import charset
+from ..language.arena import current_arena
+from ..language.derivatives import derive, leading_parts
+from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text
+from ..recognizer.strings import is_finite, is_in_free_string
+
+_QUOTE = ord('"')
+_NOT_ASCII = range(0x80, 0x100)
+_LETTERS = ((ord("A"), ord("Z")), (ord("a"), ord("z")), (0x80, 0x10FFFF))
+_LONGEST_KEY = 4000
+_MOST_LITERALS = 40
+
+
+class Fingerprint(NamedTuple):
+    # The expression written out, which is the same in every plan that has it.
+    key: str
+    # Whether it has a class of letters, which can let thousands of tokens in.
+    is_wide: bool
+
+
+def fingerprint(node: Node) -> Fingerprint | None:
+    """None for an intersection, and for an expression so large that no other plan is likely to have it."""
+    if fingerprint not in node.memo:
+        new = node.memo[fingerprint] = None if node.boolean else _fingerprint(node)
+        current_arena().other_bytes += 150 + len(new.key) if new else 0
+    found: Fingerprint | None = node.memo[fingerprint]
+    return found
+
+
+def _fingerprint(node: Node) -> Fingerprint | None:
+    if type(node) is Text:
+        return Fingerprint(repr(node.data), False) if len(node.data) < _LONGEST_KEY else None
+    if type(node) is Chars:
+        # Two letters are the cases of one, as in a number's exponent.
+        is_wide = bool(node.pending) or charset.size(charset.intersect(node.members, _LETTERS)) > 2
+        return Fingerprint(f"{node.pending}{node.members}", is_wide)
+    keys, length, is_wide = [], 0, False
+    for part in node.parts:
+        if (inner := fingerprint(part)) is None or (length := length + len(inner.key)) > _LONGEST_KEY:
+            return None
+        keys.append(inner.key)
+        is_wide = is_wide or inner.is_wide
+    if type(node) is Repeat:
+        return Fingerprint(f"({keys[0]}*{node.low},{node.high})", is_wide)
+    return Fingerprint(f"({'|'.join(sorted(keys)) if type(node) is Alt else ' '.join(keys)})", is_wide)
+
+
+def first_bytes(node: Node) -> frozenset[int]:
+    """Every byte that the node's texts can start with, and perhaps some more."""
+    found: frozenset[int] | None = node.memo.get(first_bytes)
+    if found is None:
+        if type(node) is Text:
+            found = frozenset(node.data[:1])
+        elif type(node) is Chars:
+            ascii_members = () if node.pending else charset.intersect(node.members, charset.ASCII)
+            found = frozenset(charset.points(ascii_members)).union(_NOT_ASCII if ascii_members != node.members else ())
+        else:
+            parts = node.parts[:1] if type(node) is Both else leading_parts(node)
+            sets = [first_bytes(part) for part in parts]
+            found = sets[0] if len(sets) == 1 else frozenset().union(*sets)
+        found = node.memo[first_bytes] = _interned(found)
+    return found
+
+
+@lru_cache(maxsize=512)
+def _interned(members: frozenset[int]) -> frozenset[int]:
+    """A set of most bytes takes 8 kB, and each count of a string's length would have its own."""
+    return members
+
+
+def literals(node: Node) -> list[bytes] | None:
+    """The node's texts, if it is a short list of them, as an enum is."""
+    if type(node) is Text:
+        return [node.data]
+    if literals not in node.memo:
+        node.memo[literals] = _literals(node) if type(node) in (Seq, Alt) else None
+    found: list[bytes] | None = node.memo[literals]
+    return found
+
+
+def _literals(node: Node) -> list[bytes] | None:
+    texts = [] if type(node) is Alt else [b""]
+    for part in node.parts:
+        if (more := literals(part)) is None:
+            return None
+        texts = texts + more if type(node) is Alt else [start + end for start in texts for end in more]
+        if len(texts) > _MOST_LITERALS:
+            return None
+    return texts
+
+
+def is_free_string(node: Node) -> bool:
+    """Whether it is a JSON string that may hold any text, or the rest of one."""
+    if type(node) is not Seq:
+        return False
+    if type(opening := node.parts[0]) is Text and opening.data == b'"':
+        node = derive(node, _QUOTE)
+    return is_in_free_string(node) and len(node.parts) == 2 and node.parts[1].least == 1
+
+
+def is_free_key(node: Node) -> bool:
+    """Whether it is a free string, or the rest of one, that only has to differ from some names."""
+    return (
+        type(node) is Both and node.split == 1 and is_free_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
+    )
+
+
+def has_text(node: Node, data: bytes) -> bool:
+    """Like `derivatives.holds`, but quick to say no for a long list of names."""
+    for byte in data:
+        if byte not in first_bytes(node) or (node := derive(node, byte)) is EMPTY:
+            return False
+    return node.nullable
