@@ -43,6 +43,8 @@ class Traits(NamedTuple):
     is_slow_to_catch_up: bool = False
     # Whether masks may be assembled from shared pieces. An engine that was asked for by name gives them all.
     is_assembled: bool = False
+    # Whether outputs may start while its engine, which is quick at it, is still compiling.
+    starts_without_engine: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,4 +112,6 @@ def unpack(text: str) -> Plan:
         tuple(Note(**note) for note in report.get(name, ())) for name in ("narrowed", "dropped", "warnings")
     )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
-    return Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings)
+    plan = Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings)
+    vars(plan)["_packed"] = text
+    return plan

@@ -34,7 +34,7 @@ CASES = [
 
 def from_a_fresh_engine(matcher):
     """The mask with no cache, no recognizer and no rollback involved."""
-    compiled = matcher.cache.compiled
+    compiled = matcher.cache.compiling.result()
     engine, inner = compiled.engine, compiled.new_matcher()
     rows = np.zeros((1, engine.row_words), np.int32)
     inner.consume(matcher.tokens)
@@ -142,7 +142,7 @@ def test_an_evicted_plan_is_freed():
     def serve(number):
         guided = Guided("json", {"properties": {f"k{number}": {"type": "array"}}}, settings=Settings(cache_mb=1))
         assert guided.accepts(f'{{"k{number}": [1, 1, 1]}}')
-        return weakref.ref(guided.open().cache.compiled)
+        return weakref.ref(guided.open().cache.compiling.result())
 
     gc.disable()
     try:

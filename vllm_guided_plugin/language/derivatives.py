@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from . import charset
-from .arena import PERMANENT, Arena, current_arena
+from .arena import Arena
 from .charset import CharSet
 from .nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, chars, seq, text
 
@@ -124,8 +124,7 @@ def _complete_permanent_nodes() -> None:
         pending = [ANY_CHAR, ANYTHING]
         for node in pending:
             pending += {derive(node, byte) for byte in range(256)} - {EMPTY, EPSILON, *pending}
-    PERMANENT.update(arena.nodes)
-    current_arena().nodes.update(arena.nodes)
+    arena.make_permanent()
 
 
 _complete_permanent_nodes()

@@ -11,7 +11,7 @@ from os.path import commonprefix
 from typing import Any, ClassVar
 
 from . import charset
-from .arena import PERMANENT, current_arena
+from .arena import current_arena
 from .charset import CharSet
 
 
@@ -169,8 +169,8 @@ EPSILON: Node = Text(b"")
 
 def interned(key: object, kind: Callable[..., Node], *arguments: Any) -> Node:
     """The current arena's node under `key`, which is `kind(*arguments)` if it has none yet."""
-    nodes = current_arena().nodes
-    return nodes.get(key) or nodes.setdefault(key, kind(*arguments))
+    arena = current_arena()
+    return arena.nodes.get(key) or arena.inherited.get(key) or arena.nodes.setdefault(key, kind(*arguments))
 
 
 def text(data: bytes | str) -> Node:
@@ -310,10 +310,10 @@ def with_leaves(node: Node, replace: Callable[[Node], Node]) -> Node:
     return node.memo[replace]
 
 
-def walk(root: Node, into_regular: bool = True, relaxed: bool = True) -> Iterator[Node]:
+def walk(root: Node, into_regular: bool = True, relaxed: bool = True, but: Iterable[Node] = ()) -> Iterator[Node]:
     """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive.
 
-    Below a roster are the `relaxed` grammar that engines get, or else its own parts.
+    Below a roster are the `relaxed` grammar that engines get, or else its own parts. The walk goes around `but`.
     """
 
     def below(node: Node) -> tuple[Node, ...]:
@@ -321,7 +321,7 @@ def walk(root: Node, into_regular: bool = True, relaxed: bool = True) -> Iterato
             return node.parts if into_regular else ()
         return children(node) if relaxed or type(node) is Rule else node.parts
 
-    done: set[Node] = set()
+    done = set(but)
     entered: set[Node] = {root} if type(root) is Rule else set()
     stack = [(root, iter(below(root)))]
     while stack:
@@ -349,4 +349,4 @@ def children(node: Node) -> tuple[Node, ...]:
 
 ANY_CHAR = chars(charset.ALL)
 ANYTHING = repeat(ANY_CHAR)
-PERMANENT.update(current_arena().nodes)
+current_arena().make_permanent()

@@ -1,11 +1,14 @@
 """Expressions as one line of text, read back a rule at a time so that a large plan is quick to start.
 
 Each node is a record: a letter for its kind and then numbers, which for most kinds are those of its parts' records.
+The first records may be a prelude, which many plans have in common, and which is written and read only once.
 """
 
 import json
 import weakref
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from . import nodes
 from .arena import current_arena
@@ -18,11 +21,30 @@ _SEPARATOR = "\x1e"
 _LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
 
 
-def dumps(root: Node, order: list[Node]) -> str:
-    """`order` is the complete `walk` of `root`."""
-    if any(type(node) is Roster for node in order):
-        order = list(walk(root, relaxed=False))
-    numbers = {node: str(number) for number, node in enumerate(order)}
+class Prelude(NamedTuple):
+    """Some records, each with its separator, and the numbers of their nodes."""
+
+    text: str
+    numbers: Mapping[Node, str]
+
+
+NO_PRELUDE = Prelude("", {})
+
+
+def prelude_for(root: Node) -> Prelude:
+    numbers = {node: str(number) for number, node in enumerate(walk(root, relaxed=False))}
+    return Prelude(_records(list(numbers), numbers), numbers)
+
+
+def dumps(root: Node, order: list[Node], prelude: Prelude = NO_PRELUDE) -> str:
+    """`order` is the complete `walk` of `root`. The text ends with the root's number and the prelude's length."""
+    if prelude.text or any(type(node) is Roster for node in order):
+        order = list(walk(root, relaxed=False, but=prelude.numbers))
+    numbers = {**prelude.numbers, **{node: str(number) for number, node in enumerate(order, len(prelude.numbers))}}
+    return f"{prelude.text}{_records(order, numbers)}{numbers[root]} {len(prelude.text)}"
+
+
+def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
     records = []
     for node in order:
         if type(node) is Text or type(node) is Chars:
@@ -42,7 +64,7 @@ def dumps(root: Node, order: list[Node]) -> str:
         else:
             assert type(node) is Roster
             records.append(f"k{_roster_head(node)};{below}")
-    return _SEPARATOR.join([*records, numbers[root]])
+    return _SEPARATOR.join([*records, ""])
 
 
 def _leaf_record(node: Text | Chars) -> str:
@@ -54,18 +76,31 @@ def _leaf_record(node: Text | Chars) -> str:
     return record
 
 
-def loads(dumped: str) -> Node:
-    """A rule's body is read when it is first used. Use the result only inside the arena that is current now."""
-    records = dumped.split(_SEPARATOR)
-    current_arena().tables.append(table := _Table(records))
-    return _load(table, int(records[-1]))
+def loads(dumped: str, prelude: Mapping[int, Node] | None = None) -> Node:
+    """A rule's body is read when it is first used. Use the result only inside the arena that is current now.
+
+    With the nodes that `load_prelude` gave for its prelude, that is not read again.
+    """
+    current_arena().tables.append(table := _Table(dumped))
+    table.loaded.update(prelude or {})
+    return _load(table, int(table.records[-1].split()[0]))
+
+
+def prelude_of(dumped: str) -> str:
+    return dumped[: int(dumped[dumped.rindex(" ") :])]
+
+
+def load_prelude(text: str) -> dict[int, Node]:
+    """All of its nodes, by their numbers."""
+    current_arena().tables.append(table := _Table(text))
+    return {number: _load(table, number) for number in range(len(table.records) - 1)}
 
 
 class _Table:
     """Rules refer to it weakly, so that a recursive language is no cycle, and is freed without the collector."""
 
-    def __init__(self, records: list[str]) -> None:
-        self.records = records
+    def __init__(self, dumped: str) -> None:
+        self.records = dumped.split(_SEPARATOR)
         self.loaded: dict[int, Node] = {}
         self.weak: _Table = weakref.proxy(self)
 

@@ -19,6 +19,7 @@ from ..constraint import Constraint
 from ..errors import ConstraintError, EngineError
 from ..language.arena import current_arena
 from . import probing
+from .languages import json_prelude
 from .routing import make_plan
 
 # Sent in the middle of a job that has to import an engine, which is not its constraint's fault.
@@ -56,13 +57,15 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     _limit(resource.RLIMIT_STACK, 4 << 20)
     _limit(resource.RLIMIT_CORE, 0)
     sys.setrecursionlimit(max(1000, _FRAMES_PER_LEVEL * settings.max_nesting))
+    arena = current_arena()
+    json_prelude()
+    common_nodes = dict(arena.nodes)
     make_plan(vocabulary, settings, Constraint("json", _WARM_UP))
     gc.freeze()
     gc.disable()
     channel.send(None)
     sys.meta_path.insert(0, _LightXgrammar(channel))
     probing.watchdog = partial(_watchdog, channel, _PATIENCE * settings.max_step_seconds)
-    arena = current_arena()
     while True:
         job, arguments = channel.recv()
         try:
@@ -83,6 +86,7 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
         gc.collect(0)
         if is_full:
             arena.empty()
+            arena.nodes.update(common_nodes)
             gc.collect()
 
 

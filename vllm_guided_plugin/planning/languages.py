@@ -1,16 +1,18 @@
 """Read a constraint of any kind."""
 
 from dataclasses import replace
+from functools import cache
 
 from ..constraint import Constraint
 from ..errors import ConstraintError
+from ..language import wire
 from ..language.automata import is_empty
 from ..language.nodes import Node, lexeme, optional, repeat, seq, text, words
 from ..language.reading import Language, Reading
 from ..plan import BLANK_LINE
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
-from ..readers.schema import Style, read_schema
+from ..readers.schema import Style, any_value, read_schema
 from ..readers.tags import read_tag
 from ..vocabulary import Vocabulary
 
@@ -34,6 +36,13 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
         blank_line = optional(lexeme(repeat(text("\n"), 1, len(BLANK_LINE))))
         return Language(seq(blank_line, root) if takes_blank_line(constraint) else root)
     return read_tag(reading.load_json(source), style, vocabulary, reading, constraint.lenient_tools)
+
+
+@cache
+def json_prelude() -> wire.Prelude:
+    """What nearly every plan for JSON has, and what makes up most of a small one."""
+    style = Style.of(None, True, "any", Reading())
+    return wire.prelude_for(seq(any_value(style.gap), read_schema({"type": "integer"}, style, Reading())))
 
 
 def takes_blank_line(constraint: Constraint) -> bool:

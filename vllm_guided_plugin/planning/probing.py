@@ -33,10 +33,13 @@ _WIDE, _MANY = 20, 8
 
 
 class Cost(NamedTuple):
-    """In CPU seconds: the slowest mask found, and the mean time to take a token whose mask was not asked for."""
+    """In CPU seconds. What is known to be cheap is not measured, and counts as 0."""
 
+    # The slowest one found.
     mask: float = 0.0
+    # The mean time to take a token whose mask was not asked for.
     token: float = 0.0
+    compiling: float = 0.0
 
 
 # Surrounds each mask of a walk. A helper sets it to something that ends the process if the engine does not return.
@@ -64,9 +67,11 @@ def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node]
 
 
 def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: bool) -> Cost:
+    started = process_time()
     new_matcher, _ = engine.compile(printed)
+    compiling = process_time() - started
     if not steps:
-        return Cost()
+        return Cost(compiling=compiling)
     matcher, rows = new_matcher(), np.zeros((1, engine.row_words), np.int32)
     rng, lengths, slowest = random.Random(0), engine.vocabulary.lengths, 0.0
     taken: list[int] = []
@@ -86,7 +91,7 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: 
         taken.append(int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens)))
         matcher.consume(taken[-1:])
     is_timed = times_tokens and taken and slowest <= limit
-    return Cost(slowest, _seconds_per_token(engine, printed, taken) if is_timed else 0.0)
+    return Cost(slowest, _seconds_per_token(engine, printed, taken) if is_timed else 0.0, compiling)
 
 
 def _seconds_per_token(engine: Engine, printed: str, tokens: list[int]) -> float:

@@ -20,7 +20,7 @@ from ..plan import Note, Plan
 from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
 from .culprits import NoEngineError, plan_around_culprits
-from .languages import read_language
+from .languages import json_prelude, read_language
 from .probing import Cost, cost_of
 from .traits import traits_of
 
@@ -28,6 +28,8 @@ from .traits import traits_of
 _QUICK, _BEARABLE = 0.1, 0.5
 # In seconds. A few hundred such tokens at once would hold up a step.
 _SLOW_TOKEN = 0.001
+# In seconds. About a forward pass, so a step that has to wait for such a compile is hardly late.
+_QUICK_COMPILE = 0.02
 
 _LLGUIDANCE_PLACE = re.compile(r"at (\d+)\((\d+)\)")
 
@@ -84,7 +86,10 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
             raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
         raise ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
     cost, name, printed = min(trials)
-    traits = traits._replace(is_slow_to_catch_up=cost.token > _SLOW_TOKEN)
+    traits = traits._replace(
+        is_slow_to_catch_up=cost.token > _SLOW_TOKEN,
+        starts_without_engine=traits.is_assembled and not ENGINES[name].prepares and cost.compiling < _QUICK_COMPILE,
+    )
     others = [other for other in names if other != name and other not in passed_over]
     spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))
     passed_over |= {trial.name: "its masks are slower" for trial in trials if trial.name != name}
@@ -95,7 +100,8 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         reason = f"this is in {FEATURES[root.feature]}, so {name} gets it as it is, and its rules are all that hold"
         reading.dropped[Note("", reason)] = None
     notes = tuple(reading.narrowed), tuple(reading.dropped)
-    dumped = "" if isinstance(root, Native) else wire.dumps(root, order)
+    prelude = json_prelude() if constraint.kind in ("json", "json_object", "structural_tag") else wire.NO_PRELUDE
+    dumped = "" if isinstance(root, Native) else wire.dumps(root, order, prelude)
     return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, tuple(reading.warnings))
 
 

@@ -54,7 +54,9 @@ class Budget:
         with self._building.setdefault(key, threading.Lock()):
             try:
                 if (cache := self.find(key)) is None:
-                    self.charge(cache := build())
+                    cache = build()
+                    cache.fixed_size = cache.size
+                    self.charge(cache)
                     self.has_new = True
                 return cache
             finally:
@@ -86,5 +88,6 @@ class Budget:
                     del self._caches[cache.key]
             self.evictions += 1
             # Its lexer goes with its last output. To count it until then would only empty other caches again and again.
-            cache.compiled.lexer_bytes = 0
+            for compiled in cache.engines():
+                compiled.lexer_bytes = 0
             cache.clear()

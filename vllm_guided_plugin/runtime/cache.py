@@ -15,7 +15,6 @@ import numpy as np
 
 from ..assembly import Assembler, Pieces
 from ..bitmasks import allows, set_bits
-from ..deadline import Deadline
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
@@ -32,11 +31,14 @@ from ..recognizer.strings import is_in_free_string
 from ..recognizer.survivors import taken, without_tokens_of_the_dead
 from ..vocabulary import Vocabulary
 from .closing import Closer
+from .common import CommonNodes, common_nodes
 from .leases import Compiled
 from .positions import Position, Relaxed
 from .store import MaskStore
 
 _SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
+# What an engine is taken to need until it has said: llguidance's for a plan of middling size.
+_COMPILING_BYTES = 1 << 20
 # Past this many remembered members, or bytes of one, no other output will come the same way.
 _COMMON_MEMBERS, _COMMON_BYTES = 8, 40
 
@@ -58,8 +60,10 @@ class MaskCache:
     def __init__(self, plan: Plan, stops: Stops, pieces: Pieces, compiling: Future[Compiled], store: MaskStore) -> None:
         vocabulary = pieces.vocabulary
         self.plan, self.vocabulary, self.key = plan, vocabulary, (pack(plan), stops)
+        self.compiling = compiling
         self.spares: dict[str, Future[Compiled]] = {}
-        self.arena = Arena(Deadline())
+        common = common_nodes(wire.prelude_of(plan.language) if plan.traits.has_cursor else "", vocabulary.longest)
+        self.arena = Arena(common.by_key)
         self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
         self.last_resort = stops.last_resort
         self.ending = self.stops if stops.last_resort is None else self.stops | {stops.last_resort}
@@ -88,20 +92,21 @@ class MaskCache:
         self._marker_stops = self._text_stops if plan.traits.view == "markers" else []
         if plan.traits.has_cursor:
             with self.arena:
-                self._load(pieces)
-        self.compiled = compiling.result()
-        # What emptying it does not free.
-        self.fixed_size = self.size
+                self._load(pieces, common)
+        # What emptying it does not free. The budget notes it.
+        self.fixed_size = 0
         # Whether it serves only the outputs that it has. A later one gets a new cache, and with it a new lexer.
         self.is_retired = False
 
-    def _load(self, pieces: Pieces) -> None:
+    def _load(self, pieces: Pieces, common: CommonNodes) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
-        recognizer = self.recognizer = recognizer_for(wire.loads(plan.language), vocabulary.longest, traits)
+        root = wire.loads(plan.language, common.by_number)
+        self.arena.tables.append(common.arena)
+        recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits)
         if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
             # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
             # thousands of a large one's. Here that holds up no batch.
-            deque(walk(recognizer.root, into_regular=False, relaxed=False), 0)
+            deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
         self.assembler = Assembler(recognizer, pieces) if traits.is_assembled else None
         self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
         self.repeats = (
@@ -115,15 +120,17 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        size = self.arena.size + self.compiled.size + 12 * len(self.key[0])
-        for future in self.spares.values():
-            if future.done() and not future.cancelled() and not future.exception():
-                size += future.result().size
-        return size
+        size = self.arena.size + 12 * len(self.key[0]) + (0 if self.compiling.done() else _COMPILING_BYTES)
+        return size + sum([compiled.size for compiled in self.engines()])
 
     @property
     def mask_bytes(self) -> int:
         return len(self._held) * 4 * self.vocabulary.mask_words
+
+    def engines(self) -> list[Compiled]:
+        """Those that have compiled the plan so far."""
+        futures = [self.compiling, *self.spares.values()]
+        return [each.result() for each in futures if each.done() and not each.cancelled() and not each.exception()]
 
     def step(self, position: Position, token: int) -> Position:
         """The position after an allowed token that does not end the output."""
@@ -207,7 +214,7 @@ class MaskCache:
         self._positions, self._within, self._relaxed, self._assembled = {}, {}, {}, {}
         self.learnt = None
         self.__dict__.pop("_destinations", None)
-        for part in (self.recognizer, self.assembler, self.closer, self.compiled):
+        for part in (self.recognizer, self.assembler, self.closer, *self.engines()):
             if part is not None:
                 part.clear()
         self.spares = {name: future for name, future in self.spares.items() if not future.done()}

@@ -35,7 +35,11 @@ class Failover:
         """
         cache = matcher.cache
         if not matcher.given_up:
-            return cache.compiled
+            try:
+                # An output may have started before this was done. The planner has seen to it that it will be soon.
+                return cache.compiling.result()
+            except EngineError as failure:
+                self.give_up(matcher, cache.plan.engine, str(failure))
         for name in cache.plan.spare_engines:
             if any(name == given_up.engine for given_up in matcher.given_up):
                 continue

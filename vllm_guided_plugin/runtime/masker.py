@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from threading import Semaphore
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +14,7 @@ from ..engines.base import Engine
 from ..language import nodes
 from ..plan import Plan, pack
 from ..planning import Planner
+from ..planning.languages import json_prelude
 from ..planning.routing import engine
 from ..recognizer import order, repeats, tokens
 from ..recognizer.destinations import token_columns
@@ -19,6 +22,7 @@ from ..settings import ENGINE_NAMES
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import MaskCache, Stops
+from .common import common_nodes
 from .failover import Failover
 from .leases import Compiled
 from .matcher import Matcher
@@ -26,6 +30,8 @@ from .positions import Position
 
 _ROWS = 64
 _COMPILE_THREADS = 8
+# How many plans may be served while their engines compile, and so how many compiles one step may have to wait for.
+_EARLY_STARTS = 2
 # Counting a cache's size costs as much as a new position, so it waits for some pieces of work for each, or in all.
 _WORK_FOR_EACH, _WORK_IN_ALL = 16, 256
 
@@ -40,6 +46,8 @@ class Masker:
         self.deadline = Deadline(self.settings.max_step_seconds)
         self.failover = Failover(planner, self.executor)
         self.misses = 0
+        self._early_starts = Semaphore(_EARLY_STARTS)
+        self._early_threads = ThreadPoolExecutor(_EARLY_STARTS, "guided-engine")
         self._grown: set[MaskCache] = set()
         self._work_since_settling = 0
         self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
@@ -60,22 +68,29 @@ class Masker:
         """Build what every plan needs now, so that the first request does not wait for it."""
         _index(self.vocabulary)
         self.budget.pieces(self.vocabulary)
+        common_nodes(json_prelude().text, self.vocabulary.longest)
         chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
         chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
 
     def cache(self, plan: Plan, stops: Stops) -> MaskCache:
         """On any thread. Compiles the plan, unless its cache is there already."""
+        return self.budget.add((pack(plan), stops), lambda: self._new_cache(plan, stops))
 
-        def build() -> MaskCache:
-            _index(vocabulary := self.vocabulary.view(plan.traits.view))
+    def _new_cache(self, plan: Plan, stops: Stops) -> MaskCache:
+        _index(vocabulary := self.vocabulary.view(plan.traits.view))
+        if starts_early := plan.traits.starts_without_engine and self._early_starts.acquire(blocking=False):
+            compiling = self._early_threads.submit(self.failover.compile, plan, plan.engine)
+            compiling.add_done_callback(lambda _: self._early_starts.release())
+        else:
             # An engine compiles without the GIL while the cache loads. Only a new thread gets to start at once.
-            with ThreadPoolExecutor(1, "guided-engine") as thread:
-                compiling = thread.submit(self.failover.compile, plan, plan.engine)
-                cache = MaskCache(plan, stops, self.budget.pieces(vocabulary), compiling, self.budget.store)
-            cache.arena.deadline = self.deadline
-            return cache
-
-        return self.budget.add((pack(plan), stops), build)
+            thread = ThreadPoolExecutor(1, "guided-engine")
+            compiling = thread.submit(self.failover.compile, plan, plan.engine)
+            thread.shutdown(wait=False)
+        cache = MaskCache(plan, stops, self.budget.pieces(vocabulary), compiling, self.budget.store)
+        cache.arena.deadline = self.deadline
+        if not starts_early:
+            compiling.result()
+        return cache
 
     def open(self, plan: Plan, stops: Iterable[int] | None = None) -> Matcher:
         return Matcher(self, self.cache(plan, Stops(frozenset([self.vocabulary.eos] if stops is None else stops))))
@@ -185,6 +200,7 @@ class Masker:
                 matcher.fail(error)
 
 
+@lru_cache(maxsize=8)
 def _index(vocabulary: Vocabulary) -> None:
     """Build the indexes that guards use, so that no decoding step has to."""
     for pattern in (*order.PATTERNS, *repeats.PATTERNS):

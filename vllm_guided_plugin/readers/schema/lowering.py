@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 from ...errors import ConstraintError
@@ -40,10 +41,17 @@ _DISPUTED_SPACES = charset.of("\x1c\x1d\x1e\x1f\x85\ufeff")
 
 def read_schema(document: Any, style: Style, reading: Reading) -> Node:
     compiler = Compiler(document, style, reading)
+    compiler.take_as_any_value(any_value(style.gap))
     node = compiler.finished(compiler.value(compiler.root))
     if node is EMPTY:
         raise compiler.why_nothing(compiler.root)
     return node
+
+
+@lru_cache(maxsize=8)
+def any_value(gap: Node) -> Node:
+    """With this whitespace. Most schemas have a place for any value, and its grammar is the same in all of them."""
+    return Compiler({}, Style(gap, True, "any"), Reading()).value(())
 
 
 class Compiler:
@@ -71,6 +79,9 @@ class Compiler:
             promised.body = node
         self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
         return found
+
+    def take_as_any_value(self, node: Node) -> None:
+        self._values[self.normal_form.essence(()), False] = node
 
     @contextmanager
     def optional(self, value: Conjunction) -> Iterator[None]:
