@@ -11,10 +11,11 @@ def allows(mask: bytes, token: int) -> bool:
 
 
 def set_bits(mask: bytearray | memoryview, tokens: Iterable[int], allowed: bool) -> None:
-    for token in tokens:
-        if allowed:
+    if allowed:
+        for token in tokens:
             mask[token >> 3] |= 1 << (token & 7)
-        else:
+    else:
+        for token in tokens:
             mask[token >> 3] &= ~(1 << (token & 7))
 
 

@@ -45,6 +45,8 @@ class Traits(NamedTuple):
     is_assembled: bool = False
     # Whether outputs may start while its engine, which is quick at it, is still compiling.
     starts_without_engine: bool = False
+    # Whether all that it guards are JSON keys which may be any text, so that none is a repeat before its last quote.
+    has_only_open_keys: bool = False
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,10 @@ from .terminals import first_bytes, has_text, is_free_key, literals
 Place = tuple[Head, Stack, Ledger]
 
 
-class Assembled(NamedTuple):
-    """A mask that other plans have too, and the tokens to add to it that spell this plan's own words."""
-
-    common: bytes
-    spellers: list[int]
-
-
 class _Spelling(NamedTuple):
-    """Tokens that stop inside a literal. For names, `entries` is the set of those that they can go on to."""
+    """Tokens that stop inside a name, and the set of the entries that they can go on to."""
 
-    tokens: tuple[int, ...]
+    tokens: Piece
     entries: int
 
 
@@ -63,17 +56,16 @@ class Assembler:
     def clear(self) -> None:
         self._passages = {}
 
-    def assembled(self, places: Iterable[Place]) -> Assembled | None:
+    def assembled(self, places: Iterable[Place]) -> bytearray | None:
         """The tokens that one of these live parses takes. None if a token gets into a terminal that needs an engine."""
         try:
             return self._assembled(places)
         except _NeedsEngineError:
             return None
 
-    def _assembled(self, places: Iterable[Place]) -> Assembled:
+    def _assembled(self, places: Iterable[Place]) -> bytearray:
         recognizer, passages, whole = self.recognizer, self._passages, self.pieces.whole
         pieces: set[Piece] = set()
-        spellers: list[int] = []
         left: set[tuple[Stack, Ledger, Tails]] = set()
         pending = [
             (passages.get((head, whole)) or self._passage(head, whole), head, stack, ledger)
@@ -82,8 +74,8 @@ class Assembler:
         for (inside, spellings, exits), head, stack, ledger in pending:
             pieces.add(inside)
             for tokens, entries in spellings:
-                if not entries or ledger.admits(entries):
-                    spellers += tokens
+                if ledger.admits(entries):
+                    pieces.add(tokens)
             for tails, entry in exits:
                 below, moved = stack, ledger
                 if entry is not None:
@@ -105,7 +97,7 @@ class Assembler:
                             next_ledger = next_ledger.after(event)
                         if next_ledger.is_live:
                             pending.append((passage, next_head, next_stack, next_ledger))
-        return Assembled(self.pieces.mask(frozenset(pieces)), spellers)
+        return self.pieces.mask(pieces)
 
     def _passage(self, head: Head, tails: Tails) -> _Passage:
         if (key := (head, tails)) not in self._passages:
@@ -137,14 +129,14 @@ class Assembler:
             tokens.update(inside)
             points.update(ends)
         beyond = self.pieces.tails(tails.trie, points)
-        return _Passage(NOTHING.inside, [_Spelling(tuple(tokens), 0)], [_Exit(beyond)] if beyond else [])
+        return _Passage(frozenset(tokens), [], [_Exit(beyond)] if beyond else [])
 
     def _through_names(self, prefix: Prefix, tails: Tails) -> _Passage:
-        entries_of: dict[tuple[int, ...], int] = {}
+        entries_of: dict[Piece, int] = {}
         exits = []
         for spelling, entry in prefix.names:
             inside, ends = self.pieces.split_literal(spelling[prefix.length :], tails)
-            if tokens := tuple(inside):
+            if tokens := frozenset(inside):
                 entries_of[tokens] = entries_of.get(tokens, 0) | 1 << entry
             if ends and (beyond := self.pieces.tails(tails.trie, ends)):
                 exits.append(_Exit(beyond, entry))

@@ -5,9 +5,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from cachetools import LRUCache
 
-from ..bitmasks import from_flags
+from ..bitmasks import from_flags, set_bits
 from ..language.arena import current_arena
 from ..language.derivatives import derive
 from ..language.nodes import EMPTY, EPSILON, Node
@@ -21,6 +20,7 @@ _PLAIN = -1
 # A terminal that an engine would be quicker at is left to it: one with a class of letters that more than a few tokens
 # enter, and any that takes too many steps. Whitespace and a free string take up to a third of these.
 _FEW_TOKENS, _MOST_STEPS = 64, 12_000
+_SMALL_PIECE = 12
 _BYTES_PER_ITEM = 80
 
 
@@ -52,21 +52,16 @@ class Pieces:
     """For one vocabulary. It keeps to about `capacity` bytes, and belongs to the scheduler's thread once it is made."""
 
     def __init__(self, vocabulary: Vocabulary, capacity: int) -> None:
-        self.vocabulary, self._capacity = vocabulary, capacity // 2
+        self.vocabulary, self._capacity = vocabulary, capacity
         # Whole tokens, as they stand before any terminal.
         self.whole = Tails(all_tokens(vocabulary), frozenset([ROOT]))
         self._whole_and_odd = Tails(odd_tokens(vocabulary), frozenset([ROOT]))
         self._tails: dict[tuple[TokenTrie, frozenset[int]], Tails] = {}
         self._splits: dict[tuple[str, Tails], Split | None] = {}
         self._after: dict[tuple[Tails, int], Tails | None] = {}
-        self._bytes = 0
-        mask_bytes = 4 * vocabulary.mask_words
-        self._masks: LRUCache[frozenset[Piece], bytes] = LRUCache(max(self._capacity, mask_bytes), len)
-
-    @property
-    def size(self) -> int:
-        """An estimate."""
-        return self._bytes + int(self._masks.currsize)
+        self._masks: dict[frozenset[Piece], bytes] = {}
+        # An estimate, in bytes.
+        self.size = 0
 
     def split(self, terminal: Node, tails: Tails) -> Split | None:
         """None if that is work for an engine."""
@@ -114,16 +109,28 @@ class Pieces:
             self._tails[trie, frozen] = tails
         return tails
 
-    def mask(self, pieces: frozenset[Piece]) -> bytes:
-        """The tokens of all these pieces."""
-        try:
-            return self._masks[pieces]
-        except KeyError:
+    def mask(self, pieces: Iterable[Piece]) -> bytearray:
+        """The tokens of all these pieces. Small ones are often one plan's own, so only the rest is remembered."""
+        large: list[Piece] = []
+        few: list[int] = []
+        for piece in pieces:
+            if len(piece) > _SMALL_PIECE or _PLAIN in piece:
+                large.append(piece)
+            else:
+                few += piece
+        mask = bytearray(self._union(frozenset(large)))
+        set_bits(mask, few, True)
+        return mask
+
+    def _union(self, pieces: frozenset[Piece]) -> bytes:
+        if (mask := self._masks.get(pieces)) is None:
             flags = np.zeros(len(self.vocabulary.tokens) + 1, np.bool_)
-        flags[np.fromiter(chain.from_iterable(pieces), np.intp)] = True
-        if flags[_PLAIN]:
-            flags[:_PLAIN] |= np.frombuffer(self.vocabulary.plain, np.bool_)
-        mask = self._masks[pieces] = bytes(from_flags(flags[:_PLAIN]))
+            flags[np.fromiter(chain.from_iterable(pieces), np.intp)] = True
+            if flags[_PLAIN]:
+                flags[:_PLAIN] |= np.frombuffer(self.vocabulary.plain, np.bool_)
+            mask = bytes(from_flags(flags[:_PLAIN]))
+            self._grow(len(mask) + _BYTES_PER_ITEM * (5 + len(pieces)))
+            self._masks[pieces] = mask
         return mask
 
     def _split(self, terminal: Node, tails: Tails, notes_endings: bool = False) -> Split | None:
@@ -136,7 +143,7 @@ class Pieces:
             for byte in first_bytes(node).intersection(trie.next_bytes(parent)):
                 if (rest := node.next.get(byte) or derive(node, byte)) is EMPTY:
                     continue
-                point, longer = trie.child(parent, byte), b"%b%c" % (text, byte)
+                point, longer = trie.child(parent, byte), b"%b%c" % (text, byte) if notes_endings else text
                 if rest.nullable:
                     endings.setdefault(longer, []).append(point)
                 if rest is not EPSILON:
@@ -156,10 +163,9 @@ class Pieces:
 
     def _grow(self, size: int) -> None:
         """What is common is soon learnt again, so a full table just starts over. What it gave out stays valid."""
-        if self._bytes > self._capacity:
-            self._tails, self._splits, self._after, self._bytes = {}, {}, {}, 0
-            self._masks.clear()
-        self._bytes += size
+        if self.size > self._capacity:
+            self._tails, self._splits, self._after, self._masks, self.size = {}, {}, {}, {}, 0
+        self.size += size
         # The plan that asked keeps the piece alive after that.
         current_arena().other_bytes += size
 

@@ -12,6 +12,8 @@ from ..recognizer.strings import is_finite, is_in_free_string
 _QUOTE = ord('"')
 _NOT_ASCII = range(0x80, 0x100)
 _LETTERS = ((ord("A"), ord("Z")), (ord("a"), ord("z")), (0x80, 0x10FFFF))
+# Few tokens are made of no more letters than these, in both cases.
+_HEX_LETTERS = 12
 _LONGEST_KEY = 4000
 _MOST_LITERALS = 40
 
@@ -36,8 +38,7 @@ def _fingerprint(node: Node) -> Fingerprint | None:
     if type(node) is Text:
         return Fingerprint(repr(node.data), False) if len(node.data) < _LONGEST_KEY else None
     if type(node) is Chars:
-        # Two letters are the cases of one, as in a number's exponent.
-        is_wide = bool(node.pending) or charset.size(charset.intersect(node.members, _LETTERS)) > 2
+        is_wide = bool(node.pending) or charset.size(charset.intersect(node.members, _LETTERS)) > _HEX_LETTERS
         return Fingerprint(f"{node.pending}{node.members}", is_wide)
     keys, length, is_wide = [], 0, False
     for part in node.parts:

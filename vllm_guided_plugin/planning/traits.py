@@ -1,8 +1,9 @@
 """What the runtime has to know about a language, worked out where that holds up no batch."""
 
+from ..assembly.terminals import is_free_key, is_free_string
 from ..constraint import Constraint
 from ..errors import ConstraintError
-from ..language.nodes import Node, Scope
+from ..language.nodes import Lexeme, Member, Node, Scope
 from ..language.reading import Language, Native
 from ..language.roster import Roster
 from ..plan import Traits
@@ -27,6 +28,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     if depth > _DEEPEST_TERMINAL:
         raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
     scopes = [node for node in order if type(node) is Scope]
+    members = [node.parts[0] for node in order if type(node) is Member]
     rosters = [node for node in order if type(node) is Roster]
     is_grammar = constraint.kind == "grammar" and not root.regular
     traits = Traits(
@@ -34,6 +36,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_cursor=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
         has_guards=bool(scopes),
         can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
+        has_only_open_keys=all(scope.keyed for scope in scopes) and all(map(_is_open_key, members)),
         has_rosters=bool(rosters),
         has_markup=language.has_markup,
         has_blank_line=takes_blank_line(constraint),
@@ -47,6 +50,10 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
     tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
     return traits._replace(fewest_tokens=None if tokens is None else len(tokens))
+
+
+def _is_open_key(key: Node) -> bool:
+    return type(key) is Lexeme and (is_free_string(key.parts[0]) or is_free_key(key.parts[0]))
 
 
 def _deepest_terminal(order: list[Node]) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from ..bitmasks import allows
 from ..language.arena import current_arena
+from ..plan import Traits
 from ..vocabulary import Vocabulary
 from . import tokens
 from .memory import Memory, first_atom, open_atom, unescaped
@@ -35,11 +36,12 @@ PATTERNS += [NEXT_KEY, _WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
 
 
 class RepeatGuard:
-    """`can_run_out` says whether the grammar has unique items, or an object with only a few possible free keys."""
-
-    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, can_run_out: bool, has_markup: bool) -> None:
-        self.recognizer, self.vocabulary, self.can_run_out = recognizer, vocabulary, can_run_out
-        self.once_seen = [_WHOLE_NAME] * has_markup
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits) -> None:
+        self.recognizer, self.vocabulary = recognizer, vocabulary
+        # Whether the grammar has unique items, or an object with only a few possible free keys.
+        self.can_run_out = can_run_out = traits.can_run_out
+        self._has_only_open_keys = traits.has_only_open_keys
+        self.once_seen = [_WHOLE_NAME] * traits.has_markup
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
     def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
@@ -123,6 +125,8 @@ class RepeatGuard:
         if atoms.openers is None:
             starts = tokens.by_quoted_start(self.vocabulary)
             candidates = [pair for two in atoms.branches(b'"') for pair in starts.get(two, ())]
+            if self._has_only_open_keys:
+                candidates = [(start, id) for start, id in candidates if b'"' in start[1:]]
             atoms.openers = [id for start, id in candidates if atoms.has_prefix(first_atom(start))]
         return atoms.openers
 

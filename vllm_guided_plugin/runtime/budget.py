@@ -62,23 +62,24 @@ class Budget:
             finally:
                 self._building.pop(key, None)
 
-    def charge(self, cache: MaskCache) -> None:
-        """Count a cache anew, and note that it is in use."""
+    def charge(self, cache: MaskCache) -> int:
+        """Count a cache anew, and note that it is in use. Returns its size."""
         size = cache.size
         with self._lock:
             self._total += size - self._sizes.pop(cache, 0)
             self._sizes[cache] = size
             if not cache.is_retired:
                 self._caches[cache.key] = cache
+        return size
 
     def settle(self, grown: set[MaskCache]) -> None:
         """Count the caches that have grown, and evict until all fit. The most recently used one stays listed."""
         self.has_new = False
         for cache in grown:
-            if cache.size - cache.fixed_size + cache.mask_bytes > _LARGEST_SHARE * self.capacity:
+            if self.charge(cache) - cache.fixed_size + cache.mask_bytes > _LARGEST_SHARE * self.capacity:
                 self.evictions += 1
                 cache.clear()
-            self.charge(cache)
+                self.charge(cache)
         grown.clear()
         while self.used > self.capacity and len(self._sizes) > 1:
             with self._lock:

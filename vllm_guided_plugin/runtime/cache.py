@@ -5,7 +5,7 @@ guards take out what the position's ledgers and memories forbid, and the stop to
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future
 from functools import cache, cached_property
 from itertools import chain
@@ -61,6 +61,7 @@ class MaskCache:
         vocabulary = pieces.vocabulary
         self.plan, self.vocabulary, self.key = plan, vocabulary, (pack(plan), stops)
         self.compiling = compiling
+        self._compiled: list[Compiled] = []
         self.spares: dict[str, Future[Compiled]] = {}
         common = common_nodes(wire.prelude_of(plan.language) if plan.traits.has_cursor else "", vocabulary.longest)
         self.arena = Arena(common.by_key)
@@ -109,9 +110,7 @@ class MaskCache:
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
         self.assembler = Assembler(recognizer, pieces) if traits.is_assembled else None
         self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
-        self.repeats = (
-            RepeatGuard(recognizer, vocabulary, traits.can_run_out, traits.has_markup) if traits.has_guards else None
-        )
+        self.repeats = RepeatGuard(recognizer, vocabulary, traits) if traits.has_guards else None
         self.start = self._position(recognizer.start())
         self._outline(self.start)
         if traits.fewest_tokens is not None:
@@ -120,8 +119,8 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        size = self.arena.size + 12 * len(self.key[0]) + (0 if self.compiling.done() else _COMPILING_BYTES)
-        return size + sum([compiled.size for compiled in self.engines()])
+        engines = sum([compiled.size for compiled in self.engines()]) or _COMPILING_BYTES
+        return self.arena.size + 12 * len(self.key[0]) + engines
 
     @property
     def mask_bytes(self) -> int:
@@ -129,8 +128,8 @@ class MaskCache:
 
     def engines(self) -> list[Compiled]:
         """Those that have compiled the plan so far."""
-        futures = [self.compiling, *self.spares.values()]
-        return [each.result() for each in futures if each.done() and not each.cancelled() and not each.exception()]
+        self._compiled = self._compiled or _results([self.compiling])
+        return self._compiled + _results(self.spares.values())
 
     def step(self, position: Position, token: int) -> Position:
         """The position after an allowed token that does not end the output."""
@@ -143,6 +142,8 @@ class MaskCache:
                 self._within[moved] = following
                 self.arena.other_bytes += 150
         if position.is_shared and following.is_shared:
+            if not position.next:
+                position.usual_token, position.usual_next = token, following
             position.next[token] = following
             self.arena.other_bytes += 100
         return following
@@ -211,6 +212,7 @@ class MaskCache:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
         for position in chain(self._positions.values(), [self.start] if self.start else []):
             position.next, position.mask, position.outline, position.stray = {}, None, None, None
+            position.usual_token = position.usual_next = None
         self._positions, self._within, self._relaxed, self._assembled = {}, {}, {}, {}
         self.learnt = None
         self.__dict__.pop("_destinations", None)
@@ -225,9 +227,8 @@ class MaskCache:
     def _position(self, state: ParseState) -> Position:
         memories = [memory for parse in state if parse.memory for memory in parse.memory.scopes()]
         position = Position(state)
-        position.loops = all([is_in_free_string(parse.head) for parse in state]) and not any(
-            [memory.is_writing for memory in memories]
-        )
+        if all([is_in_free_string(parse.head) for parse in state]) and not any([m.is_writing for m in memories]):
+            position.loops = self.stays
         if all([m.seen.size <= _COMMON_MEMBERS and len(m.text or b"") <= _COMMON_BYTES for m in memories]):
             position.is_shared = True
             self._positions[state] = position
@@ -254,9 +255,8 @@ class MaskCache:
         if places not in self._assembled:
             mask = None
             if assembled := assembler.assembled(places):
-                mask = self._edited(assembled.common, self._text_stops, (), False)
-                spellers = [token for token in assembled.spellers if token not in self.stops]
-                mask = self._store.keep(self._edited(mask, [], spellers, False), self._held)
+                set_bits(assembled, self._text_stops, False)
+                mask = self._store.keep(bytes(assembled), self._held)
             self._assembled[places] = mask
             self.arena.other_bytes += 300 + 100 * len(places)
         return self._assembled[places]
@@ -313,6 +313,10 @@ class MaskCache:
     def _destinations(self) -> Destinations:
         assert self.recognizer is not None
         return Destinations(self.recognizer, self.vocabulary)
+
+
+def _results(futures: Iterable[Future[Compiled]]) -> list[Compiled]:
+    return [each.result() for each in futures if each.done() and not each.cancelled() and not each.exception()]
 
 
 def _exact_outline(parse: Parse) -> tuple[Head, Stack]:

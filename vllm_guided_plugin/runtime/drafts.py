@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..bitmasks import allows, set_bits
+from .cache import MaskCache
 from .masker import Masker
 from .matcher import Checkpoint, Matcher
+from .positions import Position
 from .strays import stray_key
 
 # A step's masks. None is for a row that does not matter, since it comes after a token that is sure to be rejected.
@@ -60,16 +62,22 @@ def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Ma
     position = matcher.position
     if (mask := position.mask) is None:
         return False
-    masks[row] = mask
+    masks[first := row] = mask
     for token in tokens:
-        following = position.next.get(token)
+        if (loops := position.loops) and 0 <= token < len(loops) and loops[token]:
+            row += 1
+            masks[row] = mask
+            continue
+        following = position.usual_next if token == position.usual_token else position.next.get(token)
         if following is None:
-            if position.loops and 0 <= token < len(stays := matcher.cache.stays) and stays[token]:
-                following = position
-            elif not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
+            cache = matcher.cache
+            if not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
                 return True
-            elif token in matcher.cache.ending:
-                following = matcher.cache.finished
+            elif token in cache.ending:
+                following = cache.finished
+            elif (stray := position.stray) and cache.stays[token]:
+                is_new = cache.vocabulary.tokens[token][0] not in stray.doubtful
+                return is_new and _fill_astray(cache, stray.position, row + 1, tokens[row - first :], masks, False)
             else:
                 return False
         position, row = following, row + 1
@@ -80,36 +88,40 @@ def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Ma
 
 
 def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
-    """Like `fill_from_cache`, for drafts that leave the cache by spelling a key of their own."""
+    """Like `fill_from_cache`, for drafts that spell a key of their own in a way that it has yet to learn."""
     position, cache, tokens = output.matcher.position, output.matcher.cache, output.tokens
     taken = 0
     while taken < len(tokens) and (following := position.next.get(tokens[taken])):
         position, taken = following, taken + 1
-    if (
-        cache.repeats is None
-        or position.mask is None
-        or taken == len(tokens)
-        or not allows(position.mask, tokens[taken])
-    ):
+    if position.stray is False or taken == len(tokens) or not allows(position.mask or b"", tokens[taken]):
         return False
     try:
         with masker.working_on(cache):
-            if (stray := stray_key(cache, position, tokens[taken])) is None:
-                return False
-            position = stray
-            for row, token in enumerate(tokens[taken:], output.row + taken + 1):
-                if position.mask is not None and not allows(position.mask, token):
-                    return True
-                if not (cache.vocabulary.plain[token] and (position is stray or position.loops)):
-                    if b"," in cache.vocabulary.tokens[token] or token in cache.ending:
-                        return False
-                    position = position.next.get(token) or cache.step(position, token)
-                if position.mask is None and not cache.settle_unaided(position):
-                    return False
-                masks[row] = position.mask
+            stray = stray_key(cache, position, tokens[taken])
+            return stray is not None and _fill_astray(cache, stray, output.row + taken + 1, tokens[taken:], masks, True)
     except Exception:
         # The long way fails this output alone, if anything is really wrong.
         return False
+
+
+def _fill_astray(
+    cache: MaskCache, stray: Position, row: int, tokens: Sequence[int], masks: Masks, may_work: bool
+) -> bool:
+    """The masks after tokens of which the first leads to a stand-in key. Unless it `may_work`, only cached ones."""
+    position = stray
+    for token in tokens:
+        if position.mask is not None and not allows(position.mask, token):
+            return True
+        if not (cache.stays[token] and (position is stray or position.loops)):
+            if b"," in cache.vocabulary.tokens[token] or token in cache.ending:
+                return False
+            if not (following := position.next.get(token) or (may_work and cache.step(position, token))):
+                return False
+            position = following
+        if position.mask is None and not (may_work and cache.settle_unaided(position)):
+            return False
+        masks[row] = position.mask
+        row += 1
     return True
 
 

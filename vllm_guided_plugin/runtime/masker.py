@@ -11,22 +11,18 @@ import numpy as np
 
 from ..deadline import Deadline
 from ..engines.base import Engine
-from ..language import nodes
 from ..plan import Plan, pack
 from ..planning import Planner
-from ..planning.languages import json_prelude
-from ..planning.routing import engine
 from ..recognizer import order, repeats, tokens
 from ..recognizer.destinations import token_columns
-from ..settings import ENGINE_NAMES
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import MaskCache, Stops
-from .common import common_nodes
 from .failover import Failover
 from .leases import Compiled
 from .matcher import Matcher
 from .positions import Position
+from .sample import SAMPLE_OUTPUT, sample_plan
 
 _ROWS = 64
 _COMPILE_THREADS = 8
@@ -66,11 +62,12 @@ class Masker:
 
     def warm(self) -> None:
         """Build what every plan needs now, so that the first request does not wait for it."""
-        _index(self.vocabulary)
-        self.budget.pieces(self.vocabulary)
-        common_nodes(json_prelude().text, self.vocabulary.longest)
-        chosen = engine(ENGINE_NAMES[0], self.vocabulary, "text")
-        chosen.compile(chosen.print(nodes.ANY_CHAR, [nodes.ANY_CHAR]))
+        matcher = Matcher(self, self._new_cache(sample_plan(self.vocabulary), Stops(frozenset([self.vocabulary.eos]))))
+        matcher.cache.arena.deadline = Deadline()
+        matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_OUTPUT) or [])
+        matcher.cache.compiling.result()
+        matcher.cache.clear()
+        self._grown.clear()
 
     def cache(self, plan: Plan, stops: Stops) -> MaskCache:
         """On any thread. Compiles the plan, unless its cache is there already."""

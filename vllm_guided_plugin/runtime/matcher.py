@@ -77,10 +77,10 @@ class Matcher:
         start, output = self.position, self.tokens
         length, position = len(output), start
         for token in tokens:
-            if following := position.next.get(token):
-                position = self.position = following
+            if (loops := position.loops) and 0 <= token < len(loops) and loops[token]:
                 output.append(token)
-            elif position.loops and 0 <= token < len(stays := self.cache.stays) and stays[token]:
+            elif following := position.usual_next if token == position.usual_token else position.next.get(token):
+                position = self.position = following
                 output.append(token)
             elif position is self.cache.finished:
                 break

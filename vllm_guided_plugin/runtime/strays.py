@@ -4,14 +4,18 @@ Which new key an output has written matters to no mask until the next key begins
 gives the masks for all of them.
 """
 
+from collections.abc import Iterable
+
+from ..assembly.terminals import first_bytes
 from ..language.derivatives import after
 from ..language.nodes import EMPTY, Both
+from ..recognizer.memory import unescaped
 from ..recognizer.names import Prefix
 from ..recognizer.parses import Parse
 from ..recognizer.repeats import NEXT_KEY
 from ..recognizer.strings import takes_any_text
 from .cache import MaskCache
-from .positions import Position
+from .positions import Position, Stray
 
 # A character for private use, which is not one token.
 _STAND_IN = "\U000f0000".encode()
@@ -19,14 +23,37 @@ _STAND_IN = "\U000f0000".encode()
 
 def stray_key(cache: MaskCache, position: Position, token: int) -> Position | None:
     """The stand-in's position, if the token makes the key being written differ from every name and earlier key."""
-    vocabulary, data = cache.vocabulary, cache.vocabulary.tokens[token]
     if position.stray is None:
-        is_safe = cache.repeats is not None and not cache.repeats.can_run_out and not len(vocabulary.matching(NEXT_KEY))
-        is_safe = is_safe and all([_strays(parse, _STAND_IN) for parse in position.state or ()])
-        position.stray = (is_safe and position.is_shared and cache.after(position, _STAND_IN)) or False
-    if position.stray and vocabulary.plain[token] and all([_strays(parse, data) for parse in position.state or ()]):
-        return position.stray if isinstance(position.stray, Position) else None
-    return None
+        position.stray = _stray(cache, position) or False
+    if not (position.stray and cache.stays[token]):
+        return None
+    data = cache.vocabulary.tokens[token]
+    return position.stray.position if all([_strays(parse, data) for parse in position.state or ()]) else None
+
+
+def _stray(cache: MaskCache, position: Position) -> Stray | None:
+    if cache.repeats is None or cache.repeats.can_run_out or len(cache.vocabulary.matching(NEXT_KEY)):
+        return None
+    if not (position.is_shared and position.state and all([_strays(parse, _STAND_IN) for parse in position.state])):
+        return None
+    doubtful = frozenset([byte for parse in position.state for byte in _known_ways_on(parse)])
+    cache.arena.other_bytes += 300 + 50 * len(doubtful)
+    return Stray(cache.after(position, _STAND_IN), doubtful)
+
+
+def _known_ways_on(parse: Parse) -> Iterable[int]:
+    """For a parse that `_strays`: the bytes with which its key may go on to a name or an earlier key."""
+    head, memory = parse.head, parse.memory
+    if type(head) is Prefix:
+        return [rest[0] for rest, _ in head.rests()]
+    assert memory is not None and memory.text is not None
+    names = head.parts[1:] if type(head) is Both else ()
+    found = [byte for part in names for byte in first_bytes(part)]
+    if memory.seen.has_rival(memory.text):
+        written = unescaped(memory.text)
+        for keys in (memory.seen.older_atoms, memory.seen.recent_atoms):
+            found += [longer[-1] for longer in keys.branches(written)]
+    return found
 
 
 def _strays(parse: Parse, data: bytes) -> bool:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
 from time import perf_counter, time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from vllm.v1.request import RequestStatus
@@ -20,6 +20,7 @@ from ...log import logger
 from ...plan import BLANK_LINE, is_packed, unpack
 from ...runtime import MaskCache, Masker, Matcher, Stops
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
+from ...runtime.matcher import MaskSource
 from ...timings import Timings
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
@@ -27,16 +28,22 @@ from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
 from .reasoning import ending_tokens
 
 _FULL_COLLECTION_EVERY = 1000
+# Looking up an enum's member takes longer than taking a token.
+_STOPPED = RequestStatus.FINISHED_STOPPED
 
 
 class Grammar(Matcher, StructuredOutputGrammar):
     """A matcher under the names that vLLM calls it by."""
 
-    # While the model reasons: its mask, and the tokens that can end that, if they are known.
-    reasoning_mask: bytes | None = None
-    reasoning_ends: frozenset[int] | None = None
-    # Whether its masks depend on nothing but its position and its drafts.
-    is_plain = False
+    __slots__ = ("is_plain", "reasoning_ends", "reasoning_mask")
+
+    def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
+        super().__init__(masker, cache)
+        # While the model reasons: its mask, and the tokens that can end that, if they are known.
+        self.reasoning_mask: bytes | None = None
+        self.reasoning_ends: frozenset[int] | None = None
+        # Whether its masks depend on nothing but its position and its drafts.
+        self.is_plain = False
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         return self.accept(tokens)
@@ -154,7 +161,7 @@ class GuidedManager(StructuredOutputManager):
         started, deadline = perf_counter(), self.masker.deadline
         deadline.begin_step()
         try:
-            masks = self._step_masks([requests[id] for id in ids], scheduled_spec_decode_tokens)
+            masks = self._step_masks(requests, ids, scheduled_spec_decode_tokens)
         finally:
             deadline.end_step()
         if self._rows is None:
@@ -166,30 +173,30 @@ class GuidedManager(StructuredOutputManager):
         self._step_times.add(seconds)
         return packed
 
-    def _step_masks(self, requests: list[Any], drafts: dict[str, list[int]]) -> Masks:
+    def _step_masks(self, requests: dict[str, Any], ids: list[str], drafts: dict[str, list[int]]) -> Masks:
         """`_stride` masks for each request: one before each draft token, and one after them all."""
         # The public property costs more than all the rest of a warm step.
-        grammars = [request.structured_output_request._grammar for request in requests]
-        if self._is_plain and set(map(type, grammars)) == {Grammar}:
-            return [*self.masker.masks(grammars)]
+        grammars = [requests[id].structured_output_request._grammar for id in ids]
+        if set(map(type, grammars)) != {Grammar}:
+            grammars = [requests[id].structured_output_request.grammar for id in ids]
+        elif self._is_plain:
+            return cast(Masks, self.masker.masks(grammars))
         stride, outputs = self._stride, []
-        masks: Masks = [None] * (len(requests) * stride)
-        for row, request, grammar in zip(range(0, len(masks), stride), requests, grammars, strict=True):
-            if (
-                type(grammar) is not Grammar
-                and type(grammar := request.structured_output_request.grammar) is not Grammar
-            ):
+        masks: Masks = [None] * (len(ids) * stride)
+        for row, id, grammar in zip(range(0, len(masks), stride), ids, grammars, strict=True):
+            if type(grammar) is not Grammar:
                 # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
                 continue
-            tokens: Sequence[int] = drafts.get(request.request_id, ())
+            tokens: Sequence[int] = drafts.get(id, ())
+            if grammar.is_plain and fill_from_cache(grammar, row, tokens, masks):
+                continue
             if -1 in tokens:
                 tokens = tokens[: tokens.index(-1)]
             if grammar.is_plain:
-                if not fill_from_cache(grammar, row, tokens, masks):
-                    outputs.append(Drafted(grammar, row, (), tokens, None))
+                outputs.append(Drafted(grammar, row, (), tokens, None))
             elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
                 masks[row : row + len(tokens) + 1] = [grammar.reasoning_mask] * (len(tokens) + 1)
-            elif output := self._starting_or_closing(request, grammar, row, tokens, masks):
+            elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
                 outputs.append(output)
         masks_along(self.masker, outputs, masks)
         return masks
@@ -271,7 +278,7 @@ class GuidedManager(StructuredOutputManager):
                 accepted = False
         if state.reasoning_ended:
             grammar.reasoning_ends = None
-        elif request.status is RequestStatus.FINISHED_STOPPED and not grammar.valid_prefix(tokens[-1:]):
+        elif request.status is _STOPPED and not grammar.valid_prefix(tokens[-1:]):
             # Forbidding the stop instead would run a model that never reasons to the end of its context.
             request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
         return accepted

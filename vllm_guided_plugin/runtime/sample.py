@@ -1,0 +1,24 @@
+"""A plan and an output to warm up on, with JSON's common values at each kind of place."""
+
+import json
+
+from ..constraint import Constraint
+from ..plan import Plan
+from ..planning.languages import json_prelude
+from ..planning.routing import make_plan
+from ..settings import Settings
+from ..vocabulary import Vocabulary
+
+_VALUES = {"string": "text", "integer": 123, "number": -12.345, "boolean": True, "object": {"key": None}}
+_RECORD = {"type": "object", "properties": {kind: {"type": kind} for kind in _VALUES}}
+_LISTS = {f"{kind}s": {"type": "array", "items": {"type": kind}} for kind in _VALUES}
+_SCHEMA = {"type": "object", "properties": {"records": {"type": "array", "items": _RECORD}, "last": _RECORD, **_LISTS}}
+_LISTED = {f"{kind}s": [value, value] for kind, value in _VALUES.items()}
+SAMPLE_OUTPUT = json.dumps({"records": [_VALUES], **_LISTED, "last": _VALUES}).encode()
+
+
+def sample_plan(vocabulary: Vocabulary) -> Plan:
+    """Made in this process, since it is known to be cheap."""
+    # First, as in a helper, so that the two come out the same.
+    json_prelude()
+    return make_plan(vocabulary, Settings(), Constraint("json", json.dumps(_SCHEMA)))
