@@ -32,6 +32,8 @@ SCHEMAS = [
         short={"type": "string", "maxLength": 3},
         price={"type": "number", "exclusiveMinimum": 0.5, "multipleOf": 0.25},
     ),
+    {"type": "array", "items": {"type": "string", "minLength": 2, "maxLength": 9}},
+    {"additionalProperties": {"type": "string", "minLength": 1}, "propertyNames": {"maxLength": 85}},
     {"type": "array", "items": {"anyOf": [STRING, INTEGER]}, "uniqueItems": True},
     {"patternProperties": {"^a": INTEGER}, "additionalProperties": STRING, "properties": {"b": FLAG}},
 ]
@@ -76,7 +78,12 @@ def test_masks_stay_right_while_the_table_of_pieces_keeps_starting_over():
 
 
 def test_an_everyday_schema_needs_no_engine_even_when_new():
-    schema = record(name=STRING, age=INTEGER, tags={"type": "array", "items": {"enum": ["x", "y"]}}, more={})
+    schema = record(
+        name=STRING | {"minLength": 1, "maxLength": 30},
+        age=INTEGER,
+        tags={"type": "array", "items": {"enum": ["x", "y"]}},
+        more={},
+    )
     guided = Guided("json", schema, vocabulary=tekken_vocabulary(), extra_keys="allow")
     misses = guided.masker.misses
     assert guided.accepts('{"name": "Zoë", "age": 41, "tags": ["y"], "more": {"a": [1.5, null]}, "z": true}')

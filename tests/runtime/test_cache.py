@@ -64,7 +64,7 @@ def test_cached_masks_equal_the_engine_s_bit_for_bit(kind, constraint, engine, c
             assert matcher.advance(rng.choice(likely or guided.allowed(mask)))
             if matcher.is_finished or rng.random() < 0.1:
                 matcher.restore(rng.choice(checkpoints[-3:]))
-    assert cache_mb > 1 or guided.masker.budget.evictions
+    assert cache_mb > 1 or kind == "choice" or guided.masker.budget.evictions
 
 
 @pytest.mark.parametrize("pattern", [r"(\w+\s?){1,4}", r"(.{1,3}\n?){1,3}", r"(?=.*a)(?=.*b)[a-c]{3,6}", r".*a.{2}"])

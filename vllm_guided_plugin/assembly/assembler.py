@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..language.arena import current_arena
+from ..language.derivatives import derive
 from ..language.nodes import Node
 from ..recognizer.horizon import near
 from ..recognizer.ledgers import Ledger
@@ -11,7 +12,8 @@ from ..recognizer.names import Prefix
 from ..recognizer.parses import Head, Stack
 from ..recognizer.recognizer import Recognizer
 from .pieces import NOTHING, Piece, Pieces, Tails
-from .terminals import first_bytes, has_text, is_free_key, literals
+from .strings import QUOTE
+from .terminals import first_bytes, has_text, is_free_key, literals, string_shape
 
 # A parse without its memory, which is the repeat guard's business.
 Place = tuple[Head, Stack, Ledger]
@@ -20,7 +22,7 @@ Place = tuple[Head, Stack, Ledger]
 class _Spelling(NamedTuple):
     """Tokens that stop inside a name, and the set of the entries that they can go on to."""
 
-    tokens: Piece
+    tokens: frozenset[int]
     entries: int
 
 
@@ -34,7 +36,7 @@ class _Exit(NamedTuple):
 class _Passage(NamedTuple):
     """How some tails go through one terminal."""
 
-    inside: Piece
+    inside: tuple[Piece, ...]
     spellings: list[_Spelling]
     exits: list[_Exit]
 
@@ -72,7 +74,7 @@ class Assembler:
             for head, stack, ledger in places
         ]
         for (inside, spellings, exits), head, stack, ledger in pending:
-            pieces.add(inside)
+            pieces.update(inside)
             for tokens, entries in spellings:
                 if ledger.admits(entries):
                     pieces.add(tokens)
@@ -129,10 +131,10 @@ class Assembler:
             tokens.update(inside)
             points.update(ends)
         beyond = self.pieces.tails(tails.trie, points)
-        return _Passage(frozenset(tokens), [], [_Exit(beyond)] if beyond else [])
+        return _Passage((frozenset(tokens),), [], [_Exit(beyond)] if beyond else [])
 
     def _through_names(self, prefix: Prefix, tails: Tails) -> _Passage:
-        entries_of: dict[Piece, int] = {}
+        entries_of: dict[frozenset[int], int] = {}
         exits = []
         for spelling, entry in prefix.names:
             inside, ends = self.pieces.split_literal(spelling[prefix.length :], tails)
@@ -148,9 +150,11 @@ class Assembler:
         string, *excluded = key.parts
         if (split := self.pieces.split(string, tails)) is None:
             return None
-        beyond, starts = split.beyond, frozenset[int]().union(*map(first_bytes, excluded))
-        named = [text for text in split.endings if text[0] in starts and any([has_text(n, text) for n in excluded])]
+        beyond, shape = split.beyond, string_shape(string)
+        rests = excluded if shape and shape.is_open else [derive(names, QUOTE) for names in excluded]
+        starts = frozenset[int]().union(*map(first_bytes, rests))
+        suspects = [ending for ending in split.endings if ending.text[0] in starts]
+        named = {point for text, _, point in suspects if any([has_text(rest, text) for rest in rests])}
         if beyond and named:
-            others = [points for text, points in split.endings.items() if text not in named]
-            beyond = self.pieces.tails(beyond.trie, [point for points in others for point in points])
+            beyond = self.pieces.tails(beyond.trie, beyond.points - named)
         return _Passage(split.inside, [], [_Exit(beyond)] if beyond else [])

@@ -1,6 +1,6 @@
 """The pieces of masks that all plans share: how each terminal splits the tokens that reach it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,14 +11,14 @@ from ..language.arena import current_arena
 from ..language.derivatives import derive
 from ..language.nodes import EMPTY, EPSILON, Node
 from ..vocabulary import Vocabulary
-from .terminals import fingerprint, first_bytes, is_free_string
+from .strings import QUOTE, Ending, StringWalk, plain_up_to, walk_string
+from .terminals import StringShape, fingerprint, first_bytes, string_shape
 from .trie import NOWHERE, ROOT, TokenTrie, all_tokens, odd_tokens
 
-# Some tokens. `_PLAIN` among them stands for all those that a JSON string holds as they are.
-Piece = frozenset[int]
-_PLAIN = -1
+# Some tokens. A number stands for all those that a JSON string holds as they are, with up to that many characters.
+Piece = frozenset[int] | int
 # A terminal that an engine would be quicker at is left to it: one with a class of letters that more than a few tokens
-# enter, and any that takes too many steps. Whitespace and a free string take up to a third of these.
+# enter, and any that takes too many steps. Whitespace takes a fraction of these.
 _FEW_TOKENS, _MOST_STEPS = 64, 12_000
 _SMALL_PIECE = 12
 _BYTES_PER_ITEM = 80
@@ -32,20 +32,20 @@ class Tails:
     def __init__(self, trie: TokenTrie, points: frozenset[int]) -> None:
         self.trie, self.points = trie, points
         # The tokens of which nothing is left, and the bytes that the others go on with.
-        self.ended: Piece = frozenset(chain.from_iterable(map(trie.tokens, points)))
+        self.ended = frozenset(chain.from_iterable(map(trie.tokens, points)))
         self.next_bytes = frozenset(b"".join(map(trie.next_bytes, points)))
 
 
 class Split(NamedTuple):
     """The tails that stop `inside` a terminal, and what is left `beyond` its end of those that get there."""
 
-    inside: Piece
+    inside: tuple[Piece, ...]
     beyond: Tails | None
-    # For a free string: each of its texts that a tail holds, and the points that it leads to.
-    endings: dict[bytes, list[int]]
+    # For a string: the ways beyond it.
+    endings: Sequence[Ending] = ()
 
 
-NOTHING = Split(frozenset(), None, {})
+NOTHING = Split((), None)
 
 
 class Pieces:
@@ -55,11 +55,13 @@ class Pieces:
         self.vocabulary, self._capacity = vocabulary, capacity
         # Whole tokens, as they stand before any terminal.
         self.whole = Tails(all_tokens(vocabulary), frozenset([ROOT]))
-        self._whole_and_odd = Tails(odd_tokens(vocabulary), frozenset([ROOT]))
+        self._odd_tokens = odd_tokens(vocabulary)
+        plain_up_to(vocabulary, vocabulary.longest)
         self._tails: dict[tuple[TokenTrie, frozenset[int]], Tails] = {}
         self._splits: dict[tuple[str, Tails], Split | None] = {}
+        self._walks: dict[tuple[str, Tails, bool], StringWalk | None] = {}
         self._after: dict[tuple[Tails, int], Tails | None] = {}
-        self._masks: dict[frozenset[Piece], bytes] = {}
+        self._masks: dict[frozenset[frozenset[int]], bytes] = {}
         # An estimate, in bytes.
         self.size = 0
 
@@ -72,18 +74,13 @@ class Pieces:
             return None if terminal.boolean or _are_many(tails, entering) else self._split(terminal, tails)
         if (key := (found.key, tails)) in self._splits:
             return self._splits[key]
-        if is_free_string(terminal) and tails is self.whole and len(entering) > 1:
-            odd = self._split(terminal, self._whole_and_odd, notes_endings=True)
-            split = odd and odd._replace(inside=odd.inside | {_PLAIN})
-        elif is_free_string(terminal):
-            split = self._split(terminal, tails, notes_endings=True)
+        if shape := string_shape(terminal):
+            split = self._split_string(shape, tails)
         elif found.is_wide and _are_many(tails, entering):
             return None
         else:
             split = self._split(terminal, tails)
-        self._grow(
-            len(found.key) + _BYTES_PER_ITEM * (5 + (len(split.inside) + 2 * len(split.endings) if split else 0))
-        )
+        self._grow(len(found.key) + 5 * _BYTES_PER_ITEM + (8 * len(split.endings) if split else 0))
         self._splits[key] = split
         return split
 
@@ -111,46 +108,69 @@ class Pieces:
 
     def mask(self, pieces: Iterable[Piece]) -> bytearray:
         """The tokens of all these pieces. Small ones are often one plan's own, so only the rest is remembered."""
-        large: list[Piece] = []
+        large: list[frozenset[int]] = []
         few: list[int] = []
+        plain = 0
         for piece in pieces:
-            if len(piece) > _SMALL_PIECE or _PLAIN in piece:
+            if isinstance(piece, int):
+                plain = max(plain, piece)
+            elif len(piece) > _SMALL_PIECE:
                 large.append(piece)
             else:
                 few += piece
         mask = bytearray(self._union(frozenset(large)))
         set_bits(mask, few, True)
+        if plain:
+            bits = np.frombuffer(mask, np.uint8)
+            bits |= plain_up_to(self.vocabulary, plain)
         return mask
 
-    def _union(self, pieces: frozenset[Piece]) -> bytes:
+    def _union(self, pieces: frozenset[frozenset[int]]) -> bytes:
         if (mask := self._masks.get(pieces)) is None:
-            flags = np.zeros(len(self.vocabulary.tokens) + 1, np.bool_)
+            flags = np.zeros(len(self.vocabulary.tokens), np.bool_)
             flags[np.fromiter(chain.from_iterable(pieces), np.intp)] = True
-            if flags[_PLAIN]:
-                flags[:_PLAIN] |= np.frombuffer(self.vocabulary.plain, np.bool_)
-            mask = bytes(from_flags(flags[:_PLAIN]))
+            mask = bytes(from_flags(flags))
             self._grow(len(mask) + _BYTES_PER_ITEM * (5 + len(pieces)))
             self._masks[pieces] = mask
         return mask
 
-    def _split(self, terminal: Node, tails: Tails, notes_endings: bool = False) -> Split | None:
+    def _split(self, terminal: Node, tails: Tails) -> Split | None:
         """Walks the trie and the terminal's derivatives together."""
-        trie, inside, endings = tails.trie, set[int](), dict[bytes, list[int]]()
-        pending = [(terminal, point, b"") for point in tails.points]
-        for node, parent, text in pending:
+        trie, inside, ends = tails.trie, set[int](), []
+        pending = [(terminal, point) for point in tails.points]
+        for node, parent in pending:
             if len(pending) > _MOST_STEPS:
                 return None
             for byte in first_bytes(node).intersection(trie.next_bytes(parent)):
                 if (rest := node.next.get(byte) or derive(node, byte)) is EMPTY:
                     continue
-                point, longer = trie.child(parent, byte), b"%b%c" % (text, byte) if notes_endings else text
+                point = trie.child(parent, byte)
                 if rest.nullable:
-                    endings.setdefault(longer, []).append(point)
+                    ends.append(point)
                 if rest is not EPSILON:
                     inside.update(trie.tokens(point))
-                    pending.append((rest, point, longer))
-        beyond = self.tails(trie, chain.from_iterable(endings.values()))
-        return Split(frozenset(inside), beyond, endings if notes_endings else {})
+                    pending.append((rest, point))
+        self._grow(_BYTES_PER_ITEM * len(inside))
+        return Split((frozenset(inside),), self.tails(trie, ends))
+
+    def _split_string(self, shape: StringShape, tails: Tails) -> Split | None:
+        # Plain tokens need no walk, and they are nearly all.
+        is_whole = shape.is_open and tails is self.whole
+        trie = self._odd_tokens if is_whole else tails.trie
+        start = tails if shape.is_open else self._after_byte(tails, QUOTE)
+        character = fingerprint(shape.character)
+        assert start is not None and character is not None
+        if (key := (character.key, start, shape.is_open)) not in self._walks:
+            walk = walk_string(shape.character, trie, start.points)
+            self._grow(_BYTES_PER_ITEM * (10 + (2 * len(walk.all_inside) + 3 * len(walk.endings) if walk else 0)))
+            self._walks[key] = walk
+        if (walk := self._walks[key]) is None:
+            return None
+        high = min(shape.high or self.vocabulary.longest, self.vocabulary.longest)
+        inside = [walk.all_inside] if shape.high is None else [each for n, each in walk.inside.items() if n <= high]
+        entered: list[Piece] = [high] if is_whole else [] if shape.is_open else [start.ended]
+        endings = [ending for ending in walk.endings if shape.low <= ending.characters <= high]
+        return Split((*inside, *entered), self.tails(trie, [ending.point for ending in endings]), endings)
 
     def _after_byte(self, tails: Tails, byte: int) -> Tails | None:
         if byte not in tails.next_bytes:
@@ -164,7 +184,7 @@ class Pieces:
     def _grow(self, size: int) -> None:
         """What is common is soon learnt again, so a full table just starts over. What it gave out stays valid."""
         if self.size > self._capacity:
-            self._tails, self._splits, self._after, self._masks, self.size = {}, {}, {}, {}, 0
+            self._tails, self._splits, self._walks, self._after, self._masks, self.size = {}, {}, {}, {}, {}, 0
         self.size += size
         # The plan that asked keeps the piece alive after that.
         current_arena().other_bytes += size

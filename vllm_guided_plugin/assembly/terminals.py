@@ -6,10 +6,9 @@ from typing import NamedTuple
 from ..language import charset
 from ..language.arena import current_arena
 from ..language.derivatives import derive, leading_parts
-from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text
+from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, repeat, seq
 from ..recognizer.strings import is_finite, is_in_free_string
 
-_QUOTE = ord('"')
 _NOT_ASCII = range(0x80, 0x100)
 _LETTERS = ((ord("A"), ord("Z")), (ord("a"), ord("z")), (0x80, 0x10FFFF))
 # Few tokens are made of no more letters than these, in both cases.
@@ -23,6 +22,15 @@ class Fingerprint(NamedTuple):
     key: str
     # Whether it has a class of letters, which can let thousands of tokens in.
     is_wide: bool
+
+
+class StringShape(NamedTuple):
+    """From `low` to `high` times any `character`, and a quote. Unless it `is_open`, another quote comes first."""
+
+    is_open: bool
+    character: Node
+    low: int
+    high: int | None
 
 
 def fingerprint(node: Node) -> Fingerprint | None:
@@ -95,13 +103,29 @@ def _literals(node: Node) -> list[bytes] | None:
     return texts
 
 
+def string_shape(node: Node) -> StringShape | None:
+    """None unless it is a JSON string, or the rest of one, of which nothing but a length is asked."""
+    if string_shape not in node.memo:
+        node.memo[string_shape] = _string_shape(node) if type(node) is Seq else None
+    found: StringShape | None = node.memo[string_shape]
+    return found
+
+
+def _string_shape(node: Node) -> StringShape | None:
+    *opening, loop, closing = node.parts
+    if type(loop) is not Repeat or len(opening) > 1 or not all(map(_is_quote, [*opening, closing])):
+        return None
+    is_free = is_in_free_string(seq(repeat(loop.parts[0]), closing))
+    return StringShape(not opening, loop.parts[0], loop.low, loop.high) if is_free else None
+
+
+def _is_quote(node: Node) -> bool:
+    return type(node) is Text and node.data == b'"'
+
+
 def is_free_string(node: Node) -> bool:
     """Whether it is a JSON string that may hold any text, or the rest of one."""
-    if type(node) is not Seq:
-        return False
-    if type(opening := node.parts[0]) is Text and opening.data == b'"':
-        node = derive(node, _QUOTE)
-    return is_in_free_string(node) and len(node.parts) == 2 and node.parts[1].least == 1
+    return (shape := string_shape(node)) is not None and (shape.low, shape.high) == (0, None)
 
 
 def is_free_key(node: Node) -> bool:
