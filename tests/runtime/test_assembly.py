@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 
 import pytest
 from support import INTEGER, STRING, Guided, record, small_vocabulary, tekken_vocabulary
@@ -75,6 +76,23 @@ def test_a_stop_token_with_text_is_allowed_only_at_the_end():
 
 def test_masks_stay_right_while_the_table_of_pieces_keeps_starting_over():
     assert_same_masks("json", ORDER, tekken_vocabulary(), walks=2, settings=Settings(cache_mb=1))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text"),
+    [("^[a-f]*a[a-f]{12}$", "fa" + "bead" * 3), ("^" + "(2|1" * 190 + ")?" * 190 + "$", "111")],
+    ids=["many states", "deep"],
+)
+def test_a_terminal_that_is_too_much_work_still_gets_its_masks(pattern, text):
+    schema = {"properties": {"a": {"type": "string", "pattern": pattern}}}
+    usual_limit = sys.getrecursionlimit()
+    # As in a helper.
+    sys.setrecursionlimit(6000)
+    try:
+        guided = Guided("json", schema, vocabulary=tekken_vocabulary(), extra_keys="allow")
+    finally:
+        sys.setrecursionlimit(usual_limit)
+    assert guided.accepts(json.dumps({"a": text})) and not guided.accepts(json.dumps({"a": text + "z"}))
 
 
 def test_an_everyday_schema_needs_no_engine_even_when_new():

@@ -62,7 +62,7 @@ class Assembler:
         """The tokens that one of these live parses takes. None if a token gets into a terminal that needs an engine."""
         try:
             return self._assembled(places)
-        except _NeedsEngineError:
+        except (_NeedsEngineError, RecursionError):
             return None
 
     def _assembled(self, places: Iterable[Place]) -> bytearray:

@@ -18,8 +18,9 @@ from .trie import NOWHERE, ROOT, TokenTrie, all_tokens, odd_tokens
 # Some tokens. A number stands for all those that a JSON string holds as they are, with up to that many characters.
 Piece = frozenset[int] | int
 # A terminal that an engine would be quicker at is left to it: one with a class of letters that more than a few tokens
-# enter, and any that takes too many steps. Whitespace takes a fraction of these.
-_FEW_TOKENS, _MOST_STEPS = 64, 12_000
+# enter, and any whose walk takes too many steps or makes too many new nodes.
+_FEW_TOKENS, _MOST_STEPS, _MOST_NODES = 64, 12_000, 500
+# Setting this many bits costs less than remembering a mask with them.
 _SMALL_PIECE = 12
 _BYTES_PER_ITEM = 80
 
@@ -138,8 +139,10 @@ class Pieces:
         """Walks the trie and the terminal's derivatives together."""
         trie, inside, ends = tails.trie, set[int](), []
         pending = [(terminal, point) for point in tails.points]
+        made = current_arena().nodes
+        most_made = len(made) + _MOST_NODES
         for node, parent in pending:
-            if len(pending) > _MOST_STEPS:
+            if len(pending) > _MOST_STEPS or len(made) > most_made:
                 return None
             for byte in first_bytes(node).intersection(trie.next_bytes(parent)):
                 if (rest := node.next.get(byte) or derive(node, byte)) is EMPTY:

@@ -33,16 +33,20 @@ _WORK_FOR_EACH, _WORK_IN_ALL = 16, 256
 
 
 class Masker:
-    """Whatever goes wrong in one output's mask, a bug included, fails that output alone."""
+    """Whatever goes wrong in one output's mask, a bug included, fails that output alone.
 
-    def __init__(self, planner: Planner) -> None:
+    With `early_starts`, outputs that need no engine at first do not wait for its compile. That keeps threads waiting,
+    so it is not for a process that may fork.
+    """
+
+    def __init__(self, planner: Planner, early_starts: bool = False) -> None:
         self.planner, self.vocabulary, self.settings = planner, planner.vocabulary, planner.settings
         self.executor = ThreadPoolExecutor(_COMPILE_THREADS, "guided-compile")
         self.budget = Budget(self.settings.cache_mb << 20)
         self.deadline = Deadline(self.settings.max_step_seconds)
         self.failover = Failover(planner, self.executor)
         self.misses = 0
-        self._early_starts = Semaphore(_EARLY_STARTS)
+        self._early_starts = Semaphore(_EARLY_STARTS if early_starts else 0)
         self._early_threads = ThreadPoolExecutor(_EARLY_STARTS, "guided-engine")
         self._grown: set[MaskCache] = set()
         self._work_since_settling = 0

@@ -98,7 +98,8 @@ class GuidedManager(StructuredOutputManager):
         young, middle, full = gc.get_threshold()
         gc.set_threshold(young, middle, max(full, _FULL_COLLECTION_EVERY))
         config = self.vllm_config
-        return Masker(planner_for(config.model_config, config.structured_outputs_config, self.tokenizer))
+        planner = planner_for(config.model_config, config.structured_outputs_config, self.tokenizer)
+        return Masker(planner, early_starts=True)
 
     def grammar_init(self, request: Any) -> None:
         state, params = request.structured_output_request, request.sampling_params

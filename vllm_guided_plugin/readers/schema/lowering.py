@@ -48,7 +48,7 @@ def read_schema(document: Any, style: Style, reading: Reading) -> Node:
     return node
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def any_value(gap: Node) -> Node:
     """With this whitespace. Most schemas have a place for any value, and its grammar is the same in all of them."""
     return Compiler({}, Style(gap, True, "any"), Reading()).value(())
