@@ -80,7 +80,7 @@ def test_masks_stay_right_while_the_table_of_pieces_keeps_starting_over():
 
 @pytest.mark.parametrize(
     ("pattern", "text"),
-    [("^[a-f]*a[a-f]{12}$", "fa" + "bead" * 3), ("^" + "(2|1" * 190 + ")?" * 190 + "$", "111")],
+    [("^[0-9]*7[0-9]{8}$", "1712345678"), ("^" + "(2|1" * 190 + ")?" * 190 + "$", "111")],
     ids=["many states", "deep"],
 )
 def test_a_terminal_that_is_too_much_work_still_gets_its_masks(pattern, text):

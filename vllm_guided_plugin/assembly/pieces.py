@@ -17,9 +17,9 @@ from .trie import NOWHERE, ROOT, TokenTrie, all_tokens, odd_tokens
 
 # Some tokens. A number stands for all those that a JSON string holds as they are, with up to that many characters.
 Piece = frozenset[int] | int
-# A terminal that an engine would be quicker at is left to it: one with a class of letters that more than a few tokens
-# enter, and any whose walk takes too many steps or makes too many new nodes.
-_FEW_TOKENS, _MOST_STEPS, _MOST_NODES = 64, 12_000, 500
+# A terminal that an engine would be quicker at is left to it: a wide one that more than a few tokens enter, and
+# any whose walk takes too many steps or makes too many new nodes.
+_FEW_TOKENS, _MOST_STEPS, _MOST_NODES = 64, 5_000, 500
 # Setting this many bits costs less than remembering a mask with them.
 _SMALL_PIECE = 12
 _BYTES_PER_ITEM = 80

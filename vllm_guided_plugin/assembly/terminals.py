@@ -10,9 +10,8 @@ from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, r
 from ..recognizer.strings import is_finite, is_in_free_string
 
 _NOT_ASCII = range(0x80, 0x100)
-_LETTERS = ((ord("A"), ord("Z")), (ord("a"), ord("z")), (0x80, 0x10FFFF))
-# Few tokens are made of no more letters than these, in both cases.
-_HEX_LETTERS = 12
+# Few tokens are runs of these.
+_DIGITS_AND_SPACES = charset.of("0123456789 \t\n\r")
 _LONGEST_KEY = 4000
 _MOST_LITERALS = 40
 
@@ -20,7 +19,7 @@ _MOST_LITERALS = 40
 class Fingerprint(NamedTuple):
     # The expression written out, which is the same in every plan that has it.
     key: str
-    # Whether it has a class of letters, which can let thousands of tokens in.
+    # Whether it has a class of letters or signs, which can let thousands of tokens in.
     is_wide: bool
 
 
@@ -46,7 +45,8 @@ def _fingerprint(node: Node) -> Fingerprint | None:
     if type(node) is Text:
         return Fingerprint(repr(node.data), False) if len(node.data) < _LONGEST_KEY else None
     if type(node) is Chars:
-        is_wide = bool(node.pending) or charset.size(charset.intersect(node.members, _LETTERS)) > _HEX_LETTERS
+        # Two are a number's signs, or the cases of its exponent's letter.
+        is_wide = bool(node.pending) or charset.size(charset.subtract(node.members, _DIGITS_AND_SPACES)) > 2
         return Fingerprint(f"{node.pending}{node.members}", is_wide)
     keys, length, is_wide = [], 0, False
     for part in node.parts:
