@@ -87,7 +87,9 @@ def loads(dumped: str, prelude: Mapping[int, Node] | None = None) -> Node:
 
 
 def prelude_of(dumped: str) -> str:
-    return dumped[: int(dumped[dumped.rindex(" ") :])]
+    """A pickled logits processor of the first release holds a text that gives no prelude's length."""
+    _root, _, length = dumped[dumped.rfind(_SEPARATOR) :].partition(" ")
+    return dumped[: int(length or 0)]
 
 
 def load_prelude(text: str) -> dict[int, Node]:

@@ -1,7 +1,8 @@
 """Masks for the outputs of a running batch.
 
 `Masker.cache` may be called on any thread: it builds a `MaskCache` that nothing else can see yet, and then lists it
-under a lock. Making a `Matcher` reads its cache and changes nothing. All the rest belongs to the scheduler's thread.
+under a lock. Its engine's compile may end later, on a thread that touches nothing else. Making a `Matcher` reads its
+cache and changes nothing. All the rest, except for the nodes in `common`, belongs to the scheduler's thread.
 """
 
 from .cache import MaskCache, Stops

@@ -1,7 +1,8 @@
 """The mask cache of one plan: the positions that its outputs have reached, and the mask at each.
 
-There is one way from a position to its mask. The engine's mask is looked up by the position's outline; then the
-guards take out what the position's ledgers and memories forbid, and the stop tokens go in if the output is complete.
+A position's mask is assembled from shared pieces where that can be done. Otherwise the engine's mask is looked up by
+the position's outline, and the order guard takes out what its ledgers forbid. Either way the repeat guard then takes
+out what its memories forbid, and the stop tokens go in if the output is complete.
 """
 
 from collections import deque
@@ -63,7 +64,7 @@ class MaskCache:
         self.compiling = compiling
         self._compiled: list[Compiled] = []
         self.spares: dict[str, Future[Compiled]] = {}
-        common = common_nodes(wire.prelude_of(plan.language) if plan.traits.has_cursor else "", vocabulary.longest)
+        common = common_nodes(wire.prelude_of(plan.language), vocabulary.longest)
         self.arena = Arena(common.by_key)
         self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
         self.last_resort = stops.last_resort
