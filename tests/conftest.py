@@ -1,6 +1,8 @@
 import os
 from importlib.util import find_spec
 
+import pytest
+
 # Tests run on the no-GPU device unless they bring another, so that they mean the same on every machine.
 os.environ.update(VLLM_GUIDED_NO_GPU="1", VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1")
 os.environ.update(TOKENIZERS_PARALLELISM="false", LITELLM_LOCAL_MODEL_COST_MAP="True")
@@ -13,3 +15,18 @@ if find_spec("hypothesis"):
     settings.register_profile("quick", quick, max_examples=100)
     settings.register_profile("long", quick, max_examples=3000, derandomize=False)
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def engine_reads(monkeypatch):
+    """How many tokens llguidance is given in each call."""
+    from vllm_guided_plugin.engines.guidance import _Matcher
+
+    reads, consume = [], _Matcher.consume
+
+    def counted(matcher, tokens):
+        reads.append(len(tokens))
+        consume(matcher, tokens)
+
+    monkeypatch.setattr(_Matcher, "consume", counted)
+    return reads

@@ -46,9 +46,11 @@ def check(
     params: GuidedDecodingParams, text: str, options: Options = None, settings: Settings | None = None
 ) -> Mismatch | None:
     """None if the masks would let a model write exactly `text`."""
-    matcher = _masker(settings or Settings()).open(explain(params, options, settings))
+    masker = _masker(settings or Settings())
+    matcher = masker.open(explain(params, options, settings))
     for offset, character in enumerate([*text, ""]):
         mask = matcher.mask()
+        masker.pacer.step([matcher])
         if not matcher.accept(list(character.encode(errors="surrogatepass")) or [_END]):
             if matcher.error:
                 raise ConstraintError("limit", matcher.error, line_and_column(text, offset))

@@ -7,7 +7,7 @@ from .errors import TooSlowError
 from .settings import flag
 
 # Once a step has used up its time, each output that is still waiting gets this share of the limit.
-_LATE_SHARE = 0.1
+_SMALL_SHARE = 0.1
 _EXCUSED_AGAIN_AFTER = 3
 # Reading the CPU's clock and the collector's count costs as much as a small piece of work.
 _READ_EVERY = 0.005
@@ -40,10 +40,12 @@ class Deadline:
         if self._step_ends is None:
             self._excused_until = 0
         elif not alone:
-            allowed = max(self._step_ends - now, _LATE_SHARE * allowed)
-        if now - self._read_at > _READ_EVERY:
-            self._read_at, self._cpu, self._collections = now, process_time(), _full_collections()
-        self._ends, self._cpu_ends = now + allowed, self._cpu + (now - self._read_at) + allowed
+            allowed = max(self._step_ends - now, _SMALL_SHARE * allowed)
+        self._allow(now, allowed)
+
+    def begin_brief_work(self) -> None:
+        """For work that an output may cause in step after step. It has only a small share of the limit."""
+        self._allow(monotonic(), _SMALL_SHARE * self.seconds)
 
     def has_passed(self) -> bool:
         if monotonic() <= self._ends or process_time() <= self._cpu_ends:
@@ -61,6 +63,11 @@ class Deadline:
 
     def error(self) -> TooSlowError:
         return TooSlowError(f"a mask took too long: the limit is {self.seconds} s ({flag('max_step_seconds')})")
+
+    def _allow(self, now: float, seconds: float) -> None:
+        if now - self._read_at > _READ_EVERY:
+            self._read_at, self._cpu, self._collections = now, process_time(), _full_collections()
+        self._ends, self._cpu_ends = now + seconds, self._cpu + (now - self._read_at) + seconds
 
 
 def _full_collections() -> int:

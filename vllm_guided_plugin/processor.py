@@ -67,6 +67,7 @@ class GuidedLogitsProcessor:
             self._sequences[output] = self._matcher(output, previous)
         matchers = [self._sequences[output] for output in outputs]
         masks = self._masker.masks(matchers)
+        self._masker.pacer.step(matchers)
         for matcher in matchers:
             if matcher.error and matcher.error != _OFF_TRACK:
                 raise EngineError(matcher.error)

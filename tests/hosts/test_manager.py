@@ -89,6 +89,17 @@ def test_each_draft_position_has_its_mask_and_nothing_is_left_behind():
     assert not manager.accept_tokens(request, [one, three]) and manager.accept_tokens(request, [one, two, end])
 
 
+@pytest.mark.parametrize("drafts", [0, 3])
+def test_the_engine_is_kept_near_each_long_output_of_a_batch(drafts, engine_reads):
+    manager, [word], [sign] = manager_with(drafts), encode(" word"), encode("#")
+    requests = {each.request_id: each for each in [request_for(manager, regex=f"[a-z ]*#{n}") for n in range(3)]}
+    for token in [word] * 1500 + [sign]:
+        manager.grammar_bitmask(requests, list(requests), dict.fromkeys(requests, [word] * drafts))
+        assert all(manager.accept_tokens(request, [token]) for request in requests.values())
+    assert [allowed(manager, request)[0] for request in requests.values()] == [encode(str(n)) for n in range(3)]
+    assert sum(engine_reads) >= 4500 and max(engine_reads) < 700
+
+
 @pytest.mark.parametrize("drafts", [0, 2])
 def test_a_constraint_starts_where_reasoning_ends(drafts):
     manager, [one, two] = manager_with(drafts, reasoning=True), encode("12")

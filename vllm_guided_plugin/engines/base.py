@@ -72,6 +72,11 @@ class Engine(ABC):
     def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         """Write each matcher's mask into its row. The result says which matchers have given up, and why."""
 
+    @staticmethod
+    def is_worn_out(problem: str) -> bool:
+        """Whether a matcher that gave up with this message has spoilt all the others of its compilation."""
+        return False
+
 
 def escaped(point: int) -> str:
     """One character, so that it means itself in Rust's regex syntax, in or out of brackets."""

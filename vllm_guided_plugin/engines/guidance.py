@@ -39,6 +39,11 @@ class Guidance(Engine):
                 matcher.unsafe_compute_mask_ptr(address + index * width, width)
         return [_first_line(matcher.get_error()) if matcher.is_error() else None for matcher in inner]
 
+    @staticmethod
+    def is_worn_out(problem: str) -> bool:
+        # They share a lexer. One that fails while it takes a token blames the token.
+        return "lexer" in problem or "doesn't satisfy the grammar" in problem
+
     @cached_property
     def _executor(self) -> Any:
         from llguidance import LLExecutor

@@ -186,10 +186,11 @@ class MaskCache:
         return self._keep(position, bytes(mask))
 
     def without_engine(self, position: Position) -> Relaxed:
-        """The same mask as an engine's, a hundred times slower."""
+        """The same mask as an engine's, ten to a thousand times slower."""
         assert position.state is not None
-        candidates = np.setdiff1d(np.flatnonzero(self.vocabulary.lengths), list(self.stops))
-        return self._keep(position, taken(self._destinations, position.state, candidates))
+        is_candidate = self.vocabulary.lengths > 0
+        is_candidate[list(self.stops)] = False
+        return self._keep(position, taken(self._destinations, position.state, np.flatnonzero(is_candidate)))
 
     def settle(self, position: Position, relaxed: Relaxed) -> None:
         """Give the position its mask. Raises `EngineError` if that would be empty."""

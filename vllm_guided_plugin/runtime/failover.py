@@ -2,12 +2,17 @@
 
 from concurrent.futures import Executor, wait
 
+from ..engines import ENGINES
 from ..errors import EngineError
 from ..plan import Plan
 from ..planning import Planner
 from ..planning.routing import engine, prepare
 from .leases import Compiled
 from .matcher import GivenUp, Matcher
+
+
+class NoEngineLeftError(EngineError):
+    """Every engine that can run an output's plan has given up on it."""
 
 
 class Failover:
@@ -24,14 +29,14 @@ class Failover:
     def give_up(self, matcher: Matcher, name: str, reason: str) -> None:
         matcher.given_up += (GivenUp(name, reason),)
         matcher.drop_lease()
-        # All the plan's outputs share llguidance's lexer. Its failure is not always named when it first happens.
-        if "lexer" in reason or not matcher.cache.plan.spare_engines:
+        # Without a spare engine, a new compile is all that can help a later output.
+        if ENGINES[name].is_worn_out(reason) or not matcher.cache.plan.spare_engines:
             matcher.cache.is_retired = True
 
     def engine_of(self, matcher: Matcher) -> Compiled | None:
         """None while a spare engine is being compiled, and the recognizer must stand in so that nobody waits.
 
-        Raises `EngineError` if no engine is left.
+        Raises `NoEngineLeftError`.
         """
         cache = matcher.cache
         if not matcher.given_up:
@@ -57,4 +62,4 @@ class Failover:
             self.switches += matcher.lease is None
             return compiling.result()
         reasons = "; ".join(f"{name}: {reason}" for name, reason in matcher.given_up)
-        raise EngineError(f"no engine can go on with the output ({reasons})")
+        raise NoEngineLeftError(f"no engine can go on with the output ({reasons})")

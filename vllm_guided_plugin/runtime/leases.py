@@ -15,14 +15,16 @@ _BYTES_PER_MATCHER = 20_000
 class Lease:
     """An engine's matcher that has consumed `consumed` tokens, of which the first `valid` are its holder's."""
 
-    __slots__ = ("bytes", "compiled", "consumed", "holder", "matcher", "valid")
+    __slots__ = ("_is_counted", "bytes", "compiled", "consumed", "holder", "matcher", "valid")
 
     def __init__(self, compiled: "Compiled", holder: object) -> None:
         self.compiled, self.holder = compiled, weakref.ref(holder)
         self.matcher: EngineMatcher | None = None
         self.consumed = self.valid = self.bytes = 0
+        self._is_counted = True
 
-    def caught_up(self, tokens: list[int]) -> EngineMatcher:
+    def caught_up(self, tokens: list[int], most: int | None = None) -> EngineMatcher:
+        """The matcher after its holder's tokens, or after no more than `most` that it has not had yet."""
         if self.matcher is not None and self.consumed > self.valid:
             try:
                 self.matcher.rollback(self.consumed - self.valid)
@@ -32,9 +34,9 @@ class Lease:
         if self.matcher is None:
             self.matcher, self.valid = self.compiled.new_matcher(), 0
             self._grow(_BYTES_PER_MATCHER)
-        if len(tokens) > self.valid:
-            self.matcher.consume(tokens[self.valid :])
-        self.consumed = self.valid = len(tokens)
+        if missed := tokens[self.valid : None if most is None else self.valid + most]:
+            self.matcher.consume(missed)
+        self.consumed = self.valid = self.valid + len(missed)
         return self.matcher
 
     def worked(self, seconds: float, is_grammar: bool) -> None:
@@ -46,9 +48,14 @@ class Lease:
         self._grow(-self.bytes)
         self.matcher = None
 
+    def stop_counting(self) -> None:
+        self._grow(-self.bytes)
+        self._is_counted = False
+
     def _grow(self, size: int) -> None:
-        self.bytes += size
-        self.compiled.bytes += size
+        if self._is_counted:
+            self.bytes += size
+            self.compiled.bytes += size
 
 
 class Compiled:
@@ -81,6 +88,11 @@ class Compiled:
 
     def take_back(self, lease: Lease) -> None:
         lease.release()
+        self.give_away(lease)
+
+    def give_away(self, lease: Lease) -> None:
+        """From now on the matcher is its holder's alone, and goes when that does."""
+        lease.stop_counting()
         if lease in self._leases:
             self._leases.remove(lease)
 
@@ -88,6 +100,7 @@ class Compiled:
         return lease.compiled is self and lease.matcher is not None
 
     def clear(self) -> None:
+        """Running outputs keep their matchers, since new ones would have to read them from the start."""
         for lease in self._leases:
-            lease.release()
+            lease.stop_counting()
         self._leases = []

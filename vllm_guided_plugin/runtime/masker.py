@@ -11,6 +11,7 @@ import numpy as np
 
 from ..deadline import Deadline
 from ..engines.base import Engine
+from ..errors import TooSlowError
 from ..plan import Plan, pack
 from ..planning import Planner
 from ..recognizer import order, repeats, tokens
@@ -18,9 +19,10 @@ from ..recognizer.destinations import token_columns
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import MaskCache, Stops
-from .failover import Failover
+from .failover import Failover, NoEngineLeftError
 from .leases import Compiled
 from .matcher import Matcher
+from .pacing import Pacer
 from .positions import Position
 from .sample import SAMPLE_OUTPUT, sample_plan
 
@@ -53,6 +55,7 @@ class Masker:
         self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
         self._buffer = memoryview(bytearray(_ROWS * self._width))
         self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
+        self.pacer = Pacer(self.failover, self._rows, self._grown.add)
 
     def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""
@@ -152,9 +155,9 @@ class Masker:
                 with self.working_on(cache):
                     if cache.settle_unaided(position):
                         continue
-                    if (compiled := self.failover.engine_of(matcher)) is None:
-                        cache.settle(position, cache.without_engine(position))
-                    elif (question := (cache, position.outline or position)) not in asked:
+                    if (compiled := self._engine_or_stand_in(matcher)) is None:
+                        continue
+                    if (question := (cache, position.outline or position)) not in asked:
                         asked.add(question)
                         alone = matcher if matcher.is_suspect else None
                         batches.setdefault((compiled.engine, alone), []).append((matcher, compiled))
@@ -165,15 +168,32 @@ class Masker:
                 self._ask(chosen, batch[start : start + _ROWS])
         return [matcher for matcher in matchers if matcher.position.mask is None]
 
+    def _engine_or_stand_in(self, matcher: Matcher) -> Compiled | None:
+        """The engine to ask, or None once the recognizer has given the mask in its place."""
+        position, cache = matcher.position, matcher.cache
+        try:
+            if (compiled := self.failover.engine_of(matcher)) is None:
+                cache.settle(position, cache.without_engine(position))
+            return compiled
+        except NoEngineLeftError as no_engine:
+            if cache.assembler is None:
+                raise
+            # Few of this output's masks need an engine, so it can do without, as long as those are quick.
+            self.deadline.begin_brief_work()
+            try:
+                cache.settle(position, cache.without_engine(position))
+            except TooSlowError:
+                raise no_engine from None
+            return None
+
     def _ask(self, chosen: Engine, batch: list[tuple[Matcher, Compiled]]) -> None:
         self.deadline.begin_work(alone=True)
         started, ready, inner = perf_counter(), [], []
         for matcher, compiled in batch:
             try:
-                if matcher.lease is None or not compiled.holds(matcher.lease):
-                    matcher.lease = compiled.lease(matcher)
-                inner.append(matcher.lease.caught_up(matcher.tokens))
-                ready.append((matcher, matcher.lease))
+                lease = matcher.lease_from(compiled)
+                inner.append(lease.caught_up(matcher.tokens))
+                ready.append((matcher, lease))
             except Exception as error:
                 self.failover.give_up(matcher, chosen.name, str(error))
         self.misses += len(ready)

@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from .cache import MaskCache
-from .leases import Lease
+from .leases import Compiled, Lease
 from .positions import Position
 
 
@@ -116,6 +116,11 @@ class Matcher:
         self.error = str(reason) or type(reason).__name__
         self.position = self.cache.failed
         self.drop_lease()
+
+    def lease_from(self, compiled: Compiled) -> Lease:
+        if self.lease is None or not compiled.holds(self.lease):
+            self.lease = compiled.lease(self)
+        return self.lease
 
     def drop_lease(self) -> None:
         if self.lease is not None:

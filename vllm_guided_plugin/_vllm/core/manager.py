@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
@@ -65,6 +65,12 @@ class Grammar(Matcher, StructuredOutputGrammar):
 
     def reset(self) -> None:
         self.rollback(len(self.tokens))
+
+
+def _grammars(requests: dict[str, Any], ids: list[str]) -> Iterator[Grammar]:
+    for id in ids:
+        if type(grammar := requests[id].structured_output_request._grammar) is Grammar:
+            yield grammar
 
 
 class GuidedManager(StructuredOutputManager):
@@ -165,6 +171,7 @@ class GuidedManager(StructuredOutputManager):
             masks = self._step_masks(requests, ids, scheduled_spec_decode_tokens)
         finally:
             deadline.end_step()
+        self.masker.pacer.step(_grammars(requests, ids))
         if self._rows is None:
             packed: Any = [mask or self._unconstrained(()) for mask in masks]
         else:

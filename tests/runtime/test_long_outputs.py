@@ -1,0 +1,159 @@
+"""Outputs that run far ahead of their engines, or outlast them."""
+
+import gc
+import json
+import weakref
+from dataclasses import replace
+
+import pytest
+from llguidance import LLParserLimits
+from support import INTEGER, STRING, Guided, record, tekken_vocabulary
+
+from vllm_guided_plugin import GuidedDecodingParams, Settings, check
+from vllm_guided_plugin.bitmasks import allows
+from vllm_guided_plugin.engines import guidance
+from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
+
+CODE = {"type": "string", "pattern": "^[a-z]{2}[0-9]+$"}
+ROWS = {"type": "array", "items": record(name=STRING, n=INTEGER)}
+REPORT = json.dumps({"rows": [{"name": "some words", "n": n} for n in range(300)], "code": "ab12"})
+# A count that no other engine takes.
+ESSAY = {"type": "string", "maxLength": 500_000}
+PATIENT = Settings(max_step_seconds=60)
+
+
+def write(guided, text, matcher=None):
+    """Token by token, as a scheduler does. The matcher is returned at the first token that it does not take."""
+    matcher = matcher or guided.open()
+    for token in guided.tokens(text):
+        mask = matcher.mask()
+        guided.masker.pacer.step([matcher])
+        if not (allows(mask, token) and matcher.advance(token)):
+            break
+    return matcher
+
+
+def has_written(guided, matcher, text):
+    return guided.text(matcher.tokens) == text and allows(matcher.mask(), guided.vocabulary.eos)
+
+
+def without_spares(guided):
+    guided.plan = replace(guided.plan, spare_engines=())
+    return guided
+
+
+def limit_lexer(monkeypatch, **limits):
+    monkeypatch.setattr(guidance, "_limits", lambda: LLParserLimits(precompute_large_lexemes=False, **limits))
+
+
+@pytest.mark.parametrize(
+    ("kind", "constraint", "text"),
+    [
+        ("json", record(rows=ROWS, code=CODE), REPORT),
+        ("regex", r"[a-z ]*#\d{3}", "many words " * 2000 + "#123"),
+        ("grammar", 'root ::= [a-z ]+ "(" ("#" | root) ")"', "many words " * 2000 + "(#)"),
+    ],
+    ids=["json", "regex", "grammar"],
+)
+def test_an_engine_never_reads_much_of_an_output_at_once(kind, constraint, text, engine_reads):
+    guided = Guided(kind, constraint, vocabulary=tekken_vocabulary())
+    matcher = write(guided, text)
+    assert has_written(guided, matcher, text)
+    assert sum(engine_reads) > 4000 and max(engine_reads) < 600
+
+
+def test_checking_a_long_text_does_the_same(engine_reads):
+    assert check(GuidedDecodingParams(regex=r"[a-z ]*#\d{4}"), "many words " * 500 + "#1234") is None
+    assert sum(engine_reads) > 5000 and max(engine_reads) < 600
+
+
+def test_a_short_output_on_a_warm_plan_costs_no_engine_anything(engine_reads):
+    guided, text = Guided("regex", r"[a-z ]*#\d"), "few words " * 40 + "#1"
+    assert has_written(guided, write(guided, text), text)
+    engine_reads.clear()
+    assert has_written(guided, write(guided, text), text) and engine_reads == []
+
+
+def test_an_engine_that_is_fed_follows_the_output_and_not_its_drafts():
+    guided = Guided("regex", r"[a-z]*(#[0-9]{2}|![A-Z]{2})")
+    matcher, drafts = write(guided, "a" * 700), guided.tokens("#12")
+    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * 4)
+    write(guided, "b" * 700 + "!A", matcher)
+    assert bytes(guided.allowed(matcher.mask())) == bytes(range(ord("A"), ord("Z") + 1)) and not matcher.given_up
+
+
+def test_an_eviction_does_not_make_an_engine_read_an_output_again(engine_reads):
+    guided = Guided("regex", r"[a-y ]*#\d{2}")
+    matcher = write(guided, "a" * 300 + "#")
+    matcher.mask()
+    engine_reads.clear()
+    matcher.cache.clear()
+    assert has_written(guided, write(guided, "12", matcher), "a" * 300 + "#12") and engine_reads == [1]
+
+
+def test_what_an_engine_keeps_of_a_long_output_goes_with_it():
+    guided = Guided("regex", r"[a-x]*#")
+    gc.disable()
+    try:
+        matcher = write(guided, "a" * 700)
+        kept = weakref.ref(matcher.lease.matcher)
+        del matcher
+        assert kept() is None
+    finally:
+        gc.enable()
+
+
+def test_llguidance_s_allowance_of_work_does_not_run_out_over_a_long_string(monkeypatch):
+    limit_lexer(monkeypatch, step_lexer_fuel=30_000)
+    guided, text = Guided("json", record(long=ESSAY, code=CODE)), json.dumps({"long": "x" * 8000, "code": "ab1"})
+    matcher = write(guided, text)
+    assert has_written(guided, matcher, text) and matcher.given_up == ()
+
+
+def test_a_json_output_outlasts_its_last_engine_and_the_next_gets_a_new_one(monkeypatch):
+    limit_lexer(monkeypatch, max_lexer_states=500)
+    guided = without_spares(Guided("json", record(text=ESSAY, code=CODE), None, tekken_vocabulary(), PATIENT))
+    start = '{"text": "' + "a b " * 400 + '", "code": "ab'
+    matcher = write(guided, start)
+    assert [given_up.engine for given_up in matcher.given_up] == ["guidance"]
+    assert not matcher.accept(guided.tokens("c")) and has_written(guided, write(guided, '1"}', matcher), start + '1"}')
+    assert guided.open().cache is not matcher.cache
+
+
+def test_a_lexer_that_fails_on_a_token_is_replaced_though_there_are_spare_engines(monkeypatch):
+    limit_lexer(monkeypatch, max_lexer_states=500)
+    guided = Guided("json", record(spared=ESSAY), None, tekken_vocabulary())
+    worn = write(guided, '{"spared": "' + "some more words " * 300)
+    assert guided.plan.spare_engines and "lexer" not in worn.given_up[0].reason
+    assert guided.open().cache is not worn.cache
+
+
+def test_with_no_engine_left_a_slow_mask_fails_its_output(monkeypatch):
+    limit_lexer(monkeypatch, max_lexer_states=500)
+    guided = without_spares(Guided("json", record(slow=ESSAY, code=CODE), None, tekken_vocabulary()))
+    matcher = write(guided, '{"slow": "' + "a b " * 400)
+
+    def endless(position):
+        while True:
+            guided.masker.deadline.check()
+
+    monkeypatch.setattr(matcher.cache, "without_engine", endless)
+    assert "no engine can go on" in write(guided, '", "code": "ab1"}', matcher).error
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        (record(code=CODE, id={"type": "string", "format": "ipv4"}), '{"code": "ab12", "id": "10.0.0.255"}'),
+        ({"patternProperties": {"^x_": INTEGER}, "additionalProperties": False}, '{"x_a": 1, "x_é": -2}'),
+        ({"type": "array", "items": {"type": "string", "pattern": r"\S", "maxLength": 9}}, r'[" a", "\n\"b"]'),
+    ],
+)
+def test_the_recognizer_s_masks_are_the_engine_s(schema, text, monkeypatch):
+    guided = Guided("json", schema, "guidance", tekken_vocabulary(), PATIENT)
+    standing_in = Guided("json", schema, "guidance", tekken_vocabulary(), Settings(max_step_seconds=61))
+    monkeypatch.setattr(standing_in.masker.failover, "engine_of", lambda matcher: None)
+    ours, theirs = standing_in.open(), guided.open()
+    for token in [*guided.tokens(text), guided.vocabulary.eos]:
+        assert ours.mask() == theirs.mask() and ours.advance(token) and theirs.advance(token)
+    assert ours.lease is None and theirs.lease is not None

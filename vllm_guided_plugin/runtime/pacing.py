@@ -1,0 +1,67 @@
+"""Keeps engines from falling far behind long outputs.
+
+An engine hears nothing of an output while its masks come from the cache or from assembly. Asked at last, it must first
+read all that it has missed, in one call that holds up the batch. So it is fed a little in the steps before that.
+"""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from time import perf_counter
+
+from ..engines.base import Rows
+from .cache import MaskCache
+from .failover import Failover, NoEngineLeftError
+from .leases import Compiled
+from .matcher import Matcher
+
+# Most outputs are shorter, and cost nothing here. The slowest common plans take 10 ms to read this many tokens.
+MOST_BEHIND = 512
+_STEPS_BETWEEN_LOOKS = 32
+_SECONDS_PER_STEP = 0.003
+_TOKENS_PER_CALL = 16
+
+
+class Pacer:
+    """`rows` is scratch space for an engine's mask. `on_growth` is told of each cache whose engine has worked."""
+
+    def __init__(self, failover: Failover, rows: Rows, on_growth: Callable[[MaskCache], object]) -> None:
+        self._failover, self._rows, self._on_growth = failover, rows, on_growth
+        self._steps_to_wait = _STEPS_BETWEEN_LOOKS
+
+    def step(self, matchers: Iterable[Matcher]) -> None:
+        """Call it once in each decoding step. In most steps it does not look at the matchers."""
+        self._steps_to_wait -= 1
+        if self._steps_to_wait > 0:
+            return
+        until = perf_counter() + _SECONDS_PER_STEP
+        for matcher in filter(_is_far_ahead, matchers):
+            # That matters only if the output comes to need one.
+            with suppress(NoEngineLeftError):
+                if (compiled := self._failover.engine_of(matcher)) is not None:
+                    self._feed(matcher, compiled, until)
+            if perf_counter() > until:
+                return
+        self._steps_to_wait = _STEPS_BETWEEN_LOOKS
+
+    def _feed(self, matcher: Matcher, compiled: Compiled, until: float) -> None:
+        try:
+            lease, started = matcher.lease_from(compiled), perf_counter()
+            # What an engine keeps of a long output is large, and of no use to the next one.
+            compiled.give_away(lease)
+            while True:
+                inner = lease.caught_up(matcher.tokens, _TOKENS_PER_CALL)
+                if lease.valid == len(matcher.tokens) or perf_counter() > until:
+                    break
+            lease.worked(perf_counter() - started, matcher.cache.plan.traits.is_grammar)
+            # llguidance has an allowance of work, which only a mask renews.
+            (problem,) = compiled.engine.fill([inner], self._rows)
+        except Exception as error:
+            problem = str(error)
+        if problem is not None:
+            self._failover.give_up(matcher, compiled.engine.name, problem)
+        self._on_growth(matcher.cache)
+
+
+def _is_far_ahead(matcher: Matcher) -> bool:
+    read = matcher.lease.valid if matcher.lease else 0
+    return len(matcher.tokens) - read > MOST_BEHIND and matcher.error is None and not matcher.is_finished
