@@ -1,4 +1,6 @@
+import cProfile
 import json
+import pstats
 import re
 from itertools import permutations
 
@@ -18,6 +20,7 @@ from support import (
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.recognizer.search import can_finish
+from vllm_guided_plugin.vocabulary import Vocabulary
 
 
 def unique(items, **more):
@@ -117,6 +120,29 @@ def test_a_long_list_can_use_up_its_values():
     schema = unique({"type": "string", "pattern": "^[a-f]{2}$"}, minItems=36)
     guided = Guided("json", schema, vocabulary=tekken_vocabulary())
     assert_conforms(schema, guided.outputs(3, limit=600, favourites='",]['))
+
+
+@pytest.mark.parametrize("outside", [0, 40])
+@pytest.mark.parametrize("inside", [1, 2, 3, 4])
+def test_a_token_that_ends_several_objects_cannot_repeat_a_key_beyond_them(outside, inside):
+    crossing = [b"}" * count + b',"a"' for count in (1, 2, 3)]
+    data = [*(bytes([byte]) for byte in range(256)), *crossing, b""]
+    guided = Guided("json", {"type": "object"}, vocabulary=Vocabulary(data, {}, {}, len(data) - 1, "byte-level BPE"))
+    mask = guided.after('{"z":' * outside + '{"a":' + '{"z":' * inside + "1").mask()
+    expected = [token for token in crossing if inside != token.count(b"}") <= inside + outside]
+    assert [data[token] for token in guided.allowed(mask) if data[token] in crossing] == expected
+
+
+def test_a_step_takes_no_more_work_deep_inside_an_output():
+    def calls_after(depth):
+        matcher, profile = guided.after('{"a": 1, "b": ' * depth), cProfile.Profile()
+        assert profile.runcall(matcher.accept, guided.tokens('{"a": 1, "c": {"d": 2}}'))
+        assert not matcher.accept(guided.tokens(', "a"')) and matcher.accept(guided.tokens(', "c"'))
+        return pstats.Stats(profile).total_calls
+
+    guided = Guided("json", {"type": "object"})
+    shallow = calls_after(30)
+    assert calls_after(600) < 1.2 * shallow
 
 
 def test_a_guard_rolls_back():

@@ -4,6 +4,7 @@ Members are compared by their atoms, which are the JSON strings, numbers and wor
 """
 
 import json
+import math
 import re
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -24,6 +25,7 @@ _ESCAPE = re.compile(
     rb"\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB]|00[01])....|(\\(?:u[dD][89abAB].*|u.{0,3}|)\Z)|\\.", re.S
 )
 _MOST_RECENT = 16
+_SHALLOW = 16
 _MOST_REMEMBERED, _MOST_GROWN = 500, 200
 
 # The keys and indexes that lead to an atom inside a member.
@@ -126,20 +128,36 @@ class Memory(NamedTuple):
             outer = outer.written(data)
         return Memory(scope, seen, None if text is None else text + data, outer, True, has_seen)
 
-    def scopes(self) -> list["Memory"]:
-        """From the innermost. Past a junction, those of all its branches."""
+    def scopes(self, reach: float = math.inf) -> list["Memory"]:
+        """The `reach` innermost ones, and on to the last with a member being written. Past a junction, all are in."""
         found = [self]
-        while (outer := found[-1].outer) is not None:
+        while (outer := found[-1].outer) is not None and (len(found) < reach or outer.is_writing):
             found.append(outer)
         if type(junction := found[-1].scope) is _Junction:
             since = found.pop().text
             found += [m.written(since) if m.is_writing else m for m in junction.scopes] if since else junction.scopes
         return found
 
+    def is_deeper_than(self, depth: int) -> bool:
+        memory: Memory | None = self
+        while memory is not None and depth:
+            memory, depth = memory.outer, depth - 1
+        return memory is not None
+
     def at_risk(self) -> list["Memory"]:
         """The scopes whose unfinished member could still turn out to be a repeat."""
-        scopes = self.scopes() if self.is_writing and self.has_seen else ()
+        scopes = self.scopes(1) if self.is_writing and self.has_seen else ()
         return [memory for memory in scopes if memory.text is not None and memory.seen.has_rival(memory.text)]
+
+
+class _DeepMemory(Memory):
+    """A memory that keeps its hash. A tuple's goes through all the outer ones each time, on the C stack."""
+
+    def __init__(self, *_: object) -> None:
+        self._hash = super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
 
 
 class _Junction(Scope):
@@ -181,6 +199,8 @@ class Memories:
         """The memory after these events, and whether they finished a repeat."""
         for event in events:
             if type(event) is Scope:
+                if memory is not None and memory.is_deeper_than(_SHALLOW):
+                    memory = _DeepMemory(*memory)
                 memory = Memory.inside(memory, event, _NOTHING_SEEN, None)
                 continue
             if type(event) is Branch:

@@ -4,6 +4,7 @@ Trying every token would take a second. A token is only tried if it goes on spel
 spell one, or commits the output to another member where they may have run out.
 """
 
+import math
 from collections.abc import Iterator
 
 from ..bitmasks import allows
@@ -41,6 +42,8 @@ class RepeatGuard:
         # Whether the grammar has unique items, or an object with only a few possible free keys.
         self.can_run_out = can_run_out = traits.can_run_out
         self._has_only_open_keys = traits.has_only_open_keys
+        # How many scopes one token can be in. Markup does not end them with brackets.
+        self._reach = math.inf if traits.has_markup else tokens.most_closing_brackets(vocabulary) + 1
         self.once_seen = [_WHOLE_NAME] * traits.has_markup
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
@@ -77,7 +80,7 @@ class RepeatGuard:
     def _patterns(self, parse: Parse, risks: list[Memory]) -> Iterator[bytes]:
         """For the tokens whose punctuation may end a member or begin one."""
         assert parse.memory is not None
-        for memory in parse.memory.scopes():
+        for memory in parse.memory.scopes(self._reach):
             is_tight = memory.seen.size + 2 >= memory.scope.room
             if memory.scope.keyed and not is_tight:
                 continue
@@ -98,7 +101,7 @@ class RepeatGuard:
     def _spellers(self, parse: Parse, risks: list[Memory]) -> Iterator[int]:
         """The tokens that start or go on to spell an atom of an earlier member."""
         assert parse.memory is not None
-        for memory in parse.memory.scopes():
+        for memory in parse.memory.scopes(self._reach):
             if memory.seen.size and (memory.text is None or memory in risks):
                 yield from self._openers(memory.seen.older_atoms)
                 yield from self._openers(memory.seen.recent_atoms)
@@ -133,7 +136,7 @@ class RepeatGuard:
 
 def _mode(parses: list[Parse]) -> bool | None:
     """Whether the output is in a string, if that is certain."""
-    texts = [m.text for parse in parses if parse.memory for m in parse.memory.scopes() if m.text is not None]
+    texts = [m.text for parse in parses if parse.memory for m in parse.memory.scopes(1) if m.text is not None]
     if texts:
         return None if texts[0].endswith(b"\\") else open_atom(texts[0]).startswith(b'"')
     modes = {is_in_string(parse.head) for parse in parses if type(parse.head) is not bytes}

@@ -105,7 +105,7 @@ def _ways_on(parse: Parse) -> Iterator[bytes]:
     if () in heads(head):
         yield from (data for data, _ in moves(head))
         return
-    atom = open_atom(next((m.text for m in memory.scopes() if m.text is not None), b"")) if memory else b""
+    atom = open_atom(next((m.text for m in memory.scopes(1) if m.text is not None), b"")) if memory else b""
     for members in _classes(head, atom.startswith(b'"')):
         example = charset.example(members)
         for point in chain([example], (point for point in charset.points(members) if point != example)):

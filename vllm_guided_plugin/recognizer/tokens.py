@@ -68,6 +68,12 @@ def spellings(vocabulary: Vocabulary, holding: bytes) -> Spellings:
 
 
 @lru_cache(maxsize=8)
+def most_closing_brackets(vocabulary: Vocabulary) -> int:
+    """How many arrays and objects one token can end."""
+    return max([token.count(b"}") + token.count(b"]") for token in vocabulary.tokens])
+
+
+@lru_cache(maxsize=8)
 def by_quoted_start(vocabulary: Vocabulary) -> dict[bytes, list[tuple[bytes, int]]]:
     """For a quote and the byte after it: the tokens that hold the two, each with its text from there on."""
     starts: dict[bytes, list[tuple[bytes, int]]] = {}

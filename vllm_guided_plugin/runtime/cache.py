@@ -40,8 +40,8 @@ from .store import MaskStore
 _SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
 # What an engine is taken to need until it has said: llguidance's for a plan of middling size.
 _COMPILING_BYTES = 1 << 20
-# Past this many remembered members, or bytes of one, no other output will come the same way.
-_COMMON_MEMBERS, _COMMON_BYTES = 8, 40
+# Past this many remembered members, bytes of one, or scopes, no other output will come the same way.
+_COMMON_MEMBERS, _COMMON_BYTES, _COMMON_DEPTH = 8, 40, 16
 
 
 class Stops(NamedTuple):
@@ -227,10 +227,13 @@ class MaskCache:
         self.fixed_size, self.is_retired = self.size, True
 
     def _position(self, state: ParseState) -> Position:
-        memories = [memory for parse in state if parse.memory for memory in parse.memory.scopes()]
+        innermost = [parse.memory for parse in state if parse.memory]
+        memories = [memory for each in innermost for memory in each.scopes(_COMMON_DEPTH)]
         position = Position(state)
         if all([is_in_free_string(parse.head) for parse in state]) and not any([m.is_writing for m in memories]):
             position.loops = self.stays
+        if len(memories) >= _COMMON_DEPTH and any([memory.is_deeper_than(_COMMON_DEPTH) for memory in innermost]):
+            return position
         if all([m.seen.size <= _COMMON_MEMBERS and len(m.text or b"") <= _COMMON_BYTES for m in memories]):
             position.is_shared = True
             self._positions[state] = position

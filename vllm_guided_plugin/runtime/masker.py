@@ -229,5 +229,6 @@ def _index(vocabulary: Vocabulary) -> None:
     for holding in (b"", b'"'):
         tokens.spellings(vocabulary, holding)
     tokens.by_quoted_start(vocabulary)
+    tokens.most_closing_brackets(vocabulary)
     token_columns(vocabulary)
     _ = vocabulary.plain
