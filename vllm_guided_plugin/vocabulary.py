@@ -144,6 +144,8 @@ class TokenCounter:
 
     def count(self, data: bytes) -> int:
         size, ids, counts = len(data), self._ids, self._counts
+        if self._last.endswith(data):
+            return counts[size]
         shared = bisect_left(range(1, size + 1), True, key=lambda length: not self._last.endswith(data[-length:]))
         del counts[shared + 1 :], self.first_lengths[shared + 1 :]
         for left in range(shared + 1, size + 1):
@@ -154,6 +156,12 @@ class TokenCounter:
             self.first_lengths.append(-length)
         self._last = data
         return counts[size]
+
+    def first_token(self, data: bytes) -> int | None:
+        """Of a shortest way to write `data`. None if it is empty or cannot be written."""
+        if not data or self.count(data) >= _UNWRITABLE:
+            return None
+        return self._ids[data[: self.first_lengths[len(data)]]][0]
 
 
 _Pieces = tuple[dict[int, bytes], dict[str, int], dict[str, int], Family]

@@ -1,8 +1,10 @@
+import itertools
 import random
+import re
 
 import pytest
 from llguidance import LLParserLimits
-from support import INTEGER, STRING, Guided, assert_conforms, record, tekken_vocabulary
+from support import INTEGER, STRING, Guided, assert_conforms, load_strictly, record, tekken_vocabulary
 
 from vllm_guided_plugin import ConstraintError, Settings
 from vllm_guided_plugin.bitmasks import allows
@@ -31,6 +33,40 @@ def test_a_careless_model_is_steered_to_a_valid_end_in_time(schema):
             mask = guided.masker.closing_mask(matcher, budget - len(matcher.tokens))
             assert matcher.advance(rng.choice(guided.allowed(mask)))
         assert_conforms(schema, [guided.text(matcher.tokens[:-1])])
+
+
+@pytest.mark.parametrize(
+    ("kind", "constraint", "loop"),
+    [
+        ("json", {"type": "object"}, '{"a": '),
+        ("json", {"type": "object"}, '{"": 1, "a": '),
+        ("json", record(children={"type": "array", "items": {"$ref": "#"}}, name=STRING), '{"children": ['),
+        ("grammar", 'root ::= "(" root ")" | [a-z]+', "("),
+    ],
+)
+def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint, loop):
+    guided = Guided(kind, constraint, None, tekken_vocabulary(), Settings(max_step_seconds=60), finish="close")
+    matcher, wanted, budget, choices = guided.open(), itertools.cycle(guided.tokens(loop)), 1500, []
+    while not matcher.is_finished:
+        assert len(matcher.tokens) < budget
+        mask, token = guided.masker.closing_mask(matcher, budget - len(matcher.tokens)), next(wanted)
+        choices += [] if mask is matcher.mask() else [len(guided.allowed(mask))]
+        assert matcher.advance(token if allows(mask, token) else guided.allowed(mask)[0])
+    text = guided.text(matcher.tokens[:-1])
+    assert text.startswith(loop * 100) and choices[:20] == [1] * 20
+    if kind == "json":
+        assert_conforms(constraint, [text])
+    else:
+        assert re.fullmatch(r"\(+[a-z]+\)+", text) and text.count("(") == text.count(")")
+
+
+def test_the_way_out_of_a_deep_output_repeats_no_key():
+    guided = Guided("json", {"type": "object"}, vocabulary=tekken_vocabulary(), finish="close")
+    matcher = guided.after('{"a": ' * 200 + '{"b": 1, "b')
+    for budget in range(130, 0, -1):
+        if not matcher.is_finished:
+            assert matcher.advance(guided.allowed(guided.masker.closing_mask(matcher, budget))[0])
+    assert matcher.is_finished and load_strictly(guided.text(matcher.tokens[:-1]))
 
 
 def test_closing_leaves_the_masks_alone_until_it_has_to_act():

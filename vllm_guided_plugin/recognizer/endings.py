@@ -1,5 +1,7 @@
 """The nearest valid ending of an output."""
 
+from typing import NamedTuple
+
 from ..language.arena import current_arena
 from ..language.automata import shortest
 from ..language.demands import entries_in
@@ -15,6 +17,30 @@ from .recognizer import Recognizer
 from .search import search
 
 _Point = tuple[Stack, Ledger]
+_LINK_BYTES = 256
+_CHECKED_AT_ONCE, _MOST_VERDICTS = 8, 500
+
+
+class _Ending(NamedTuple):
+    """A text as a chain of links, so that the endings of a deep stack's levels share most of it."""
+
+    front: bytes
+    rest: "_Ending | None"
+    length: int
+
+    def preceded_by(self, text: bytes) -> "_Ending":
+        if len(self.front) < _LINK_BYTES:
+            return _Ending(text + self.front, self.rest, len(text) + self.length)
+        return _Ending(text, self, len(text) + self.length)
+
+    def whole(self) -> bytes:
+        links = [self]
+        while (rest := links[-1].rest) is not None:
+            links.append(rest)
+        return b"".join([link.front for link in links])
+
+
+_ENDED = _Ending(b"", None, 0)
 
 
 class Endings:
@@ -23,10 +49,11 @@ class Endings:
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary) -> None:
         self.recognizer, self.vocabulary = recognizer, vocabulary
         self.texts = shortest_texts(recognizer.root)
-        self._endings: dict[_Point, bytes | None] = {}
+        self._endings: dict[_Point, _Ending | None] = {}
+        self._verdicts: dict[tuple[ParseState, bytes], bool] = {}
 
     def clear(self) -> None:
-        self._endings = {}
+        self._endings, self._verdicts = {}, {}
 
     def unguarded(self, state: ParseState) -> bytes | None:
         """An ending that may repeat a member."""
@@ -35,12 +62,25 @@ class Endings:
 
     def text(self, state: ParseState) -> bytes | None:
         best = self.unguarded(state)
-        if not best or is_complete(self.recognizer.after(state, best)):
+        if not best or self._completes(state, best):
             return best
         if isinstance(self.recognizer, GrammarRecognizer):
             # Two of its terminals have run together.
             return None
         return search(self.recognizer, state, lambda p: p.head is None, lambda p: 2 * len(self._of_parse(p) or b""))
+
+    def _completes(self, state: ParseState, text: bytes) -> bool:
+        """Piece by piece, counted from the end: the endings after different tokens soon run together."""
+        passed = []
+        while text and (state, text) not in self._verdicts:
+            passed.append((state, text))
+            cut = len(text) % _CHECKED_AT_ONCE or _CHECKED_AT_ONCE
+            state, text = self.recognizer.after(state, text[:cut]), text[cut:]
+        verdict = self._verdicts[state, text] if text else is_complete(state)
+        if len(self._verdicts) > _MOST_VERDICTS:
+            self._verdicts = {}
+        self._verdicts.update(dict.fromkeys(passed[:_MOST_VERDICTS], verdict))
+        return verdict
 
     def _of_parse(self, parse: Parse) -> bytes | None:
         head, stack, ledger, _ = parse
@@ -73,10 +113,11 @@ class Endings:
             if missing := [point for point in below if point not in endings]:
                 pending += missing
                 continue
-            rests = [rest for point in below if (rest := endings[point]) is not None] if below else [b""]
-            found = endings[pending.pop()] = text + min(rests, key=len) if text is not None and rests else None
-            current_arena().other_bytes += 200 + len(found or b"")
-        return endings[top, ledger]
+            rests = [rest for point in below if (rest := endings[point]) is not None] if below else [_ENDED]
+            nearest = min(rests, key=lambda rest: rest.length, default=None)
+            found = endings[pending.pop()] = None if text is None or nearest is None else nearest.preceded_by(text)
+            current_arena().other_bytes += 300 + (len(found.front) if found else 0)
+        return None if (ending := endings[top, ledger]) is None else ending.whole()
 
     def _step(self, stack: Stack, ledger: Ledger) -> tuple[bytes | None, list[_Point]]:
         """The text that finishes the top of a stack, and where that leaves the output."""

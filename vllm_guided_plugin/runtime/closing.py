@@ -42,9 +42,12 @@ class Closer:
         # Tokens that lead to one place are judged by one of them, but they can differ in what a guard has seen.
         self._slack = 2 * traits.can_run_out
         # The planner's count is exact, and shows what unique items add to the bound.
-        added = (traits.fewest_tokens or 0) - self._counter.count(self.endings.unguarded(recognizer.start()) or b"")
+        shortest = self.endings.unguarded(recognizer.start()) or b""
+        added = (traits.fewest_tokens or 0) - self._counter.count(shortest)
         detour = longest_detour(recognizer.root, self.endings.texts, vocabulary, traits.is_grammar)
         self._margin = detour + max(0, added) + _RESERVED
+        # Only level upon level of a recursive rule takes more bytes to end.
+        self._longest_usual_ending = len(shortest) + self._margin
         self._endings: dict[Position, bytes] = {}
         self._costs: dict[Position, _Costs] = {}
 
@@ -54,19 +57,15 @@ class Closer:
 
     def has_time(self, position: Position, budget: int) -> bool:
         """Whether the output can end within `budget` tokens whichever comes next."""
-        ending = self._endings.get(position)
-        if ending is None:
-            ending = self.endings.unguarded(position.state or frozenset()) or b""
-            if position.is_shared:
-                self._endings[position] = ending
-                current_arena().other_bytes += 150 + len(ending)
-        spare = budget - self._margin
+        ending, spare = self._ending(position), budget - self._margin
         return len(ending) <= spare or (spare > 0 and self._counter.count(ending) <= spare)
 
     def mask(self, position: Position, budget: int, destinations: Destinations) -> bytes:
         """`budget` counts the token being chosen. One is kept for the stop token where that is possible."""
         mask, state = position.mask, position.state
         assert mask is not None and state is not None
+        if len(ending := self._ending(position)) > self._longest_usual_ending:
+            return self._straight_out(state, mask, ending)
         costs = self._costs.get(position) or self._work_out(position, destinations)
         too_far = costs.needed + _RESERVED > budget
         if not too_far[1:].any():
@@ -78,6 +77,33 @@ class Closer:
             costs.masks[key] = bytes(closing) if any(closing) and closing != mask else mask
             current_arena().other_bytes += len(mask) * position.is_shared
         return costs.masks[key]
+
+    def _ending(self, position: Position) -> bytes:
+        ending = self._endings.get(position)
+        if ending is None:
+            ending = self.endings.unguarded(position.state or frozenset()) or b""
+            if position.is_shared and len(ending) <= self._longest_usual_ending:
+                self._endings[position] = ending
+                current_arena().other_bytes += 150 + len(ending)
+        return ending
+
+    def _straight_out(self, state: ParseState, mask: bytes, ending: bytes) -> bytes:
+        """Only the next token of the ending. It is too long to be checked anew for every token."""
+        token = self._counter.first_token(ending)
+        if token is None or not allows(mask, token):
+            # It would repeat a member, or run into the last terminal. Some other byte has to come first.
+            data, allowed = self.vocabulary.tokens, tokens.allowed(mask)
+            singles = [
+                each for each in allowed[self.vocabulary.lengths[allowed] == 1].tolist() if each not in self.ending
+            ]
+            rests = {each: self.endings.unguarded(self.recognizer.after(state, data[each])) for each in singles}
+            lengths = {each: len(rest) for each, rest in rests.items() if rest is not None}
+            if not lengths:
+                return mask
+            token = min(lengths, key=lengths.__getitem__)
+        only = bytearray(len(mask))
+        set_bits(only, [token], True)
+        return mask if only == mask else bytes(only)
 
     def _work_out(self, position: Position, destinations: Destinations) -> _Costs:
         assert position.mask is not None and position.state is not None
