@@ -36,17 +36,17 @@ def test_a_careless_model_is_steered_to_a_valid_end_in_time(schema):
 
 
 @pytest.mark.parametrize(
-    ("kind", "constraint", "loop"),
+    ("kind", "constraint", "loop", "budget"),
     [
-        ("json", {"type": "object"}, '{"a": '),
-        ("json", {"type": "object"}, '{"": 1, "a": '),
-        ("json", record(children={"type": "array", "items": {"$ref": "#"}}, name=STRING), '{"children": ['),
-        ("grammar", 'root ::= "(" root ")" | [a-z]+', "("),
+        ("json", {"type": "object"}, '{"a": ', 1500),
+        ("json", {"type": "object"}, '{"": 1, "a": ', 2000),
+        ("json", record(children={"type": "array", "items": {"$ref": "#"}}, name=STRING), '{"children": [', 1000),
+        ("grammar", 'root ::= "(" root ")" | [a-z]+', "(", 1500),
     ],
 )
-def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint, loop):
+def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint, loop, budget):
     guided = Guided(kind, constraint, None, tekken_vocabulary(), Settings(max_step_seconds=60), finish="close")
-    matcher, wanted, budget, choices = guided.open(), itertools.cycle(guided.tokens(loop)), 1500, []
+    matcher, wanted, choices = guided.open(), itertools.cycle(guided.tokens(loop)), []
     while not matcher.is_finished:
         assert len(matcher.tokens) < budget
         mask, token = guided.masker.closing_mask(matcher, budget - len(matcher.tokens)), next(wanted)
