@@ -60,9 +60,12 @@ class Seen:
             return None
         atoms = [text] if keyed else _ATOMS.findall(text)
         numbers = [atom.removesuffix(b".0") for atom in atoms if atom[-1:].isdigit()]
-        recent_atoms = sorted({*self.recent_atoms.ordered, *atoms, *numbers, *(n + b".0" for n in numbers)})
+        spelt = {*atoms, *numbers, *(number + b".0" for number in numbers)}
+        new = [atom for atom in spelt if atom not in self.older_atoms and atom not in self.recent_atoms]
+        # Objects share most of their atoms, and the same `Spellings` keeps its memos.
+        recent_atoms = Spellings(sorted(self.recent_atoms.ordered + new)) if new else self.recent_atoms
         compounds = (*self.compounds, _by_path(text)[0]) if text[:1] in b"[{" else self.compounds
-        return Seen(self.older, self.older_atoms, (*self.recent, value), Spellings(recent_atoms), compounds)
+        return Seen(self.older, self.older_atoms, (*self.recent, value), recent_atoms, compounds)
 
     def settled(self) -> "Seen":
         """The same members, with room for more recent ones."""

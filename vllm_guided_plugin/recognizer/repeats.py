@@ -34,6 +34,7 @@ _PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
 _QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
 PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
 PATTERNS += [NEXT_KEY, _WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
+_MOST_REMEMBERED = 100
 
 
 class RepeatGuard:
@@ -112,7 +113,16 @@ class RepeatGuard:
             yield from self._followers(memory.seen.older_atoms, written, among)
             yield from self._followers(memory.seen.recent_atoms, written, among)
 
-    def _followers(self, atoms: Spellings, written: bytes, among: Spellings) -> Iterator[int]:
+    def _followers(self, atoms: Spellings, written: bytes, among: Spellings) -> list[int]:
+        if not (atoms.ordered and atoms.has_prefix(written)):
+            return []
+        if (found := atoms.followers.get((written, among))) is None:
+            if len(atoms.followers) >= _MOST_REMEMBERED:
+                atoms.followers.clear()
+            found = atoms.followers[written, among] = list(self._walk_followers(atoms, written, among))
+        return found
+
+    def _walk_followers(self, atoms: Spellings, written: bytes, among: Spellings) -> Iterator[int]:
         """The tokens that go on spelling one of `atoms`. Only branches that both have are walked."""
         ids, pending = self.vocabulary.ids, [written]
         while pending:
@@ -120,7 +130,7 @@ class RepeatGuard:
                 if not among.has_prefix(rest := longer[len(written) :]):
                     continue
                 pending.append(longer)
-                for token in among.starting_with(rest) if atoms.first_from(longer) == longer else [rest]:
+                for token in among.starting_with(rest) if longer in atoms else [rest]:
                     yield from ids.get(token, ())
 
     def _openers(self, atoms: Spellings) -> list[int]:

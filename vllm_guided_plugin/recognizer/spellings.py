@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 
 class Spellings:
-    __slots__ = ("openers", "ordered")
+    __slots__ = ("followers", "openers", "ordered")
 
     def __init__(self, ordered: list[bytes]) -> None:
         self.ordered = ordered
-        # The guard's memo of the tokens in which a quote begins one of these.
+        # The guard's memos: the tokens in which a quote begins one of these, and those that go on from a start of one.
         self.openers: list[int] | None = None
+        self.followers: dict[tuple[bytes, Spellings], list[int]] = {}
+
+    def __contains__(self, text: bytes) -> bool:
+        return self.first_from(text) == text
 
     def first_from(self, text: bytes) -> bytes:
         index = bisect_left(self.ordered, text)
