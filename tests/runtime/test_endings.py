@@ -53,11 +53,22 @@ def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint,
         choices += [] if mask is matcher.mask() else [len(guided.allowed(mask))]
         assert matcher.advance(token if allows(mask, token) else guided.allowed(mask)[0])
     text = guided.text(matcher.tokens[:-1])
-    assert text.startswith(loop * 100) and choices[:20] == [1] * 20
+    assert text.startswith(loop * 90) and choices[:20] == [1] * 20
     if kind == "json":
         assert_conforms(constraint, [text])
     else:
         assert re.fullmatch(r"\(+[a-z]+\)+", text) and text.count("(") == text.count(")")
+
+
+@pytest.mark.parametrize("budget", range(2, 7))
+def test_a_key_that_spells_an_earlier_one_leaves_time_to_differ_from_it(budget):
+    guided = Guided("json", {"type": "object"}, vocabulary=tekken_vocabulary(), finish="close")
+    matcher, [word] = guided.after('{"name": 1, "'), guided.tokens("name")
+    for left in range(budget + 3, 0, -1):
+        if not matcher.is_finished:
+            mask = guided.masker.closing_mask(matcher, left)
+            assert matcher.advance(word if allows(mask, word) else guided.allowed(mask)[0])
+    assert matcher.is_finished and load_strictly(guided.text(matcher.tokens[:-1]))
 
 
 def test_the_way_out_of_a_deep_output_repeats_no_key():

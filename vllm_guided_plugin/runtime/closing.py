@@ -91,19 +91,23 @@ class Closer:
         """Only the next token of the ending. It is too long to be checked anew for every token."""
         token = self._counter.first_token(ending)
         if token is None or not allows(mask, token):
-            # It would repeat a member, or run into the last terminal. Some other byte has to come first.
-            data, allowed = self.vocabulary.tokens, tokens.allowed(mask)
-            singles = [
-                each for each in allowed[self.vocabulary.lengths[allowed] == 1].tolist() if each not in self.ending
-            ]
-            rests = {each: self.endings.unguarded(self.recognizer.after(state, data[each])) for each in singles}
-            lengths = {each: len(rest) for each, rest in rests.items() if rest is not None}
-            if not lengths:
-                return mask
-            token = min(lengths, key=lengths.__getitem__)
+            # It would repeat a member, or run into the last terminal.
+            token = self._best_byte(state, mask)
+        if token is None:
+            return mask
         only = bytearray(len(mask))
         set_bits(only, [token], True)
         return mask if only == mask else bytes(only)
+
+    def _best_byte(self, state: ParseState, mask: bytes) -> int | None:
+        """The allowed token of one byte with the shortest ending, if possible one that spells no earlier member."""
+        allowed, ranked = tokens.allowed(mask), []
+        for token in set(allowed[self.vocabulary.lengths[allowed] == 1].tolist()) - self.ending:
+            following = self.recognizer.after(state, self.vocabulary.tokens[token])
+            if (ending := self.endings.unguarded(following)) is not None:
+                may_repeat = any([parse.memory.at_risk() for parse in following if parse.memory])
+                ranked.append((len(ending), may_repeat, token))
+        return min(ranked)[-1] if ranked else None
 
     def _work_out(self, position: Position, destinations: Destinations) -> _Costs:
         assert position.mask is not None and position.state is not None
@@ -129,4 +133,9 @@ class Closer:
     def _needed(self, state: ParseState) -> int:
         current_arena().deadline.check()
         ending = self.endings.text(state)
-        return _NEVER if ending is None else self._counter.count(ending) + self._slack * bool(ending)
+        if ending is None:
+            return _NEVER
+        # Another token to the same place may spell an earlier key, from which it takes one more to differ.
+        memories = [parse.memory for parse in state if parse.memory]
+        may_repeat = any([memory.text is not None and memory.seen.size > 0 for memory in memories])
+        return self._counter.count(ending) + max(self._slack, may_repeat) * bool(ending)
