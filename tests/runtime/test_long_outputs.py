@@ -91,6 +91,13 @@ def test_an_eviction_does_not_make_an_engine_read_an_output_again(engine_reads):
     assert has_written(guided, write(guided, "12", matcher), "a" * 300 + "#12") and engine_reads == [1]
 
 
+def test_a_bug_in_feeding_an_engine_stops_no_step(monkeypatch):
+    guided = Guided("json", record(bug=STRING))
+    matcher, text = guided.open(), json.dumps({"bug": "x" * 700})
+    monkeypatch.setattr(guided.masker.failover, "engine_of", lambda matcher: 1 / 0)
+    assert has_written(guided, write(guided, text, matcher), text)
+
+
 def test_what_an_engine_keeps_of_a_long_output_goes_with_it():
     guided = Guided("regex", r"[a-x]*#")
     gc.disable()

@@ -10,12 +10,12 @@ from time import perf_counter
 
 from ..engines.base import Rows
 from .cache import MaskCache
-from .failover import Failover, NoEngineLeftError
+from .failover import Failover
 from .leases import Compiled
 from .matcher import Matcher
 
 # Most outputs are shorter, and cost nothing here. The slowest common plans take 10 ms to read this many tokens.
-MOST_BEHIND = 512
+_MOST_BEHIND = 512
 _STEPS_BETWEEN_LOOKS = 32
 _SECONDS_PER_STEP = 0.003
 _TOKENS_PER_CALL = 16
@@ -35,8 +35,8 @@ class Pacer:
             return
         until = perf_counter() + _SECONDS_PER_STEP
         for matcher in filter(_is_far_ahead, matchers):
-            # That matters only if the output comes to need one.
-            with suppress(NoEngineLeftError):
+            # To have no engine, or a broken one, fails an output only once it needs a mask from it.
+            with suppress(Exception):
                 if (compiled := self._failover.engine_of(matcher)) is not None:
                     self._feed(matcher, compiled, until)
             if perf_counter() > until:
@@ -64,4 +64,4 @@ class Pacer:
 
 def _is_far_ahead(matcher: Matcher) -> bool:
     read = matcher.lease.valid if matcher.lease else 0
-    return len(matcher.tokens) - read > MOST_BEHIND and matcher.error is None and not matcher.is_finished
+    return len(matcher.tokens) - read > _MOST_BEHIND and matcher.error is None and not matcher.is_finished
