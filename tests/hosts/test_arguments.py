@@ -17,8 +17,8 @@ from vllm_guided_plugin.constraint import Constraint
 from vllm_guided_plugin.settings import flag
 
 
-@pytest.fixture(scope="module")
-def parser():
+def new_parser():
+    """Each has default configs of its own, which vLLM changes in place."""
     from vllm.engine.arg_utils import AsyncEngineArgs
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
@@ -29,13 +29,14 @@ def settings_in(engine_args):
     return settings_of(engine_args.create_structured_outputs_config())
 
 
-def test_every_setting_is_a_flag_of_vllm_serve(parser):
+def test_every_setting_is_a_flag_of_vllm_serve():
     from vllm.engine.arg_utils import AsyncEngineArgs
 
     def parsed(*flags):
-        return settings_in(AsyncEngineArgs.from_cli_args(parser.parse_args(flags)))
+        return settings_in(AsyncEngineArgs.from_cli_args(new_parser().parse_args(flags)))
 
-    assert all(flag(name) in argparse.ArgumentParser.format_help(parser) for name in vars(Settings()))
+    usage = argparse.ArgumentParser.format_help(new_parser())
+    assert all(flag(name) in usage for name in vars(Settings()))
     assert parsed() == Settings()
     assert parsed("--guided-decoding-disable-any-whitespace") == Settings(disable_any_whitespace=True)
     stock = ["--structured-outputs-config", json.dumps({"backend": "guidance"})]
@@ -62,6 +63,17 @@ def test_the_arguments_survive_copying_and_vllm_s_own_checks():
     assert [settings_in(copy) for copy in copies] == [expected] * 4
     assert settings_in(dataclasses.replace(arguments, guided_decoding_backend="guidance")).backend == "guidance"
     assert settings_of(arguments.create_engine_config().structured_outputs_config) == expected
+
+
+def test_engines_that_are_given_one_config_keep_their_own_settings():
+    from vllm import EngineArgs
+    from vllm.config import StructuredOutputsConfig
+
+    shared = StructuredOutputsConfig(reasoning_parser="qwen3")
+    given = [{"guided_decoding_unenforceable": "best_effort", "guided_decoding_backend": "xgrammar"}, {}]
+    configs = [EngineArgs(structured_outputs_config=shared, **own).create_structured_outputs_config() for own in given]
+    assert list(map(settings_of, configs)) == [Settings("xgrammar", unenforceable="best_effort"), Settings()]
+    assert [config.reasoning_parser for config in configs] == ["qwen3"] * 2
 
 
 def test_settings_come_from_the_environment_too_so_that_a_command_line_works_without_the_plugin(monkeypatch):

@@ -14,12 +14,14 @@ from .patching import Call, wraps
 _ARGUMENTS = [ARGUMENT_PREFIX + setting.name for setting in fields(Settings)]
 # vLLM's own config has these too, but refuses them under its default backend. So they are only read from there.
 _SWITCHES = ("disable_any_whitespace", "disable_additional_properties")
+# The attribute of vLLM's config that holds the plugin's arguments.
+_CARRIED = "_guided_arguments"
 
 
 def settings_of(config: Any) -> Settings:
     """From a `StructuredOutputsConfig`, on which the plugin's arguments ride to every process."""
     shared = tuple([(name, getattr(config, name)) for name in ("backend", *_SWITCHES)])
-    return _combined(shared + getattr(config, "_guided_arguments", ()))
+    return _combined(shared + getattr(config, _CARRIED, ()))
 
 
 @lru_cache(maxsize=8)
@@ -39,7 +41,8 @@ def patch(module: ModuleType) -> None:
         given = {name: call.named.pop(name, None) for name in _ARGUMENTS}
         call.proceed()
         vars(call["self"]).update(given)
-        _configure(module, call["self"])
+        if not hasattr(call["self"].structured_outputs_config, _CARRIED):
+            _configure(module, call["self"])
 
     for arguments_class in (module.EngineArgs, module.AsyncEngineArgs):
         wraps(arguments_class, "__init__")(construct)
@@ -50,9 +53,10 @@ def patch(module: ModuleType) -> None:
     @wraps(module.EngineArgs, "create_structured_outputs_config")
     def _(call: Call) -> Any:
         """An argument may have been assigned since, or have gone to a subclass's own constructor."""
+        call.proceed()
         _configure(module, call["self"])
         _warn_of_the_rust_front_end()
-        return call.proceed()
+        return call["self"].structured_outputs_config
 
     @wraps(module.EngineArgs, "add_cli_args")
     def _(call: Call) -> Any:
@@ -62,15 +66,22 @@ def patch(module: ModuleType) -> None:
 
 
 def _configure(module: ModuleType, engine_args: Any) -> None:
-    given = from_environment(os.environ) | from_flags(vars(engine_args))
-    if not given:
+    """Put the plugin's arguments on the config, in place.
+
+    An API server reads its reasoning parser from the object that it parsed, after vLLM has written it there through
+    the engine's arguments. So only a config that carries another engine's settings is copied.
+    """
+    given, config = from_environment(os.environ) | from_flags(vars(engine_args)), engine_args.structured_outputs_config
+    if given == (carried := dict(getattr(config, _CARRIED, ()))):
         return
-    config = engine_args.structured_outputs_config
-    config = module.StructuredOutputsConfig(**config) if isinstance(config, dict) else copy.copy(config)
-    earlier = dict(getattr(config, "_guided_arguments", ()))
-    if config.backend not in ("auto", earlier.get("backend"), given.get("backend", config.backend)):
+    if isinstance(config, dict):
+        config = module.StructuredOutputsConfig(**config)
+    elif carried:
+        config = copy.copy(config)
+        config.backend = "auto" if "backend" in carried else config.backend
+    if config.backend not in ("auto", given.get("backend", config.backend)):
         raise ValueError(f"{flag('backend')} and --structured-outputs-config name different engines")
-    config._guided_arguments = tuple((earlier | given).items())
+    setattr(config, _CARRIED, tuple(given.items()))
     config.backend = settings_of(config).backend
     engine_args.structured_outputs_config = config
 
