@@ -23,14 +23,12 @@ class Traits(NamedTuple):
 
     view: Literal["text", "markers", "native"] = "text"
     # Whether the recognizer can follow it.
-    has_cursor: bool = False
+    has_recognizer: bool = False
     # Whether it has free keys or unique items, and whether those can all be used up.
     has_guards: bool = False
     can_run_out: bool = False
     # The length of the shortest output, if `guided_finish` is "close".
     fewest_tokens: int | None = None
-    # Unused, but plans that were pickled with it must load.
-    most_bytes: int | None = None
     # Whether it has rosters, and whether it has objects that are markup and not JSON.
     has_rosters: bool = False
     has_markup: bool = False
@@ -111,7 +109,7 @@ def unpack(text: str) -> Plan:
     head, language, printed = text.removeprefix("guided:").split("\n", 2)
     report, spare_engines, traits = json.loads(head)
     narrowed, dropped, warnings = (
-        tuple(Note(**note) for note in report.get(name, ())) for name in ("narrowed", "dropped", "warnings")
+        tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped", "warnings")
     )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
     plan = Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings)

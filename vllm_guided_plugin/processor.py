@@ -26,7 +26,7 @@ class GuidedLogitsProcessor:
     """Constrains every row of one `generate` call. Use a new one, or call `reset`, for the next.
 
     A row is known by the tokens that it has generated, so beams may be reordered freely, and a copy or a pickle
-    needs nothing but the prompt's length to go on. `stop_token_ids` defaults to the tokenizer's EOS.
+    needs nothing but the constraint and the prompt to go on. `stop_token_ids` defaults to the tokenizer's EOS.
     """
 
     def __init__(
@@ -41,8 +41,8 @@ class GuidedLogitsProcessor:
         self._settings = settings or Settings()
         self._vocabulary = Vocabulary.of(tokenizer)
         self._stops = frozenset([self._vocabulary.eos] if stop_token_ids is None else stop_token_ids)
-        self._masker = _masker(self._vocabulary, self._settings)
-        self.plan = self._masker.planner.plan(to_constraint(params, options, self._settings))
+        self._constraint = to_constraint(params, options, self._settings)
+        self._make_plan()
         self.reset()
 
     def reset(self) -> None:
@@ -50,10 +50,15 @@ class GuidedLogitsProcessor:
         self._sequences: dict[tuple[int, ...], Matcher] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_masker": None, "_sequences": {}}
+        return self.__dict__ | {"_masker": None, "plan": None, "_sequences": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__ = state | {"_masker": _masker(state["_vocabulary"], state["_settings"])}
+        self.__dict__.update(state)
+        self._make_plan()
+
+    def _make_plan(self) -> None:
+        self._masker = _masker(self._vocabulary, self._settings)
+        self.plan = self._masker.planner.plan(self._constraint)
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         rows = input_ids.tolist()

@@ -87,9 +87,8 @@ def loads(dumped: str, prelude: Mapping[int, Node] | None = None) -> Node:
 
 
 def prelude_of(dumped: str) -> str:
-    """A pickled logits processor of the first release holds a text that gives no prelude's length."""
-    _root, _, length = dumped[dumped.rfind(_SEPARATOR) :].partition(" ")
-    return dumped[: int(length or 0)]
+    """The prelude of a dumped language. A plan in an engine's own dialect has no language, and so no prelude."""
+    return dumped and dumped[: int(dumped[dumped.rfind(" ") :])]
 
 
 def load_prelude(text: str) -> dict[int, Node]:

@@ -33,7 +33,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     is_grammar = constraint.kind == "grammar" and not root.regular
     traits = Traits(
         view,
-        has_cursor=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
+        has_recognizer=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
         has_guards=bool(scopes),
         can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
         has_only_open_keys=all(scope.keyed for scope in scopes) and all(map(_is_open_key, members)),
@@ -44,7 +44,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         is_greedy=is_greedy,
         is_assembled=constraint.backend == "auto" and not (is_grammar or is_greedy or root.regular),
     )
-    if not (constraint.close and traits.has_cursor):
+    if not (constraint.close and traits.has_recognizer):
         return traits
     recognizer = recognizer_for(root, vocabulary.longest, traits)
     ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())

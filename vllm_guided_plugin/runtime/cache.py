@@ -92,7 +92,7 @@ class MaskCache:
         self._text_stops = [token for token in self.stops if vocabulary.tokens[token]]
         # Some models end a tool call with a marker that is also a stop token.
         self._marker_stops = self._text_stops if plan.traits.view == "markers" else []
-        if plan.traits.has_cursor:
+        if plan.traits.has_recognizer:
             with self.arena:
                 self._load(pieces, common)
         # What emptying it does not free. The budget notes it.

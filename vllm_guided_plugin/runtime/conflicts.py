@@ -34,7 +34,7 @@ def check_conflicts(
     if min(allowed_token_ids) < 0 or max(allowed_token_ids) >= len(vocabulary.tokens):
         raise ConstraintError("option", "a token id is not in the vocabulary", "allowed_token_ids")
     pieces = [vocabulary.tokens[token] for token in set(allowed_token_ids).difference(stop_token_ids)]
-    if plan.traits.has_cursor and plan.traits.view == "text" and _cannot_be_spelled(plan, vocabulary, pieces):
+    if plan.traits.has_recognizer and plan.traits.view == "text" and _cannot_be_spelled(plan, vocabulary, pieces):
         raise ConstraintError("option", "these tokens cannot spell any valid output", "allowed_token_ids")
 
 
@@ -53,7 +53,7 @@ def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) 
 
 def is_whole(plan: Plan, vocabulary: Vocabulary, text: str) -> bool:
     """False too where only the engine could tell."""
-    if not plan.traits.has_cursor:
+    if not plan.traits.has_recognizer:
         return False
     for name, marker in vocabulary.markers.items() if plan.traits.view == "markers" else ():
         text = text.replace(name, marker)
