@@ -1,4 +1,4 @@
-"""Plan a constraint, check a text against it or draw random outputs, with no model and no vLLM."""
+"""Plan a constraint, check a text against it or draw random outputs, with no model and no vLLM, on any thread."""
 
 import random
 from dataclasses import dataclass
@@ -49,9 +49,11 @@ def check(
     masker = _masker(settings or Settings())
     matcher = masker.open(explain(params, options, settings))
     for offset, character in enumerate([*text, ""]):
-        mask = matcher.mask()
-        masker.pacer.step([matcher])
-        if not matcher.accept(list(character.encode(errors="surrogatepass")) or [_END]):
+        with masker.lock:
+            mask = matcher.mask()
+            masker.pacer.step([matcher])
+            is_accepted = matcher.accept(list(character.encode(errors="surrogatepass")) or [_END])
+        if not is_accepted:
             if matcher.error:
                 raise ConstraintError("limit", matcher.error, line_and_column(text, offset))
             allowed = _allowed(mask)
@@ -75,8 +77,9 @@ def sample(
     for attempt in range(200 * count):
         matcher, budget = masker.open(plan), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
         while not matcher.is_finished and not matcher.error and len(matcher.tokens) < budget:
-            allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)))
-            matcher.advance(rng.choices(allowed, [_weight(token) for token in allowed])[0])
+            with masker.lock:
+                allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)))
+                matcher.advance(rng.choices(allowed, [_weight(token) for token in allowed])[0])
         if matcher.is_finished:
             outputs.append(bytes(matcher.tokens[:-1]).decode())
         if len(outputs) >= count:

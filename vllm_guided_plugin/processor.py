@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -13,17 +14,20 @@ from .errors import EngineError
 from .kernels import apply_masks
 from .params import GuidedDecodingParams, to_constraint
 from .planning import Planner
-from .runtime import Masker, Matcher
+from .runtime import MaskCache, Masker, Matcher, Stops
 from .settings import Settings
 from .vocabulary import Vocabulary
 
 __all__ = ["GuidedLogitsProcessor"]
 
 _maskers: "weakref.WeakValueDictionary[tuple[bytes, Settings], Masker]" = weakref.WeakValueDictionary()
+_maskers_lock = threading.Lock()
 
 
 class GuidedLogitsProcessor:
     """Constrains every row of one `generate` call. Use a new one, or call `reset`, for the next.
+
+    Calls on different threads each need a processor of their own.
 
     A row is known by the tokens that it has generated, so beams may be reordered freely, and a copy or a pickle
     needs nothing but the constraint and the prompt to go on. `stop_token_ids` defaults to the tokenizer's EOS.
@@ -48,9 +52,10 @@ class GuidedLogitsProcessor:
     def reset(self) -> None:
         self._prompt: list[list[int]] | None = None
         self._sequences: dict[tuple[int, ...], Matcher] = {}
+        self._cache: MaskCache | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_masker": None, "plan": None, "_sequences": {}}
+        return self.__dict__ | {"_masker": None, "plan": None, "_cache": None, "_sequences": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -68,11 +73,14 @@ class GuidedLogitsProcessor:
             raise ValueError("this processor has begun on other prompts; call reset() before the next generation")
         outputs = [tuple(row[start:]) for row in rows]
         previous, self._sequences = self._sequences, {}
-        for output in dict.fromkeys(outputs):
-            self._sequences[output] = self._matcher(output, previous)
-        matchers = [self._sequences[output] for output in outputs]
-        masks = self._masker.masks(matchers)
-        self._masker.pacer.step(matchers)
+        # Compiling needs no lock, and so holds up no other thread.
+        cache = self._cache = self._cache or self._masker.cache(self.plan, Stops(self._stops))
+        with self._masker.lock:
+            for output in dict.fromkeys(outputs):
+                self._sequences[output] = self._matcher(output, previous, cache)
+            matchers = [self._sequences[output] for output in outputs]
+            masks = self._masker.masks(matchers)
+            self._masker.pacer.step(matchers)
         for matcher in matchers:
             if matcher.error and matcher.error != _OFF_TRACK:
                 raise EngineError(matcher.error)
@@ -82,10 +90,10 @@ class GuidedLogitsProcessor:
         apply_masks(scores, torch.from_numpy(stacked(masks)).to(scores.device), numbers[:-1, None], numbers)
         return scores
 
-    def _matcher(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Matcher]) -> Matcher:
+    def _matcher(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Matcher], cache: MaskCache) -> Matcher:
         matcher = previous.pop(output[:-1], None) if output else None
         fresh = output if matcher is None else output[-1:]
-        matcher = matcher or self._masker.open(self.plan, self._stops)
+        matcher = matcher or Matcher(self._masker, cache)
         if not matcher.accept(list(fresh)) and not matcher.error:
             matcher.fail(_OFF_TRACK)
         return matcher
@@ -96,4 +104,5 @@ _OFF_TRACK = "a token outside the mask was chosen"
 
 def _masker(vocabulary: Vocabulary, settings: Settings) -> Masker:
     key = hashlib.sha256(pickle.dumps([vocabulary.tokens, sorted(vocabulary.special.items())])).digest(), settings
-    return _maskers.get(key) or _maskers.setdefault(key, Masker(Planner(vocabulary, settings)))
+    with _maskers_lock:
+        return _maskers.get(key) or _maskers.setdefault(key, Masker(Planner(vocabulary, settings)))

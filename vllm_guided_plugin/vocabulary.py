@@ -65,7 +65,7 @@ class Vocabulary:
                 named = {id: b"\xff" + text.encode() for text, id in (tagged | self.special).items()}
             for id, data in named.items():
                 tokens[id] = data
-            self._views[name] = replace(self, tokens=tokens, seen_as=name)
+            self._views.setdefault(name, replace(self, tokens=tokens, seen_as=name))
         return self._views[name]
 
     @cached_property

@@ -2,7 +2,8 @@
 
 `Masker.cache` may be called on any thread: it builds a `MaskCache` that nothing else can see yet, and then lists it
 under a lock. Its engine's compile may end later, on a thread that touches nothing else. Making a `Matcher` reads its
-cache and changes nothing. All the rest, except for the nodes in `common`, belongs to the scheduler's thread.
+cache and changes nothing. All the rest, except for the nodes in `common`, belongs to one thread at a time:
+vLLM's scheduler, or whichever holds `Masker.lock`.
 """
 
 from .cache import MaskCache, Stops

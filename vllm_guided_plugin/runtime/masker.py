@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from threading import Semaphore
+from threading import Lock, Semaphore
 from time import perf_counter
 from typing import Any
 
@@ -48,6 +48,8 @@ class Masker:
         self.deadline = Deadline(self.settings.max_step_seconds)
         self.failover = Failover(planner, self.executor)
         self.misses = 0
+        # For a host with several threads, each of which holds it while it asks for masks or moves a matcher.
+        self.lock = Lock()
         self._early_starts = Semaphore(_EARLY_STARTS if early_starts else 0)
         self._early_threads = ThreadPoolExecutor(_EARLY_STARTS, "guided-engine")
         self._grown: set[MaskCache] = set()
