@@ -3,8 +3,9 @@
 import re
 from typing import Any, Literal
 
-Cause = Literal["malformed", "unsatisfiable", "unsupported", "limit", "option"]
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+Cause = Literal["malformed", "unsatisfiable", "unsupported", "limit", "option", "internal"]
+# All that a client is told of a bug.
+INTERNAL_ERROR = "vllm-guided-plugin ran into a bug; the log has its traceback"
 
 
 class ConstraintError(ValueError):
@@ -53,13 +54,6 @@ class TooSlowError(EngineError):
 def printable(text: str) -> str:
     """Messages quote users' text, which must not forge a log line or fail to encode."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:2000])
-
-
-def for_the_log(error: object) -> str:
-    """A refusal or a failure as one line, with its place, and without the texts that it quotes from a request."""
-    place, reason = (error.place, error.reason) if isinstance(error, ConstraintError) else ("", str(error))
-    reason = printable(_QUOTED.sub("...", reason.partition("\n")[0]))
-    return f"at {place}: {reason}" if place else reason
 
 
 def line_and_column(text: str, offset: int) -> str:

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from support import ARITHMETIC, MODEL, STRING, record
 
+from vllm_guided_plugin._vllm.stop_reasons import FAILED_BY_A_BUG
+
 IDS = itertools.count()
 
 
@@ -150,7 +152,7 @@ def test_a_fault_in_one_request_s_bookkeeping_fails_only_that_request(monkeypatc
     monkeypatch.setattr(manager, "_get_constraint_bounds", lambda r, *a, **k: 1 / (r is sound) and bounds(r, *a, **k))
     rows = manager.grammar_bitmask({"broken": broken, "sound": sound}, ["broken", "sound"], {})
     assert [np.unpackbits(row.view(np.uint8)).sum() for row in rows[::3]] == [1, 49152]
-    assert not manager.accept_tokens(broken, [one]) and "division" in broken.stop_reason
+    assert not manager.accept_tokens(broken, [one]) and broken.stop_reason == FAILED_BY_A_BUG
     assert manager.accept_tokens(sound, [one])
 
 

@@ -36,7 +36,7 @@ _COMPLETION = f"{_REQUEST} to_beam_search_params(...) check_structured_outputs_c
 _EVERY_PROCESS = (
     Seam("vllm", "__version__"),
     Seam("vllm.envs", "VLLM_USE_RUST_FRONTEND"),
-    Seam("vllm.exceptions", "VLLMValidationError GracefulHTTPError"),
+    Seam("vllm.exceptions", "VLLMValidationError GracefulHTTPError GenerationError"),
     Seam(
         "vllm.engine.arg_utils",
         "AsyncEngineArgs StructuredOutputsConfig; "
@@ -137,6 +137,12 @@ _FRONTEND = (
         f"{_OPENAI}.responses.serving",
         "OpenAIServingResponses: create_responses(request, ...)",
         "frontend.serving.patch_responses",
+    ),
+    Seam(
+        f"{_OPENAI}.responses.serving",
+        "OpenAIServingResponses: response_store responses_stream_generator(...) responses_full_generator(request, ...) "
+        "responses_background_stream_generator(...)",
+        "frontend.failed_responses.patch",
     ),
     Seam("vllm.entrypoints.generate.base.serving", "GenerateBaseServing: engine_client"),
     Seam(

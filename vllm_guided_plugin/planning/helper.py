@@ -7,7 +7,6 @@ import pickle
 import resource
 import signal
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +17,7 @@ from typing import NamedTuple
 from ..constraint import Constraint
 from ..errors import ConstraintError, EngineError
 from ..language.arena import current_arena
+from ..log import traceback_of
 from . import probing
 from .languages import json_prelude
 from .routing import make_plan
@@ -76,8 +76,8 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
             reply = settings.exceeded("max_nesting", "references or rules are nested too deeply")
         except MemoryError:
             reply = Failure(None)
-        except Exception:
-            reply = Failure(traceback.format_exc())
+        except Exception as error:
+            reply = Failure(traceback_of(error))
         if is_full := len(arena.nodes) > _MOST_NODES:
             channel.send(TIDYING)
         channel.send_bytes(pickle.dumps(reply))

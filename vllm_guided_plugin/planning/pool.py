@@ -18,7 +18,7 @@ from typing import Any
 
 import psutil
 
-from ..errors import ConstraintError, EngineError, OverloadedError, printable
+from ..errors import INTERNAL_ERROR, ConstraintError, EngineError, OverloadedError, printable
 from ..log import logger
 from ..settings import Settings
 from ..vocabulary import Vocabulary
@@ -39,7 +39,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class PassingError(ConstraintError):
-    """A refusal for time, memory or a crash, which the same constraint may not meet again."""
+    """A refusal for time, memory, a crash or a bug, which the same constraint may not meet again."""
 
     def __init__(self, error: ConstraintError) -> None:
         super().__init__(error.cause, error.reason, error.place)
@@ -204,9 +204,7 @@ class Pool:
         if failure.traceback is None:
             return PassingError(self.settings.exceeded("helper_memory_mb", "planning needs too much memory"))
         logger.error("Planning ran into a bug in vllm-guided-plugin.\n%s", failure.traceback)
-        return PassingError(
-            ConstraintError("unsupported", "planning ran into a bug; the server's log has its traceback")
-        )
+        return PassingError(ConstraintError("internal", INTERNAL_ERROR))
 
     def _stalled(self, is_second_try: bool) -> Exception | None:
         logger.warning("A planning helper stalled, and is replaced.")

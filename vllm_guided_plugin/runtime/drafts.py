@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..bitmasks import allows, set_bits
+from ..log import log_if_a_bug
 from .cache import MaskCache
 from .masker import Masker
 from .matcher import Checkpoint, Matcher
@@ -99,8 +100,9 @@ def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
         with masker.working_on(cache):
             stray = stray_key(cache, position, tokens[taken])
             return stray is not None and _fill_astray(cache, stray, output.row + taken + 1, tokens[taken:], masks, True)
-    except Exception:
+    except Exception as error:
         # The long way fails this output alone, if anything is really wrong.
+        log_if_a_bug(error)
         return False
 
 

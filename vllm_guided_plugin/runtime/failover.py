@@ -3,7 +3,8 @@
 from concurrent.futures import Executor, wait
 
 from ..engines import ENGINES
-from ..errors import EngineError
+from ..errors import INTERNAL_ERROR, EngineError
+from ..log import reason_for
 from ..plan import Plan
 from ..planning import Planner
 from ..planning.routing import engine, prepare
@@ -56,10 +57,12 @@ class Failover:
                 if not wait([compiling], self.planner.settings.max_step_seconds).done:
                     self.give_up(matcher, name, "it was not ready in time")
                     continue
-            if error := compiling.exception():
-                self.give_up(matcher, name, str(error))
+            if isinstance(error := compiling.exception(), Exception):
+                self.give_up(matcher, name, reason_for(error))
                 continue
             self.switches += matcher.lease is None
             return compiling.result()
+        if any(reason == INTERNAL_ERROR for _, reason in matcher.given_up):
+            raise NoEngineLeftError(INTERNAL_ERROR)
         reasons = "; ".join(f"{name}: {reason}" for name, reason in matcher.given_up)
         raise NoEngineLeftError(f"no engine can go on with the output ({reasons})")

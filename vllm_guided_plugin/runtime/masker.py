@@ -12,6 +12,7 @@ import numpy as np
 from ..deadline import Deadline
 from ..engines.base import Engine
 from ..errors import TooSlowError
+from ..log import reason_for
 from ..plan import Plan, pack
 from ..planning import Planner
 from ..recognizer import order, repeats, tokens
@@ -197,12 +198,12 @@ class Masker:
                 inner.append(lease.caught_up(matcher.tokens))
                 ready.append((matcher, lease))
             except Exception as error:
-                self.failover.give_up(matcher, chosen.name, str(error))
+                self.failover.give_up(matcher, chosen.name, reason_for(error))
         self.misses += len(ready)
         try:
             problems = chosen.fill(inner, self._rows) if ready else []
         except Exception as error:
-            problems = [repr(error)] * len(ready)
+            problems = [reason_for(error)] * len(ready)
         seconds = perf_counter() - started
         if self.deadline.has_passed():
             # A batch does not tell who was slow, so its members are timed alone from now on.

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+from ..log import reason_for
 from .cache import MaskCache
 from .leases import Compiled, Lease
 from .positions import Position
@@ -112,8 +113,8 @@ class Matcher:
         if self.lease is not None and self.lease.valid > length:
             self.lease.valid = length
 
-    def fail(self, reason: object) -> None:
-        self.error = str(reason) or type(reason).__name__
+    def fail(self, reason: Exception | str) -> None:
+        self.error = reason if isinstance(reason, str) else reason_for(reason)
         self.position = self.cache.failed
         self.drop_lease()
 

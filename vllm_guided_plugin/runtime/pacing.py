@@ -5,10 +5,10 @@ read all that it has missed, in one call that holds up the batch. So it is fed a
 """
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from time import perf_counter
 
 from ..engines.base import Rows
+from ..log import log_if_a_bug, reason_for
 from .cache import MaskCache
 from .failover import Failover
 from .leases import Compiled
@@ -35,10 +35,12 @@ class Pacer:
             return
         until = perf_counter() + _SECONDS_PER_STEP
         for matcher in filter(_is_far_ahead, matchers):
-            # To have no engine, or a broken one, fails an output only once it needs a mask from it.
-            with suppress(Exception):
+            try:
                 if (compiled := self._failover.engine_of(matcher)) is not None:
                     self._feed(matcher, compiled, until)
+            except Exception as error:
+                # To have no engine, or a broken one, fails an output only once it needs a mask from it.
+                log_if_a_bug(error)
             if perf_counter() > until:
                 return
         self._steps_to_wait = _STEPS_BETWEEN_LOOKS
@@ -56,7 +58,7 @@ class Pacer:
             # llguidance has an allowance of work, which only a mask renews.
             (problem,) = compiled.engine.fill([inner], self._rows)
         except Exception as error:
-            problem = str(error)
+            problem = reason_for(error)
         if problem is not None:
             self._failover.give_up(matcher, compiled.engine.name, problem)
         self._on_growth(matcher.cache)

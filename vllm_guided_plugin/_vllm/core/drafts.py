@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ...drafting import Drafter, Trail
-from ...log import logger
+from ...log import log_if_a_bug, logger
 from ..patching import Call, wraps
 from .manager import Grammar
 
@@ -75,7 +75,7 @@ class _Drafts:
             return self._drafter.draft(grammar, output.trail, guesses)
         except Exception as error:
             # The output goes on without drafts.
-            logger.debug("No drafts: %r", error)
+            log_if_a_bug(error)
             return []
 
 

@@ -15,12 +15,13 @@ from vllm.v1.structured_output import StructuredOutputManager
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from ...bitmasks import MaskRows, set_bits
-from ...errors import ConstraintError, for_the_log, printable
-from ...log import logger
+from ...errors import INTERNAL_ERROR, ConstraintError, printable
+from ...log import for_the_log, log_if_a_bug, logger, reason_for
 from ...plan import BLANK_LINE, is_packed, unpack
 from ...runtime import MaskCache, Masker, Matcher, Stops
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
 from ...runtime.matcher import MaskSource
+from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
@@ -113,13 +114,13 @@ class GuidedManager(StructuredOutputManager):
             return
         try:
             stamp, stops = params.structured_outputs._backend, self._stops(params)
-            if cache := is_packed(stamp) and self.masker.budget.find((stamp, stops)):
-                state.grammar = self._grammar(request, cache)
-            elif self._use_async_grammar_compilation:
-                state.grammar = self.masker.executor.submit(self._compile, request, stops)
+            cache = self.masker.budget.find((stamp, stops)) if is_packed(stamp) else None
+            if cache is None and self._use_async_grammar_compilation:
+                state.grammar = self.masker.executor.submit(self._prepare, request, stops, None)
             else:
-                state.grammar = self._compile(request, stops)
+                state.grammar = self._prepare(request, stops, cache)
         except Exception as error:
+            log_if_a_bug(error)
             state.grammar = failed = Future[Grammar]()
             failed.set_exception(error)
 
@@ -130,7 +131,18 @@ class GuidedManager(StructuredOutputManager):
         params._eos_token_id = eos = self.masker.vocabulary.eos
         return Stops(frozenset(params.stop_token_ids or ()), last_resort=eos)
 
-    def _compile(self, request: Any, stops: Stops) -> Grammar:
+    def _prepare(self, request: Any, stops: Stops, cache: MaskCache | None) -> Grammar:
+        """vLLM answers any exception from here with a 400. So a bug gives a grammar that fails at its first token."""
+        try:
+            return self._grammar(request, cache or self._compile(request, stops))
+        except Exception as error:
+            if reason_for(error) != INTERNAL_ERROR:
+                raise
+            grammar = Grammar(self.masker, self.masker.cache(sample_plan(self.masker.vocabulary), stops))
+            grammar.fail(INTERNAL_ERROR)
+            return grammar
+
+    def _compile(self, request: Any, stops: Stops) -> MaskCache:
         params, planner = request.sampling_params, self.masker.planner
         if is_packed(stamp := params.structured_outputs._backend):
             plan = unpack(stamp)
@@ -138,7 +150,7 @@ class GuidedManager(StructuredOutputManager):
             # A front end that is not Python sends its requests unplanned.
             config = self.vllm_config.structured_outputs_config
             plan = planner.plan(served_constraint(params.structured_outputs, options_of(params), config))
-        return self._grammar(request, self.masker.cache(plan, stops))
+        return self.masker.cache(plan, stops)
 
     def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
         fewest = cache.plan.traits.fewest_tokens

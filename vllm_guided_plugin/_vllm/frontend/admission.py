@@ -4,74 +4,23 @@ Can go when vLLM lets a backend validate requests, and awaits it.
 """
 
 import copy
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from http import HTTPStatus
+from collections.abc import AsyncGenerator
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 import msgspec
 
 from ...constraint import Constraint, check_options
-from ...errors import ConstraintError, OverloadedError, for_the_log
-from ...log import logger
+from ...errors import ConstraintError
 from ...plan import Plan, pack
 from ...planning import Planner
 from ...runtime.conflicts import check_conflicts
 from ..patching import Call, wraps
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from . import metrics
+from .errors import ConstraintRefusedError, as_vllm_errors
 from .exchange import current_exchange
-
-
-@contextmanager
-def as_vllm_errors() -> Iterator[None]:
-    try:
-        yield
-    except ConstraintError as error:
-        if isinstance(error, _refusal()):
-            raise
-        _note_refusal(error.cause, error)
-        raise _refusal()(error.cause, error.reason, error.place) from None
-    except OverloadedError as error:
-        from vllm.exceptions import GracefulHTTPError
-
-        _note_refusal("overloaded", error)
-        raise GracefulHTTPError(str(error), HTTPStatus.SERVICE_UNAVAILABLE) from None
-
-
-@contextmanager
-def as_validation_errors() -> Iterator[None]:
-    """For a pydantic validator, which would bury a `ValueError` in a report of its own."""
-    from vllm.exceptions import VLLMValidationError
-
-    try:
-        with as_vllm_errors():
-            yield
-    except ConstraintError as error:
-        raise VLLMValidationError(str(error)) from None
-
-
-def _note_refusal(cause: str, error: Exception) -> None:
-    exchange = current_exchange()
-    is_first, exchange.refusal = exchange.refusal is None, error
-    if is_first and not exchange.is_dry_run:
-        metrics.REFUSALS.labels(cause).inc()
-        if exchange.request_id:
-            logger.warning("Request %r is refused (%s): %s", exchange.request_id, cause, for_the_log(error))
-
-
-@cache
-def _refusal() -> Any:
-    from vllm.exceptions import VLLMValidationError
-
-    class ConstraintRefusedError(ConstraintError, VLLMValidationError):
-        """Ours for an offline caller to catch, and vLLM's so that a server answers 400."""
-
-        parameter = value = None
-
-    return ConstraintRefusedError
 
 
 def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -> tuple[Planner, Constraint]:
@@ -170,7 +119,7 @@ def patch_async_llm(module: ModuleType) -> None:
         """`add_request` calls this between its last check and the engine, so this is where a dry run ends."""
         if (exchange := current_exchange()).is_dry_run:
             exchange.is_admitted = True
-            raise _refusal()("option", "this is a dry run")
+            raise ConstraintRefusedError("option", "this is a dry run")
         return call.proceed()
 
 

@@ -8,7 +8,8 @@ import torch
 
 from ...runtime import Masker, Stops
 from ..patching import Call, wraps
-from .admission import as_vllm_errors, constraint_of
+from .admission import constraint_of
+from .errors import as_vllm_errors
 
 
 def patch(module: ModuleType) -> None:

@@ -12,7 +12,7 @@ from ...plan import Plan, Traits
 from ...readers.tags.tools import place_of_tool
 from ...request.bodies import ENDPOINTS, endpoint_of, tool_names
 from ..engine_args import settings_of
-from .admission import as_vllm_errors
+from .errors import as_vllm_errors
 from .exchange import Exchange, current_exchange, serving
 
 _PROMPTS = {"/v1/completions": {"prompt": "."}, "/v1/responses": {"input": "."}}
@@ -39,7 +39,7 @@ async def explain(request: Request) -> Response:
         reply = await _send(request, path, _harmless(body))
     if exchange.is_admitted:
         return JSONResponse(_reports(body, exchange))
-    if not isinstance(exchange.refusal, ConstraintError) or exchange.is_malformed:
+    if not isinstance(exchange.refusal, ConstraintError) or exchange.is_malformed or reply.status_code >= 500:
         return reply
     names = [*["output"] * (exchange.has_format or not tool_names(body)), *(f"tool {n}" for n in tool_names(body))]
     return JSONResponse({name: {"refused": exchange.refusal.report()} for name in names})

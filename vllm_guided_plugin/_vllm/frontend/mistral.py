@@ -7,7 +7,7 @@ and loses the schema of a format that is not strict. This has the same layout. I
 from typing import Any
 
 from ...language.reading import Reading
-from .admission import as_vllm_errors
+from .errors import as_vllm_errors
 from .tool_tags import Format
 
 _SPACE = {"type": "regex", "pattern": r"[ \t\r\n]{0,8}"}

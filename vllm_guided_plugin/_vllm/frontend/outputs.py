@@ -4,12 +4,13 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from ...log import logger
+from ...log import log_if_a_bug
 from ...plan import is_packed, unpack
 from ...runtime.conflicts import is_whole
 from ..patching import Call, wraps
 from ..planners import all_planners
 from ..stop_reasons import CLOSED, FAILED
+from .errors import output_failure
 from .exchange import current_exchange
 
 _plan_of = lru_cache(maxsize=16)(unpack)
@@ -36,9 +37,7 @@ def patch(module: ModuleType) -> None:
         state, stop_reason = call["self"], call["stop_reason"]
         has_failed = call["finish_reason"] == reasons.ERROR and str(stop_reason).startswith(FAILED)
         if has_failed and state.queue is not None:
-            from vllm.exceptions import VLLMValidationError
-
-            state.queue.put(VLLMValidationError(stop_reason))
+            state.queue.put(output_failure(stop_reason))
             return None
         if not hasattr(state, "guided_request"):
             return call.proceed()
@@ -62,6 +61,6 @@ def _was_cut(state: Any, stop_reason: str) -> bool:
         if plan.kind == "structural_tag" and state.guided_request.reasoning_ended is False:
             return False
         return not any(is_whole(plan, planner.vocabulary, state.detokenizer.output_text) for planner in all_planners())
-    except Exception:
-        logger.exception("Request %r: cannot tell whether its output is whole.", state.request_id)
+    except Exception as error:
+        log_if_a_bug(error)
         return True

@@ -14,7 +14,7 @@ from ...params import kinds_in
 from ...request.bodies import guided_fields, only_one, other_servers_fields
 from ..patching import Call, wraps, wraps_validator
 from ..stop_reasons import CLOSED
-from .admission import as_validation_errors, as_vllm_errors
+from .errors import as_validation_errors, as_vllm_errors
 from .exchange import current_exchange
 from .notes import notes_of
 

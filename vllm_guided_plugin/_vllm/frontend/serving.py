@@ -9,8 +9,9 @@ from typing import Any
 from ...errors import ConstraintError
 from ..engine_args import settings_of
 from ..patching import Call, wraps
-from .admission import as_vllm_errors, plan_ahead
+from .admission import plan_ahead
 from .custom_calls import with_custom_calls
+from .errors import as_vllm_errors
 from .exchange import Exchange, current_exchange, serving
 from .prompts import show_schema
 from .requests import fold, made

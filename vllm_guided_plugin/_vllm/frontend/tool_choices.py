@@ -10,8 +10,8 @@ from typing import Any
 from ...errors import ConstraintError
 from ...request.tools import allowed_tools, definition, described, input_format
 from ..patching import Call, wraps, wraps_validator
-from .admission import as_validation_errors, as_vllm_errors
 from .custom_calls import as_function_calls
+from .errors import as_validation_errors, as_vllm_errors
 
 _CHOICE, _CUSTOM = "allowed_tool_choice", "custom_tool_formats"
 

@@ -13,7 +13,7 @@ from ...errors import ConstraintError
 from ...readers.tags.tools import place_of_tool
 from ...request.tools import input_format
 from ..patching import Call, wraps
-from .admission import as_vllm_errors
+from .errors import as_vllm_errors
 from .mistral import mistral_format
 from .notes import notes_of
 from .tool_choices import allowed_by, custom_formats
