@@ -45,6 +45,8 @@ class Constraint:
     after_reasoning: bool = False
     best_effort: bool = False
     lenient_tools: tuple[int, ...] = ()
+    # The request's `cache_salt`. Nothing that is cached for one salt makes another's request quicker.
+    salt: str | None = None
 
     @classmethod
     def of(

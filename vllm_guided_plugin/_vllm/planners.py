@@ -47,11 +47,11 @@ def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: An
     return planner
 
 
-def served_constraint(outputs: Any, options: dict[str, Any], config: Any) -> Constraint:
+def served_constraint(outputs: Any, options: dict[str, Any], config: Any, salt: str | None = None) -> Constraint:
     """From a request's parameters and the server's `StructuredOutputsConfig`."""
     constraint = to_constraint(outputs, options, settings_of(config))
     follows_reasoning = bool(config.reasoning_parser) and not config.enable_in_reasoning
-    return replace(constraint, after_reasoning=True) if follows_reasoning else constraint
+    return replace(constraint, after_reasoning=follows_reasoning, salt=salt)
 
 
 def options_of(params: Any) -> dict[str, Any]:
@@ -84,6 +84,6 @@ def preloaded(planner: Planner, config: Any) -> Iterator[Plan]:
         if path.suffix.lower() in KIND_OF_SUFFIX and path.is_file() and not path.name.startswith("."):
             try:
                 for asked in read_file(path, settings).values():
-                    yield planner.plan(served_constraint(asked.params, asked.options, config))
+                    yield planner.preload(served_constraint(asked.params, asked.options, config))
             except ConstraintError as error:
                 raise ValueError(f"{flag('preload')}: {path}: {error}") from None

@@ -95,7 +95,11 @@ _FRONTEND = (
     Seam("vllm.outputs", "RequestOutput", "frontend.outputs.patch_results"),
     Seam("vllm.tokenizers", "get_tokenizer"),
     Seam("vllm.v1.engine.llm_engine", "LLMEngine: input_processor"),
-    Seam("vllm.v1.engine.input_processor", "InputProcessor: generation_config_fields"),
+    Seam(
+        "vllm.v1.engine.input_processor",
+        "InputProcessor: generation_config_fields process_inputs(prompt, ...)",
+        "frontend.admission.patch_input_processor",
+    ),
     Seam("vllm.engine.protocol", "StreamingInput: sampling_params"),
     Seam("vllm.v1.engine.core_client", "AsyncMPClient: call_utility_all_async(method, ...)"),
     Seam("vllm.v1.engine", "FinishReason: ERROR LENGTH; EngineCoreRequest: reasoning_ended sampling_params"),

@@ -48,8 +48,8 @@ class Drafter:
 
     def __init__(self, masker: Masker, encode: Callable[[str], list[int]], most: int) -> None:
         self.masker, self.encode, self.most = masker, encode, most
-        # The model's last spacing under any plan, for a plan that is new.
-        self._spacing = Spacing()
+        # For each `cache_salt`, the model's last spacing under any plan, for a plan that is new.
+        self._spacings: LRUCache[str | None, Spacing] = LRUCache(_MOST_REMEMBERED)
         self._spelled = lru_cache(10_000)(self._spell)
 
     def draft(self, matcher: Matcher, trail: Trail, guesses: bool = True) -> list[int]:
@@ -58,7 +58,7 @@ class Drafter:
         if cache.recognizer is None or (position.state is None and not matcher.is_finished):
             return []
         if not isinstance(habits := cache.learnt, _Habits):
-            habits = cache.learnt = _Habits(cache, self._spacing)
+            habits = cache.learnt = _Habits(cache, self._spacings.get(cache.key.salt, Spacing()))
         with self.masker.working_on(cache):
             self._follow(matcher, trail, habits)
             tail = trail.tail
@@ -88,7 +88,7 @@ class Drafter:
         if _SHOWS_SPACING.search(recent):
             trail.spacing = trail.spacing.seeing(trail.tail[-len(fresh) - 80 :])
         if matcher.is_finished and trail.spacing != Spacing():
-            habits.spacing = self._spacing = trail.spacing.filled_from(habits.spacing)
+            habits.spacing = self._spacings[matcher.cache.key.salt] = trail.spacing.filled_from(habits.spacing)
         predicted, trail.predicted = trail.predicted, None
         for fork in predicted.forks if predicted else ():
             assert predicted is not None

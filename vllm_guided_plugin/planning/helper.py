@@ -7,6 +7,7 @@ import pickle
 import resource
 import signal
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 from ..constraint import Constraint
 from ..errors import ConstraintError, EngineError
-from ..language.arena import current_arena
+from ..language.arena import PERMANENT, Arena, current_arena
 from ..log import traceback_of
 from . import probing
 from .languages import json_prelude
@@ -61,15 +62,18 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
     json_prelude()
     common_nodes = dict(arena.nodes)
     make_plan(vocabulary, settings, Constraint("json", _WARM_UP))
+    # Nodes remember their derivatives, so each `cache_salt` has nodes of its own.
+    salted: dict[str, Arena] = defaultdict(partial(Arena, PERMANENT | common_nodes))
     gc.freeze()
     gc.disable()
     channel.send(None)
     sys.meta_path.insert(0, _LightXgrammar(channel))
     probing.watchdog = partial(_watchdog, channel, _PATIENCE * settings.max_step_seconds)
     while True:
-        job, arguments = channel.recv()
+        job, arguments, salt = channel.recv()
         try:
-            reply = job(vocabulary, settings, *arguments)
+            with arena if salt is None else salted[salt]:
+                reply = job(vocabulary, settings, *arguments)
         except (ConstraintError, EngineError) as error:
             reply = error.with_traceback(None)
         except RecursionError:
@@ -78,14 +82,16 @@ def main(channel_fd: int, lifeline_fd: int) -> None:
             reply = Failure(None)
         except Exception as error:
             reply = Failure(traceback_of(error))
-        if is_full := len(arena.nodes) > _MOST_NODES:
+        if is_full := sum([1 + len(each.nodes) for each in (arena, *salted.values())]) > _MOST_NODES:
             channel.send(TIDYING)
         channel.send_bytes(pickle.dumps(reply))
         del reply
         # Collected between jobs, when nobody is waiting.
         gc.collect(0)
         if is_full:
-            arena.empty()
+            for each in (arena, *salted.values()):
+                each.empty()
+            salted.clear()
             arena.nodes.update(common_nodes)
             gc.collect()
 

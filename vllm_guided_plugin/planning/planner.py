@@ -5,7 +5,7 @@ import copy
 import threading
 import time
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache, TTLCache
@@ -56,8 +56,14 @@ class Planner:
             _CACHE_BYTES // 4, _PASSING_SECONDS, getsizeof=_Result.size
         )
         self._crashed: TTLCache[int, bool] = TTLCache(1000, _PASSING_SECONDS)
+        self._preloaded: dict[Constraint, Plan] = {}
         self._jobs: dict[Constraint, _Job] = {}
         self._lock = threading.Lock()
+
+    def preload(self, constraint: Constraint) -> Plan:
+        """Plan one of the operator's own constraints, which is no tenant's secret, for requests of every salt."""
+        self._preloaded[constraint] = plan = self.plan(constraint)
+        return plan
 
     def plan(self, constraint: Constraint) -> Plan:
         if plan := self._cached(constraint):
@@ -98,7 +104,7 @@ class Planner:
         with self._lock:
             found = self._results.get(constraint) or self._passing.get(constraint)
         if found is None:
-            return None
+            return self._preloaded.get(replace(constraint, salt=None)) if self._preloaded else None
         if isinstance(found.outcome, ConstraintError):
             raise copy.copy(found.outcome)
         return found.outcome
@@ -118,7 +124,7 @@ class Planner:
         hung: tuple[str, ...] = ()
         while True:
             try:
-                plan: Plan = self.pool.run(make_plan, constraint, hung, cancelled=job.cancelled)
+                plan: Plan = self.pool.run(make_plan, constraint, hung, salt=constraint.salt, cancelled=job.cancelled)
             except HungEngineError as error:
                 hung += (error.engine,)
             except ConstraintError as error:

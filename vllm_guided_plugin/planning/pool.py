@@ -129,9 +129,15 @@ class Pool:
         with self._lock:
             return [helper.process.pid for helper in self._all]
 
-    def run(self, job: Callable[..., Any], *arguments: Any, cancelled: threading.Event | None = None) -> Any:
-        """`job(vocabulary, settings, *arguments)` in a helper. What the job raises is raised here."""
-        message, cancelled = pickle.dumps((job, arguments)), cancelled or threading.Event()
+    def run(
+        self,
+        job: Callable[..., Any],
+        *arguments: Any,
+        salt: str | None = None,
+        cancelled: threading.Event | None = None,
+    ) -> Any:
+        """`job(vocabulary, settings, *arguments)` in a helper, on the caches of `salt`. Its error is raised here."""
+        message, cancelled = pickle.dumps((job, arguments, salt)), cancelled or threading.Event()
         reply = self._attempt(message, cancelled, is_slow=False)
         if reply is None:
             _acquire(self._slow_slots, cancelled)

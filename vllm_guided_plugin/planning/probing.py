@@ -18,6 +18,7 @@ from ..engines import ENGINES
 from ..engines.base import Engine
 from ..errors import EngineError
 from ..language import charset
+from ..language.arena import Arena, current_arena
 from ..language.automata import longest
 from ..language.derivatives import after
 from ..language.nodes import Both, Chars, Lexeme, Node, Repeat, Seq, Text, walk
@@ -44,7 +45,7 @@ class Cost(NamedTuple):
 
 # Surrounds each mask of a walk. A helper sets it to something that ends the process if the engine does not return.
 watchdog: Callable[[str], AbstractContextManager[object]] = lambda engine: nullcontext()  # noqa: E731
-_terminal_costs: LRUCache[tuple[Engine, int], Cost] = LRUCache(10_000)
+_terminal_costs: LRUCache[tuple[Arena, Engine, int], Cost] = LRUCache(10_000)
 
 
 def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node], is_json: bool, limit: float) -> Cost:
@@ -60,7 +61,7 @@ def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node]
         if cost.mask > limit:
             break
         alone = engine.print(terminal, list(walk(terminal)))
-        if (key := (engine, hash(alone))) not in _terminal_costs:
+        if (key := (current_arena(), engine, hash(alone))) not in _terminal_costs:
             _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit, terminal.boolean)
         cost = Cost(*map(max, cost, _terminal_costs[key]))
     return cost

@@ -6,8 +6,8 @@ cache and changes nothing. All the rest, except for the nodes in `common`, belon
 vLLM's scheduler, or whichever holds `Masker.lock`.
 """
 
-from .cache import MaskCache, Stops
+from .cache import CacheKey, MaskCache, Stops
 from .masker import Masker
 from .matcher import Matcher
 
-__all__ = ["MaskCache", "Masker", "Matcher", "Stops"]
+__all__ = ["CacheKey", "MaskCache", "Masker", "Matcher", "Stops"]

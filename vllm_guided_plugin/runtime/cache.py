@@ -20,7 +20,7 @@ from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
 from ..language.nodes import walk
-from ..plan import Plan, pack
+from ..plan import Plan
 from ..recognizer.destinations import Destinations
 from ..recognizer.grammars import recognizer_for
 from ..recognizer.ledgers import DEAD
@@ -52,15 +52,26 @@ class Stops(NamedTuple):
     last_resort: int | None = None
 
 
+class CacheKey(NamedTuple):
+    """What requests must have in common to share a `MaskCache`."""
+
+    packed_plan: str
+    stops: Stops
+    # The request's `cache_salt`.
+    salt: str | None = None
+
+
 class MaskCache:
-    """Shared by all requests with the same plan and stop tokens. Methods that take a position need `with arena`.
+    """The masks of one plan, for all requests with its key. Methods that take a position need `with arena`.
 
     A plan that the recognizer cannot follow shares nothing: each output has positions of its own, and asks the engine.
     """
 
-    def __init__(self, plan: Plan, stops: Stops, pieces: Pieces, compiling: Future[Compiled], store: MaskStore) -> None:
-        vocabulary = pieces.vocabulary
-        self.plan, self.vocabulary, self.key = plan, vocabulary, (pack(plan), stops)
+    def __init__(
+        self, plan: Plan, key: CacheKey, pieces: Pieces, compiling: Future[Compiled], store: MaskStore
+    ) -> None:
+        vocabulary, stops = pieces.vocabulary, key.stops
+        self.plan, self.vocabulary, self.key = plan, vocabulary, key
         self.compiling = compiling
         self._compiled: list[Compiled] = []
         self.spares: dict[str, Future[Compiled]] = {}
@@ -121,7 +132,7 @@ class MaskCache:
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
         engines = sum([compiled.size for compiled in self.engines()]) or _COMPILING_BYTES
-        return self.arena.size + 12 * len(self.key[0]) + engines
+        return self.arena.size + 12 * len(self.key.packed_plan) + engines
 
     @property
     def mask_bytes(self) -> int:

@@ -19,7 +19,7 @@ from ..recognizer import order, repeats, tokens
 from ..recognizer.destinations import token_columns
 from ..vocabulary import Vocabulary
 from .budget import Budget
-from .cache import MaskCache, Stops
+from .cache import CacheKey, MaskCache, Stops
 from .failover import Failover, NoEngineLeftError
 from .leases import Compiled
 from .matcher import Matcher
@@ -72,18 +72,20 @@ class Masker:
 
     def warm(self) -> None:
         """Build what every plan needs now, so that the first request does not wait for it."""
-        matcher = Matcher(self, self._new_cache(sample_plan(self.vocabulary), Stops(frozenset([self.vocabulary.eos]))))
+        plan, stops = sample_plan(self.vocabulary), Stops(frozenset([self.vocabulary.eos]))
+        matcher = Matcher(self, self._new_cache(plan, CacheKey(pack(plan), stops)))
         matcher.cache.arena.deadline = Deadline()
         matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_OUTPUT) or [])
         matcher.cache.compiling.result()
         matcher.cache.clear()
         self._grown.clear()
 
-    def cache(self, plan: Plan, stops: Stops) -> MaskCache:
+    def cache(self, plan: Plan, stops: Stops, salt: str | None = None) -> MaskCache:
         """On any thread. Compiles the plan, unless its cache is there already."""
-        return self.budget.add((pack(plan), stops), lambda: self._new_cache(plan, stops))
+        key = CacheKey(pack(plan), stops, salt)
+        return self.budget.add(key, lambda: self._new_cache(plan, key))
 
-    def _new_cache(self, plan: Plan, stops: Stops) -> MaskCache:
+    def _new_cache(self, plan: Plan, key: CacheKey) -> MaskCache:
         _index(vocabulary := self.vocabulary.view(plan.traits.view))
         if starts_early := plan.traits.starts_without_engine and self._early_starts.acquire(blocking=False):
             compiling = self._early_threads.submit(self.failover.compile, plan, plan.engine)
@@ -93,7 +95,7 @@ class Masker:
             thread = ThreadPoolExecutor(1, "guided-engine")
             compiling = thread.submit(self.failover.compile, plan, plan.engine)
             thread.shutdown(wait=False)
-        cache = MaskCache(plan, stops, self.budget.pieces(vocabulary), compiling, self.budget.store)
+        cache = MaskCache(plan, key, self.budget.pieces(vocabulary), compiling, self.budget.store)
         cache.arena.deadline = self.deadline
         if not starts_early:
             compiling.result()

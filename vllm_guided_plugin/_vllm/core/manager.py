@@ -18,7 +18,7 @@ from ...bitmasks import MaskRows, set_bits
 from ...errors import INTERNAL_ERROR, ConstraintError, printable
 from ...log import for_the_log, log_if_a_bug, logger, reason_for
 from ...plan import BLANK_LINE, is_packed, unpack
-from ...runtime import MaskCache, Masker, Matcher, Stops
+from ...runtime import CacheKey, MaskCache, Masker, Matcher, Stops
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
 from ...runtime.matcher import MaskSource
 from ...runtime.sample import sample_plan
@@ -114,7 +114,7 @@ class GuidedManager(StructuredOutputManager):
             return
         try:
             stamp, stops = params.structured_outputs._backend, self._stops(params)
-            cache = self.masker.budget.find((stamp, stops)) if is_packed(stamp) else None
+            cache = self.masker.budget.find(CacheKey(stamp, stops, request.cache_salt)) if is_packed(stamp) else None
             if cache is None and self._use_async_grammar_compilation:
                 state.grammar = self.masker.executor.submit(self._prepare, request, stops, None)
             else:
@@ -149,8 +149,9 @@ class GuidedManager(StructuredOutputManager):
         else:
             # A front end that is not Python sends its requests unplanned.
             config = self.vllm_config.structured_outputs_config
-            plan = planner.plan(served_constraint(params.structured_outputs, options_of(params), config))
-        return self.masker.cache(plan, stops)
+            constraint = served_constraint(params.structured_outputs, options_of(params), config, request.cache_salt)
+            plan = planner.plan(constraint)
+        return self.masker.cache(plan, stops, request.cache_salt)
 
     def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
         fewest = cache.plan.traits.fewest_tokens

@@ -6,6 +6,7 @@ Can go when vLLM lets a backend validate requests, and awaits it.
 import copy
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -22,8 +23,13 @@ from . import metrics
 from .errors import ConstraintRefusedError, as_vllm_errors
 from .exchange import current_exchange
 
+# The `cache_salt` of the prompt whose parameters vLLM is checking.
+_salt: ContextVar[str | None] = ContextVar("salt", default=None)
 
-def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -> tuple[Planner, Constraint]:
+
+def constraint_of(
+    params: Any, model_config: Any, config: Any, tokenizer: Any, salt: str | None = None
+) -> tuple[Planner, Constraint]:
     if model_config.is_diffusion:
         raise ConstraintError("unsupported", "structured outputs are not supported for diffusion language models")
     if tokenizer is None:
@@ -31,7 +37,14 @@ def constraint_of(params: Any, model_config: Any, config: Any, tokenizer: Any) -
             "unsupported", "structured outputs need a tokenizer, which skip_tokenizer_init leaves out"
         )
     planner = planner_for(model_config, config, tokenizer)
-    return planner, served_constraint(params.structured_outputs, options_of(params), config)
+    return planner, served_constraint(params.structured_outputs, options_of(params), config, salt)
+
+
+def _salt_of(prompt: Any) -> str | None:
+    """From a prompt in any of vLLM's forms."""
+    if not isinstance(prompt, dict):
+        return getattr(prompt, "cache_salt", None)
+    return prompt.get("cache_salt") or _salt_of(prompt.get("decoder_prompt"))
 
 
 def _check(params: Any, plan: Plan, planner: Planner) -> None:
@@ -44,13 +57,13 @@ def _check(params: Any, plan: Plan, planner: Planner) -> None:
     )
 
 
-async def plan_ahead(engine: Any, params: Any) -> None:
+async def plan_ahead(engine: Any, params: Any, salt: str | None) -> None:
     """Put the plan in the cache without blocking the event loop, on which vLLM validates requests."""
     with as_vllm_errors():
         check_options(getattr(params, "extra_args", None) or {})
         if getattr(params, "structured_outputs", None) is not None:
             config = engine.vllm_config.structured_outputs_config
-            planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer)
+            planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer, salt)
             plan = await planner.plan_async(constraint)
             _check(params, plan, planner)
             current_exchange().plans.append(plan)
@@ -66,7 +79,7 @@ def patch_params(module: ModuleType) -> None:
             check_options(params.extra_args or {})
             if config is None or params.structured_outputs is None:
                 return
-            planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"])
+            planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"], _salt.get())
             plan = planner.plan(constraint)
             _check(params, plan, planner)
         if not current_exchange().is_dry_run:
@@ -77,6 +90,16 @@ def patch_params(module: ModuleType) -> None:
         params.structured_outputs._backend = pack(plan)
         if plan.traits.view == "markers":
             params.skip_special_tokens = False
+
+
+def patch_input_processor(module: ModuleType) -> None:
+    @wraps(module.InputProcessor, "process_inputs")
+    def _(call: Call) -> Any:
+        token = _salt.set(_salt_of(call["prompt"]))
+        try:
+            return call.proceed()
+        finally:
+            _salt.reset(token)
 
 
 def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:
@@ -109,9 +132,9 @@ def patch_async_llm(module: ModuleType) -> None:
 
     @wraps(module.AsyncLLM, "add_request")
     async def _(call: Call) -> Any:
-        await plan_ahead(call["self"], call["params"])
+        await plan_ahead(call["self"], call["params"], _salt_of(call["prompt"]))
         if isinstance(call["prompt"], AsyncGenerator):
-            call["prompt"] = _planned_turns(call["self"], call["prompt"])
+            call["prompt"] = _planned_turns(call["self"], call["prompt"], call["params"])
         return await call.proceed()
 
     @wraps(module.AsyncLLM, "_run_output_handler")
@@ -123,8 +146,8 @@ def patch_async_llm(module: ModuleType) -> None:
         return call.proceed()
 
 
-async def _planned_turns(engine: Any, turns: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+async def _planned_turns(engine: Any, turns: AsyncGenerator[Any, None], params: Any) -> AsyncGenerator[Any, None]:
     """Each turn of streaming input may bring a constraint of its own."""
     async for turn in turns:
-        await plan_ahead(engine, turn.sampling_params)
+        await plan_ahead(engine, turn.sampling_params or params, _salt_of(turn.prompt))
         yield turn

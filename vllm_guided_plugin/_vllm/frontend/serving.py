@@ -33,7 +33,7 @@ async def _create(call: Call) -> Any:
         made.reset(token)
     if hasattr(response, "__anext__") or getattr(request, "background", False):
         for params in pending:
-            await plan_ahead(call["self"].engine_client, params)
+            await plan_ahead(call["self"].engine_client, params, request.cache_salt)
     return response
 
 
@@ -57,7 +57,7 @@ def patch_tokens(module: ModuleType) -> None:
     async def _(call: Call) -> Any:
         response = await call.proceed()
         if hasattr(response, "__anext__"):
-            await plan_ahead(call["self"].engine_client, call["request"].sampling_params)
+            await plan_ahead(call["self"].engine_client, call["request"].sampling_params, call["request"].cache_salt)
         return response
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from ...errors import ConstraintError
+from ...language.arena import current_arena
 from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
 from ..markers import Markers, containing, ordinary
@@ -36,7 +37,8 @@ def read_arguments(
     """The value and then `end`, with the notes about it."""
     source = json.dumps([node | {"tool": None}, tool and tool[1:]])
     is_json = node.get("style", "json") == "json"
-    key = source, None if is_json else end, style, markers, reading.best_effort, reading.whole_patterns
+    options = reading.best_effort, reading.whole_patterns
+    key = current_arena(), source, None if is_json else end, style, markers, options
 
     def read(schema: Any, inner: Reading) -> Node:
         return _compile(schema, node, tool, end, style, markers, inner)
