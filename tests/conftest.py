@@ -16,6 +16,15 @@ if find_spec("hypothesis"):
     settings.register_profile("long", quick, max_examples=3000, derandomize=False)
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
+# These start vLLM, or at least import it.
+SLOW_FOLDERS = ("hosts", "real_runner", "served", "tags")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent.name in SLOW_FOLDERS:
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture
 def engine_reads(monkeypatch):

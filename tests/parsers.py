@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections import defaultdict
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -19,7 +20,7 @@ MARKERS = """<tool_call> </tool_call> <think> </think> <longcat_tool_call> </lon
 <｜tool▁call▁end｜> <｜tool▁sep｜> <|tool_calls_section_begin|> <|tool_calls_section_end|> <|tool_call_begin|>
 <|tool_call_end|> <|tool_call_argument_begin|> ｜DSML｜ <|open|> <|close|> <|sep|> <arg_key> </arg_key> <arg_value>
 </arg_value> <tool_calls> </tool_calls> <|channel|> <|message|> <|constrain|> <|start|> <|end|> <|call|> <|return|>
-<|START_ACTION|> <|END_ACTION|> <|START_RESPONSE|> <|END_RESPONSE|>"""
+<|START_ACTION|> <|END_ACTION|> <|START_RESPONSE|> <|END_RESPONSE|> <ctrl3> <ctrl4>"""
 
 
 @cache
@@ -34,6 +35,8 @@ def stand_in(is_mistral=False):
     else:
         tokenizer = AutoTokenizer.from_pretrained(MODEL)
         tokenizer.add_special_tokens({"extra_special_tokens": MARKERS.split()})
+        # Ergo's tokenizer class has this.
+        tokenizer.control_ids = defaultdict(lambda: tokenizer.eos_token_id, tokenizer.get_added_vocab())
     return tokenizer, Vocabulary.of(tokenizer)
 
 

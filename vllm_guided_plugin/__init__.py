@@ -10,6 +10,7 @@ from .params import GuidedDecodingParams
 from .plan import Note, Plan
 from .settings import Settings
 
+__version__ = "0.2.0"
 __all__ = [
     "ConstraintError",
     "GuidedDecodingParams",

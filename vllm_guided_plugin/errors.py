@@ -18,7 +18,8 @@ class ConstraintError(ValueError):
         # Only the indented lines of `with_caret` survive as line breaks.
         lines = reason.split("\n    ")
         self.cause, self.reason, self.place = cause, "\n    ".join(map(printable, lines)), printable(place)
-        super().__init__(f"at {self.place}: {self.reason}" if place else self.reason)
+        # Not `super()`: a subclass may also be one of vLLM's errors, which take other arguments.
+        ValueError.__init__(self, f"at {self.place}: {self.reason}" if place else self.reason)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ConstraintError, (self.cause, self.reason, self.place)

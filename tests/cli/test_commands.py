@@ -104,6 +104,7 @@ def test_the_python_api():
     assert all(check(params, text) is None for text in sample(params, 3, seed=0))
 
 
+@pytest.mark.slow
 def test_explain_with_a_tokenizer_knows_its_special_tokens(run):
     grammar = {"s_gbnf": 'root ::= "a" <|im_start|>'}
     assert run("explain", "s.gbnf", **grammar)[0] == 1
@@ -159,6 +160,7 @@ class Bill(pydantic.BaseModel):
     assert status == 0 and places == {"Line.price", "Bill.at", "Bill.code"}
 
 
+@pytest.mark.slow
 def test_doctor(monkeypatch, run):
     command = [Path(sys.executable).with_name("vllm-guided"), "doctor"]
     assert "FAIL" not in subprocess.run(command, check=True, capture_output=True, text=True).stdout

@@ -99,13 +99,13 @@ def test_best_effort_is_the_operator_s_to_allow():
 
 
 def test_the_rust_front_end_gets_a_warning(monkeypatch):
-    from vllm import EngineArgs, envs
+    from vllm import EngineArgs
 
     warnings = []
     monkeypatch.setattr("vllm_guided_plugin.log.logger.warning", warnings.append)
     settings_in(EngineArgs(MODEL))
     assert not warnings
-    monkeypatch.setattr(envs, "VLLM_USE_RUST_FRONTEND", True)
+    monkeypatch.setenv("VLLM_USE_RUST_FRONTEND", "1")
     settings_in(EngineArgs(MODEL))
     assert "IGNORES guided_json" in warnings[0]
 

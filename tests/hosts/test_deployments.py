@@ -59,6 +59,28 @@ def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(den
         assert metric(http, "guided_mask_cache_flushes_total") > 0
 
 
+BUGS = """
+from vllm_guided_plugin.planning import routing
+from vllm_guided_plugin.runtime import MaskCache
+
+step, read = MaskCache.step, routing.read_language
+MaskCache.step = lambda cache, *given: 1 / ("stepping" not in cache.plan.printed) and step(cache, *given)
+routing.read_language = lambda constraint, *given: 1 / (constraint.source != "planning") and read(constraint, *given)
+"""
+
+
+def test_a_bug_of_ours_is_a_500_with_a_traceback_in_the_log(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(BUGS)
+    with serve("--load-format", "dummy", PYTHONPATH=str(tmp_path)) as http:
+        for number, regex in enumerate(["planning", "stepping"], 1):
+            reply = http.post(TEXT, json=body(TEXT, guided_regex=regex))
+            assert reply.status_code == 500 and "ran into a bug" in reply.text
+            assert http.log().count("ZeroDivisionError: division by zero") == number
+        stream = http.post("/v1/responses", json={"input": "Go.", "guided_regex": "stepping", "stream": True})
+        assert "event: response.failed" in stream.text and '"server_error"' in stream.text
+        assert texts(http, TEXT, guided_regex="sound") == ["sound"]
+
+
 def test_the_operator_s_settings_a_reasoning_parser_that_sees_no_end_and_shutting_down():
     flags = "--load-format dummy --reasoning-parser granite --guided-decoding-backend xgrammar"
     flags += " --guided-decoding-disable-any-whitespace"

@@ -2,15 +2,18 @@
 
 import itertools
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from parsers import VLLM
 from support import ARITHMETIC, MODEL, STRING, record
 
 from vllm_guided_plugin._vllm.stop_reasons import FAILED_BY_A_BUG
+from vllm_guided_plugin.log import logger
 
 IDS = itertools.count()
 
@@ -27,7 +30,7 @@ def configured():
 
 
 @cache
-def manager_with(drafts=0, reasoning=False):
+def manager_with(drafts=0, reasoning=False, skips_verification=False):
     config = configured()
     from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
     from vllm.v1.engine import core
@@ -37,13 +40,14 @@ def manager_with(drafts=0, reasoning=False):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(config), "num_speculative_tokens", drafts)
+        patch.setattr(config, "speculative_config", SimpleNamespace(prefill_skip_draft_verification=skips_verification))
         if reasoning:
             patch.setattr(config.structured_outputs_config, "reasoning_parser", "test")
             patch.setattr("vllm.reasoning.ReasoningParserManager.get_reasoning_parser", lambda _: Reasoner)
         return core.StructuredOutputManager(config)
 
 
-def request_for(manager, planned=True, options=None, prompt=(1,), **constraint):
+def request_for(manager, planned=True, options=None, prompt=(1,), salt=None, **constraint):
     from vllm.sampling_params import SamplingParams, StructuredOutputsParams
     from vllm.v1.request import Request
     from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
@@ -55,9 +59,8 @@ def request_for(manager, planned=True, options=None, prompt=(1,), **constraint):
     if planned:
         params.verify(config.model_config, None, config.structured_outputs_config, manager.tokenizer)
     params.update_from_generation_config({}, manager.tokenizer.eos_token_id)
-    request = Request(
-        str(next(IDS)), list(prompt), MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params)), None
-    )
+    params = MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params))
+    request = Request(str(next(IDS)), list(prompt), params, None, cache_salt=salt)
     manager.grammar_init(request)
     if hasattr(compiling := request.structured_output_request._grammar, "exception"):
         compiling.exception()
@@ -154,6 +157,44 @@ def test_a_fault_in_one_request_s_bookkeeping_fails_only_that_request(monkeypatc
     assert [np.unpackbits(row.view(np.uint8)).sum() for row in rows[::3]] == [1, 49152]
     assert not manager.accept_tokens(broken, [one]) and broken.stop_reason == FAILED_BY_A_BUG
     assert manager.accept_tokens(sound, [one])
+
+
+def test_a_bug_in_compiling_is_logged_and_is_not_blamed_on_the_request(monkeypatch):
+    manager, logged = manager_with(), []
+    monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
+    monkeypatch.setattr(
+        manager, "_compile", lambda request, stops: {}[request.sampling_params.structured_outputs.regex]
+    )
+    request = request_for(manager, regex="hunter2")
+    [[token]] = allowed(manager, request)
+    assert not manager.accept_tokens(request, [token]) and request.stop_reason == FAILED_BY_A_BUG
+    [line] = logged
+    assert "in _prepare" in line and "KeyError" in line and "hunter2" not in line
+
+
+@pytest.mark.skipif(VLLM < (0, 36), reason="an older vLLM verifies every draft")
+def test_a_node_that_verifies_no_drafts_gets_one_mask_for_a_request():
+    manager = manager_with(drafts=3, skips_verification=True)
+    assert allowed(manager, request_for(manager, regex="12")) == [encode("1")]
+
+
+@pytest.mark.parametrize("planned", [True, False])
+def test_requests_share_masks_and_draft_habits_only_within_a_salt(planned):
+    requests = [request_for(manager_with(), planned, salt=salt, regex="salted") for salt in ("a", "a", "b", None)]
+    first, *others = (request.structured_output_request.grammar.cache for request in requests)
+    assert [cache is first for cache in others] == [True, False, False]
+
+
+def test_a_new_turn_keeps_the_arguments_of_its_reasoning_parser():
+    from vllm_guided_plugin._vllm.core.turns import _start_turn
+
+    manager, arguments = manager_with(), {"chat_template_kwargs": {"enable_thinking": False}}
+    session = request_for(manager, regex="12")
+    constrained, session.structured_output_request.reasoning_parser_kwargs = session.sampling_params, arguments
+    for params in (type(constrained)(), constrained):
+        session.sampling_params = params
+        _start_turn(session, manager)
+    assert session.structured_output_request.reasoning_parser_kwargs == arguments
 
 
 CONSTRAINTS = [

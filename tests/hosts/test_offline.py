@@ -6,6 +6,7 @@ import re
 import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import lark
 import lark_arithmetic
@@ -15,6 +16,7 @@ import sql_and_code
 from support import ARITHMETIC, MODEL, Guided, assert_conforms, record
 
 from vllm_guided_plugin import ConstraintError, GuidedDecodingParams
+from vllm_guided_plugin._vllm.planners import all_planners
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +131,39 @@ def test_guided_options_request(llm, options):
     assert shared.structured_outputs is None
     with pytest.raises(ConstraintError, match="write guided_regex"):
         llm.generate("Go.", guided_options_request={"regex": "a"})
+
+
+def test_a_chat_can_be_shown_its_schema(llm):
+    guided = GuidedDecodingParams(json=record(mood={"enum": ["up"], "description": "How the guests feel"}))
+    plain = params(guided_decoding=guided, max_tokens=1)
+    shown = params(guided_decoding=guided, max_tokens=1, extra_args={"guided_schema_in_prompt": True})
+    messages = [{"role": "user", "content": "Go."}]
+    results = llm.chat([messages] * 2, [plain, shown], use_tqdm=False) + llm.chat(messages, shown, use_tqdm=False)
+    assert ["How the guests feel" in result.prompt for result in results] == [False, True, True]
+    assert messages == [{"role": "user", "content": "Go."}]
+
+
+def test_a_prompt_s_salt_gets_it_a_plan_of_its_own(llm):
+    guided = params(guided_decoding=GuidedDecodingParams(regex="offline salt"), max_tokens=1)
+    before = sum(planner.planned for planner in all_planners())
+    llm.generate([{"prompt": "Go.", "cache_salt": salt} for salt in "aab"], guided, use_tqdm=False)
+    assert sum(planner.planned for planner in all_planners()) - before == 2
+
+
+def test_start_up_stops_unless_the_core_proves_that_masks_are_ours(llm, monkeypatch):
+    engine, core = llm.llm_engine, llm.llm_engine.engine_core.engine_core
+    for owner, name, value, message in [
+        (core.scheduler, "get_grammar_bitmask", lambda step: None, "does not ask the plugin's manager"),
+        (core.scheduler, "structured_output_manager", Mock(), "does not ask the plugin's manager"),
+        (core, "structured_output_manager", Mock(), "not the plugin's manager"),
+        (engine.engine_core, "engine_core", SimpleNamespace(), "no attribute 'guided_start'"),
+    ]:
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match=f"cannot prove .*{message}"):
+            patch.delattr(engine, "guided_is_proven")
+            patch.delattr(core, "guided_has_started")
+            patch.setattr(owner, name, value)
+            engine.get_supported_tasks()
+    assert not core.scheduler.requests
 
 
 def test_every_example_has_a_test():

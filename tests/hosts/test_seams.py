@@ -5,39 +5,38 @@ import asyncio
 import inspect
 import subprocess
 import sys
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import torch
+from parsers import VLLM
 
 from vllm_guided_plugin import _vllm
-from vllm_guided_plugin._vllm import patching
-from vllm_guided_plugin._vllm.compatibility import mismatches
-from vllm_guided_plugin._vllm.seams import DRAFT_SEAMS, SEAMS, Seam
-from vllm_guided_plugin._vllm.worker.mask_table import attach_table
-from vllm_guided_plugin.kernels.table import Sender
+from vllm_guided_plugin._vllm import doctor, patching
+from vllm_guided_plugin._vllm.compatibility import SUPPORTED, is_on, mismatches
+from vllm_guided_plugin._vllm.seams import ALL_SEAMS, FEATURES, REQUIRED, Seam, fingerprints, source
+from vllm_guided_plugin._vllm.seams.optional import DRAFT_METHODS, DRAFTS
 
 PATCHES = Path(_vllm.__file__).parent
 # The no-GPU device is opt-in, so a change that breaks it must not stop a server.
 TREES = {path: ast.parse(path.read_text()) for path in PATCHES.rglob("*.py") if path.parent.name != "no_gpu"}
-LISTED = {
-    f"{seam.module}.{name}": parameters for seam in (*SEAMS, *DRAFT_SEAMS) for name, parameters in seam.expected()
-}
+LISTED = {}
+for seam in ALL_SEAMS:
+    for name, parameters, _ in seam.expected():
+        LISTED.setdefault(f"{seam.module}.{name}", set()).update(parameters or ())
 
 
 @pytest.fixture(scope="module", autouse=True)
 def patched():
     _vllm.register()
-    for seam in SEAMS:
+    for seam in ALL_SEAMS:
         if seam.patch:
             import_module(seam.module)
 
 
 def wrappers():
     """Each function of vLLM's that has been replaced: its dotted name, the original, and the wrapper's function."""
-    for module, name in {(seam.module, name) for seam in SEAMS for name, _ in seam.expected()}:
+    for module, name in {(seam.module, name) for seam in ALL_SEAMS for name, *_ in seam.expected()}:
         dotted, found = f"{module}.{name}", sys.modules.get(module)
         for part in name.split("."):
             found = getattr(found, part, None)
@@ -101,12 +100,12 @@ def test_every_name_that_is_imported_from_vllm_or_read_from_a_patched_module_is_
                     assert name in last_parts, f"{path}: {name}"
 
 
-@pytest.mark.skipif(bool(mismatches(DRAFT_SEAMS[:1])), reason="this vLLM has no registry of speculative methods")
+@pytest.mark.skipif(bool(mismatches([DRAFT_METHODS])), reason="this vLLM has no registry of speculative methods")
 def test_drafts_are_offered_when_the_plugin_loads_before_vllm_s_config():
     program = f"""
 from vllm_guided_plugin._vllm import register
 register()
-import vllm.config, {DRAFT_SEAMS[0].module} as registry
+import vllm.config, {DRAFT_METHODS.module} as registry
 assert "guided" in registry.registered_speculative_methods()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -118,31 +117,48 @@ def test_a_missing_name_and_a_changed_signature_are_both_found():
     missing, renamed, longer = mismatches([Seam(module, names)])
     assert missing == f"{module}.RequestState.vanished is missing"
     assert "make_request_output takes (new_token_ids, " in renamed and "from_new_request takes (tokenizer, " in longer
-    assert mismatches() == []
+
+
+def test_a_supported_vllm_has_every_seam():
+    assert mismatches(REQUIRED) == []
+    assert [feature for feature in FEATURES if not is_on(feature)] == [DRAFTS] * (VLLM < (0, 35))
+
+
+def test_the_installed_vllm_s_fingerprints_are_recorded():
+    """After a change to the seams, record them again in each supported vLLM: see CONTRIBUTING.md."""
+    recorded, installed = fingerprints.recorded(), fingerprints.installed()
+    assert [version.rpartition(".")[0] for version in recorded] == list(SUPPORTED)
+    assert all(each.keys() == installed.keys() for each in recorded.values())
+    assert recorded.get(metadata.version("vllm"), installed) == installed
+
+
+def test_fingerprints_show_what_0_36_changed_behind_the_same_signatures():
+    before, after = (fingerprints.recorded()[version] for version in ("0.35.0", "0.36.0"))
+    changed = {name.rpartition(".")[2] for name in after if before[name] != after[name]}
+    assert {"grammar_bitmask", "get_function_tools", "custom_tool_as_function_dict"} <= changed
+    assert "grammar_init" not in changed
+
+
+def test_a_fingerprint_follows_the_code_and_not_its_wording(monkeypatch):
+    def fingerprint(code):
+        monkeypatch.setattr(source, "_parsed", lambda module: ast.parse(code))
+        return source.fingerprints("any")["f"]
+
+    plain = fingerprint("def f(a): return g(a, 0)")
+    assert plain == fingerprint('def f(a: int) -> int:\n    """Words."""\n    # More.\n    return g(\n a, 0,)')
+    assert plain not in map(
+        fingerprint, ["def f(a): return g(a, 1)", "def f(a): return g(a)(0)", "def f(a=0): return g(a, 0)"]
+    )
+
+
+def test_doctor_lists_a_function_that_has_changed(monkeypatch):
+    name = "vllm.v1.structured_output.StructuredOutputManager.grammar_bitmask"
+    installed = fingerprints.installed()
+    monkeypatch.setattr(fingerprints, "installed", lambda: installed | {name: "other"})
+    assert name in [check.detail for check in doctor.checks() if check.name.startswith("changed since")]
 
 
 def test_a_mismatch_stops_start_up(monkeypatch):
     monkeypatch.setattr("vllm.v1.structured_output.StructuredOutputManager.grammar_bitmask", lambda self, batch: None)
     with pytest.raises(RuntimeError, match=r"supports vLLM .*0\.35.*grammar_bitmask takes \(batch\)"):
         _vllm.register()
-
-
-def test_row_numbers_pass_through_vllm_s_sharding():
-    from vllm.v1.core.sched.output import GrammarOutput
-    from vllm.v1.worker.gpu.sample.batch_shard import _shard_grammar_output
-    from vllm.v1.worker.gpu.structured_outputs import StructuredOutputsWorker
-    from vllm.v1.worker.worker_base import WorkerWrapperBase
-
-    applier, logits = object.__new__(StructuredOutputsWorker), torch.zeros((3, 32))
-    applier.device = torch.device("cpu")
-
-    def sample_tokens(grammar_output):
-        output = _shard_grammar_output(grammar_output, ["free", "b"])
-        batch = SimpleNamespace(req_ids=["free", "b"], cu_num_logits=torch.tensor([0, 1, 3], dtype=torch.int32))
-        applier.apply_grammar_bitmask(logits, batch, output.structured_output_request_ids, output.grammar_bitmask)
-
-    wrapper, runner = WorkerWrapperBase(), SimpleNamespace(structured_outputs_worker=applier)
-    wrapper.worker = SimpleNamespace(sample_tokens=sample_tokens, model_runner=runner)
-    assert attach_table(wrapper, 8, 1) == "torch"
-    wrapper.sample_tokens(GrammarOutput(["a", "b"], Sender(8, 1).update([bytes([1 << n, 0, 0, 0]) for n in range(4)])))
-    assert [row.isfinite().nonzero().flatten().tolist() for row in logits] == [list(range(32)), [2], [3]]

@@ -84,6 +84,7 @@ def tokenizer(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.slow
 def test_an_engine_works_with_each_tokenizer_that_it_declares(name, tokenizer):
     tokenizer, vocabulary = tokenizer
     assert vocabulary.family in ENGINES[name].tokenizers

@@ -11,6 +11,8 @@ from support import Guided, small_vocabulary, tekken_vocabulary
 
 from vllm_guided_plugin import ConstraintError
 
+pytestmark = pytest.mark.slow
+
 WORDS = "\n%import common.CNAME -> NAME\n%import common (INT, WS)\n%ignore WS"
 OUTLINE = 'start: node+\nnode: WORD _NL [_INDENT node+ _DEDENT]\n%declare _INDENT _DEDENT\n%ignore " "\n'
 OUTLINE += r"_NL: /(\n[ ]*)+/" + "\nWORD: /[a-z]+/"

@@ -123,8 +123,9 @@ def test_an_overrun_is_not_remembered_for_ever():
 def test_a_bug_in_a_helper_is_logged_with_its_traceback(monkeypatch):
     logged = []
     monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
-    with planner_with() as planner, pytest.raises(ConstraintError, match="a bug"):
+    with planner_with() as planner, pytest.raises(ConstraintError, match="a bug") as raised:
         planner.plan(Constraint("choice", b"[]"))
+    assert raised.value.cause == "internal"
     assert "Traceback" in logged[0] and "in read_language" in logged[0]
 
 
@@ -151,6 +152,8 @@ def test_slow_constraints_hold_up_no_quick_one_and_end_with_their_clients():
 def test_a_busy_helper_does_not_outlive_its_parent():
     script = f"""
 from vllm_guided_plugin import GuidedDecodingParams, Settings, explain
+
+pytestmark = pytest.mark.slow
 settings = Settings(max_seconds=300)
 explain(GuidedDecodingParams(regex="a"), settings=settings)
 print(flush=True)

@@ -46,6 +46,7 @@ def from_a_fresh_engine(matcher):
 
 @pytest.mark.parametrize(("kind", "constraint"), CASES)
 @pytest.mark.parametrize(("engine", "cache_mb"), [("guidance", 256), ("guidance", 1), ("xgrammar", 256)])
+@pytest.mark.slow
 def test_cached_masks_equal_the_engine_s_bit_for_bit(kind, constraint, engine, cache_mb):
     if engine == "xgrammar" and kind == "regex":
         constraint = "[a-z ]{0,90}é"
@@ -105,6 +106,7 @@ def test_one_batch_mixes_engines_and_kinds():
     assert firsts == [b"a", b"-0123456789", b"x", *(bytes([65 + number]) for number in range(20))] * 2
 
 
+@pytest.mark.slow
 def test_a_stream_of_new_schemas_and_new_text_stays_under_the_cap():
     settings, rng = Settings(cache_mb=12), random.Random(0)
 

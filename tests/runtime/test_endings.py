@@ -9,6 +9,8 @@ from support import INTEGER, STRING, Guided, assert_conforms, load_strictly, rec
 from vllm_guided_plugin import ConstraintError, Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
+from vllm_guided_plugin.errors import INTERNAL_ERROR
+from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.runtime.conflicts import check_conflicts, is_whole
 from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
@@ -44,6 +46,7 @@ def test_a_careless_model_is_steered_to_a_valid_end_in_time(schema):
         ("grammar", 'root ::= "(" root ")" | [a-z]+', "(", 1500),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint, loop, budget):
     guided = Guided(kind, constraint, None, tekken_vocabulary(), Settings(max_step_seconds=60), finish="close")
     matcher, wanted, choices = guided.open(), itertools.cycle(guided.tokens(loop)), []
@@ -206,6 +209,20 @@ def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
     assert "--guided-decoding-max-step-seconds" in matcher.error
     assert other.allowed(bystander.mask()) == [ord("q")]
     guided.masker.deadline.end_step()
+
+
+@pytest.mark.parametrize("broken", ["cache.step", "cache.settle_unaided", "engine.fill", "compiled.new_matcher"])
+def test_a_bug_is_logged_once_with_its_traceback_and_without_the_request_s_text(broken, monkeypatch):
+    guided, logged = Guided("regex", f"[a-z]+ {broken}", "guidance"), []
+    cache = guided.open().cache
+    owners = {"cache": cache, "compiled": cache.compiling.result(), "engine": cache.compiling.result().engine}
+    owner, name = broken.split(".")
+    monkeypatch.setattr(owners[owner], name, lambda *_: {}[guided.plan.kind + " hunter" + "2"])
+    monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
+    for matcher in (guided.open(), guided.open()):
+        assert not matcher.accept(guided.tokens("a")) and matcher.error == INTERNAL_ERROR
+    [line] = logged
+    assert "Traceback" in line and "KeyError" in line and "hunter2" not in line
 
 
 def test_a_plan_whose_masks_cannot_fit_in_a_step_is_refused_before_any_output():

@@ -48,6 +48,7 @@ SCHEMAS = [
 
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.parametrize("vocabulary", [small_vocabulary, tekken_vocabulary])
+@pytest.mark.slow
 def test_no_repeat_and_no_dead_end(schema, vocabulary):
     guided = Guided("json", schema, vocabulary=vocabulary())
     assert_conforms(schema, guided.outputs(25, limit=150, favourites='"""",,,,:}]{[[01ab'))
@@ -110,6 +111,7 @@ def test_a_key_and_an_item_with_the_same_text_are_remembered_apart():
 
 
 @pytest.mark.parametrize("item", [lambda n: n * 7, lambda n: f"item {n}", lambda n: {"a": f"b{n % 3}", "n": n}])
+@pytest.mark.slow
 def test_every_member_of_a_long_list_is_remembered(item):
     guided, items = Guided("json", unique({}), vocabulary=tekken_vocabulary()), [item(n) for n in range(40)]
     assert guided.accepts(json.dumps(items))

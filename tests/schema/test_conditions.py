@@ -49,6 +49,7 @@ def filled_in(rng):
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.slow
 def test_the_masks_take_the_valid_values_and_no_others(name):
     schema, rng = SCHEMAS[name], random.Random(0)
     guided = Guided("json", schema, extra_keys="allow", key_order="any")

@@ -12,6 +12,8 @@ from support import Guided, is_valid, load_strictly
 
 from vllm_guided_plugin import ConstraintError
 
+pytestmark = pytest.mark.slow
+
 ORDERS = ["required", "any", "schema"]
 KEYS = st.sampled_from(["a", "b", "ab"])
 SCALARS = st.sampled_from([None, True, False, 0, 1, 2, -3, 6, 1.5, -0.25, "", "a", "b", "ab", 'a"\n'])

@@ -44,6 +44,7 @@ def most_parses(guided, text):
 @pytest.mark.parametrize("key_order", ["required", "any"])
 @pytest.mark.parametrize("extra_keys", ["allow", "forbid"])
 @pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+@pytest.mark.slow
 def test_nested_values_are_judged_as_jsonschema_does(keyword, extra_keys, key_order):
     schema, rng = expressions(3, keyword) | EXPRESSION, random.Random(0)
     guided = Guided("json", schema, extra_keys=extra_keys, key_order=key_order)

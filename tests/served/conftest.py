@@ -8,13 +8,14 @@ from vllm_guided_plugin.request.bodies import ENDPOINTS
 FLAGS = "--load-format dummy --guided-decoding-backend auto --enable-auto-tool-choice --tool-call-parser hermes"
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A server whose logits are random: a careless model, which tries everything that the masks allow."""
     folder = tmp_path_factory.mktemp("preload")
     (folder / "preloaded.json").write_text(json.dumps({"enum": ["preloaded"]}), encoding="utf-8-sig")
     flags = [*FLAGS.split(), "--guided-decoding-preload", str(folder)]
-    with serve(*flags, key="unused", GUIDED_DECODING_UNENFORCEABLE="on_request", VLLM_LOGGING_LEVEL="INFO") as client:
+    environment = {"GUIDED_DECODING_UNENFORCEABLE": "on_request", "VLLM_ENABLE_RESPONSES_API_STORE": "1"}
+    with serve(*flags, key="unused", VLLM_LOGGING_LEVEL="INFO", **environment) as client:
         yield client
 
 

@@ -5,6 +5,7 @@ import re
 
 import pytest
 from openai import OpenAI
+from parsers import VLLM
 from servers import CHAT, MODEL, body, choices, texts
 from support import assert_conforms, record
 
@@ -58,6 +59,40 @@ def test_a_custom_tool_on_chat(client, grammar):
     calls = [call for chunk in chunks for call in chunk["choices"][0]["delta"]["tool_calls"] or ()]
     assert (calls[0]["type"], calls[0]["custom"]["name"]) == ("custom", "f")
     assert re.fullmatch(PATTERN, "".join(call["custom"]["input"] for call in calls))
+
+
+def namespace(name, *tools):
+    return {"type": "namespace", "name": name, "description": "Tools.", "tools": list(tools)}
+
+
+def test_allowed_tools_can_name_a_function_in_a_namespace(http, client):
+    read, write, ping = ({"type": "function", "name": name, "parameters": SCHEMA} for name in ("read", "write", "ping"))
+    tools = [namespace("files", read, write), namespace("mail", read), ping]
+
+    def choice(**wanted):
+        return {"type": "allowed_tools", "mode": "required", "tools": [{"type": "function"} | wanted]}
+
+    for wanted, expected in [
+        ({"name": "read", "namespace": "mail"}, ("mail", "read")),
+        ({"name": "files__read"}, ("files", "read")),
+        ({"name": "write"}, ("files", "write")),
+        ({"type": "namespace", "name": "mail"}, ("mail", "read")),
+    ]:
+        for _ in range(3):
+            [call] = respond(client, tools=tools, tool_choice=choice(**wanted)).output
+            assert (call.namespace, call.name) == expected
+            assert_conforms(SCHEMA, [call.arguments])
+    reply = http.post("/v1/responses", json={"input": "Go.", "tools": tools, "tool_choice": choice(name="read")})
+    assert reply.status_code == 400 and "several namespaces" in reply.text
+
+
+@pytest.mark.skipif(VLLM < (0, 36), reason="an older vLLM does not offer these to the model")
+def test_a_custom_tool_in_a_namespace_keeps_its_grammar(http, client):
+    tools = [namespace("shell", {"type": "custom", "name": "say", "format": {"type": "grammar", **GRAMMARS[0]}})]
+    [call] = respond(client, tools=tools, tool_choice="required").output
+    assert (call.type, call.namespace) == ("custom_tool_call", "shell") and re.fullmatch(PATTERN, call.input)
+    reports = http.post("/v1/guided/explain", json={"input": "Go.", "tools": tools}).json()
+    assert {name: report["fidelity"] for name, report in reports.items()} == {"tool shell__say": "exact"}
 
 
 def test_a_wrong_grammar_names_its_tool_and_line(http):

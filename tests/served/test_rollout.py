@@ -2,9 +2,11 @@
 
 import json
 import re
+import time
 from pathlib import Path
 
 import pytest
+from openai import OpenAI
 from servers import CHAT, MODEL, TEXT, body, metric, texts
 from support import STRING, record
 
@@ -33,6 +35,60 @@ def test_a_refusal_is_one_line_of_the_log_without_the_user_s_text(http, stream):
     assert "#/properties/code/pattern" in line and "atomic" in line
     made_up = http.post(CHAT, json=body(CHAT, guided_json={"$ref": f"#/{SECRET}"})).headers["x-guided-request-id"]
     assert len(lines_about(http, made_up)) == 1 and SECRET not in http.log()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_no_endpoint_logs_a_long_quoted_value(http, stream):
+    wanted = {"format": {"type": "json_schema", "name": "x", "schema": {"$ref": f"#/{SECRET * 400}"}}}
+    for path, fields in [
+        (CHAT, body(CHAT, guided_json=wanted["format"]["schema"])),
+        ("/v1/responses", {"input": "Go.", "text": wanted}),
+        ("/v1/messages", body(CHAT, output_config=wanted)),
+    ]:
+        reply = http.post(path, json=fields | {"stream": stream})
+        assert reply.status_code == 400 and SECRET in reply.text
+        assert len(lines_about(http, reply.headers["x-guided-request-id"])) == 1
+    assert SECRET not in http.log() and "Traceback" not in http.log()
+
+
+# `x` is a stop token, and so is allowed only at the end.
+DEAD_END = {"input": "Go.", "guided_regex": "7x!", "stop_token_ids": [104]}
+
+
+def test_a_responses_stream_that_fails_ends_with_response_failed(server):
+    client = OpenAI(base_url=str(server.base_url.join("/v1")), api_key="unused", max_retries=0)
+    for background in (False, True):
+        events = list(client.responses.create(model=MODEL, stream=True, background=background, extra_body=DEAD_END))
+        assert [event.sequence_number for event in events] == list(range(len(events)))
+        last = events[-1]
+        assert (last.type, last.response.status) == ("response.failed", "failed")
+        assert "cannot go on within its constraint" in last.response.error.message
+    assert client.responses.retrieve(last.response.id).status == "failed"
+    queued = client.responses.create(model=MODEL, background=True, extra_body=DEAD_END)
+    for _ in range(600):
+        if (stored := client.responses.retrieve(queued.id)).status != "queued":
+            break
+        time.sleep(0.1)
+    assert stored.status == "failed" and stored.error == last.response.error
+    assert server.post("/v1/responses", json=DEAD_END).status_code == 400 and "Traceback" not in server.log()
+
+
+def test_each_salt_plans_for_itself_but_for_what_is_preloaded(server):
+    def plans(salt, stream=False, **constraint):
+        before = metric(server, "guided_plans_total")
+        server.post(CHAT, json=body(CHAT, cache_salt=salt, stream=stream, **constraint)).raise_for_status()
+        return metric(server, "guided_plans_total") - before
+
+    asked = [("a", False), ("a", True), ("b", True), ("b", False), (None, False)]
+    assert [plans(*each, guided_regex="a tenant's own") for each in asked] == [1, 0, 1, 0, 1]
+    assert plans("a", guided_json={"enum": ["preloaded"]}) == 0
+
+
+def test_a_dry_run_generates_nothing(server):
+    before = metric(server, "vllm:prompt_tokens_total")
+    for request in (body(CHAT, guided_regex="a", n=2), body(TEXT, prompt=["a", "b"]), body(TEXT, use_beam_search=True)):
+        assert server.post("/v1/guided/explain", json=request).is_success
+    assert metric(server, "vllm:prompt_tokens_total") == before
 
 
 def test_a_failure_in_mid_output_is_one_line_of_the_log(http):

@@ -25,6 +25,7 @@ FAVOURITES = '"",:}]{[<>/\n15a'
 PARSERS = """deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 glm45 glm47 hermes hy_v4 kimi_k2 kimi_k3
 ling3 llama3_json llama4_json longcat mimo minimax_m2 plamo3 qwen3_coder qwen3_xml step3p5
 granite_toolcall_parser qwen3_json ripple step5 pythonic mistral"""
+PARSERS += " ergo qwen4" * (VLLM >= (0, 36))
 UNUSABLE = {"hy_v4": "this vLLM's parser reads null as a string"} if VLLM < (0, 35) else {}
 
 
@@ -101,6 +102,16 @@ def test_mistral_s_response_formats_are_ours(strict):
 def test_mistral_s_plain_answers_may_think_and_hold_no_other_special_token():
     served = Served("mistral")
     assert served.accepts("[THINK]Hm.[/THINK]Hello.") and served.accepts("Hello.") and not served.accepts("a[INST]")
+
+
+def test_a_model_is_shown_a_custom_tool_s_grammar_once():
+    stand_in()
+    from openai.types.responses import CustomTool
+    from vllm.tool_parsers.utils import get_function_tools
+
+    grammar = {"type": "grammar", "syntax": "regex", "definition": "[0-9]{3}"}
+    [shown] = get_function_tools([CustomTool(type="custom", name="f", description="Dial.", format=grammar)])
+    assert shown.description.startswith("Dial.") and shown.description.count("[0-9]{3}") == 1
 
 
 def test_what_is_passed_through_is_never_called_exact():

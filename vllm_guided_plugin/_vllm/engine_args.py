@@ -9,7 +9,9 @@ from typing import Any
 
 from ..log import logger
 from ..settings import ARGUMENT_PREFIX, REMOVED_ENGINE, Settings, add_flags, flag, from_environment, from_flags
+from .compatibility import require
 from .patching import Call, wraps
+from .seams.optional import MASK_TABLE
 
 _ARGUMENTS = [ARGUMENT_PREFIX + setting.name for setting in fields(Settings)]
 # vLLM's own config has these too, but refuses them under its default backend. So they are only read from there.
@@ -83,13 +85,14 @@ def _configure(module: ModuleType, engine_args: Any) -> None:
         raise ValueError(f"{flag('backend')} and --structured-outputs-config name different engines")
     setattr(config, _CARRIED, tuple(given.items()))
     config.backend = settings_of(config).backend
+    if settings_of(config).mask_table:
+        require(MASK_TABLE, flag("mask_table"))
     engine_args.structured_outputs_config = config
 
 
 def _warn_of_the_rust_front_end() -> None:
-    from vllm import envs
-
-    if envs.VLLM_USE_RUST_FRONTEND:
+    """Under `auto`, vLLM chooses its Python front end whenever a plugin is loaded."""
+    if os.environ.get("VLLM_USE_RUST_FRONTEND") == "1":
         logger.warning(
             "THE RUST FRONT END IGNORES guided_json, guided_regex, guided_choice AND guided_grammar: a request with "
             "one of them gets UNCONSTRAINED text. vllm-guided-plugin only enforces what that front end passes on, "

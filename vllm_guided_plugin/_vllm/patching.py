@@ -7,6 +7,7 @@ calls that the original takes, by position or by keyword, in any version of vLLM
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 
@@ -67,6 +68,25 @@ def wraps_validator(model: Any, name: str) -> Callable[[Callable[[Call], Any]], 
     def install(wrapper: Callable[[Call], Any]) -> None:
         validator = model.__pydantic_decorators__.model_validators[name]
         validator.func = wrapped(validator.func, wrapper)
+        model.model_rebuild(force=True)
+
+    return install
+
+
+def prepares_body(model: Any) -> Callable[[Callable[[dict[str, Any]], dict[str, Any]]], None]:
+    """Have a pydantic model pass each body through the decorated function, before its own `before` validators."""
+
+    def install(prepare: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        def validate(data: Any) -> Any:
+            return prepare(data) if isinstance(data, dict) else data
+
+        validators = model.__pydantic_decorators__.model_validators
+        # pydantic has no public way to add one to a finished class. It runs the last of them first.
+        template, name = next(iter(validators.values())), f"guided_validator_{len(validators)}"
+        setattr(model, name, staticmethod(validate))
+        validators[name] = replace(
+            template, cls_var_name=name, func=validate, info=replace(template.info, mode="before")
+        )
         model.model_rebuild(force=True)
 
     return install

@@ -4,8 +4,8 @@ from typing import Any
 
 from vllm.v1.worker.gpu.spec_decode.speculator_config import SpeculatorConfig
 
-from .compatibility import mismatches
-from .seams import DRAFT_SEAMS
+from .compatibility import require
+from .seams.optional import DRAFTS
 from .speculation import METHOD
 
 
@@ -14,8 +14,7 @@ class GuidedSpeculatorConfig(SpeculatorConfig):
 
     @classmethod
     def configure(cls, spec: Any) -> None:
-        if problems := mismatches(DRAFT_SEAMS):
-            raise ValueError(f"the speculative method {METHOD!r} needs vLLM 0.35, and here {problems[0]}")
+        require(DRAFTS, "--speculative-config")
         # Waiting for a step's tokens before the next is scheduled would empty the pipeline.
         if getattr(spec.target_parallel_config, "pipeline_parallel_size", 1) > 1:
             raise ValueError(f"the speculative method {METHOD!r} does not work with pipeline parallelism")

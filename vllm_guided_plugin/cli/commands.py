@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import api
-from .._vllm.doctor import checks
+from .._vllm.doctor import Check, checks
 from .._vllm.tokenizers import load_tokenizer
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
@@ -128,18 +128,18 @@ def _check(given: argparse.Namespace, asked: Asked, settings: Settings) -> int:
 
 def _doctor(given: argparse.Namespace) -> int:
     results = [*checks(), _plans_and_matches()]
-    lines = [f"{'ok  ' if passed else 'FAIL'} {name}: {detail}" for name, passed, detail in results]
-    rows = [dict(zip(("check", "ok", "detail"), result, strict=True)) for result in results]
+    lines = [f"{verdict:4} {name}: {detail}" for name, verdict, detail in results]
+    rows = [{"check": name, "ok": verdict != "FAIL", "detail": detail} for name, verdict, detail in results]
     print(json.dumps(rows, indent=2) if given.json else "\n".join(lines))
-    return int(not all(passed for _, passed, _ in results))
+    return int(not all(row["ok"] for row in rows))
 
 
-def _plans_and_matches() -> tuple[str, bool, str]:
+def _plans_and_matches() -> Check:
     try:
         for engine in ENGINE_NAMES:
             params = GuidedDecodingParams(regex="a+b", backend=engine, disable_fallback=True)
             if api.check(params, "aab") or not api.check(params, "aba"):
-                return "engines", False, f"{engine} gives wrong masks"
+                return Check("engines", "FAIL", f"{engine} gives wrong masks")
     except Exception as error:
-        return "engines", False, str(error)
-    return "engines", True, "each one compiles in a helper process and enforces a regex"
+        return Check("engines", "FAIL", str(error))
+    return Check("engines", "ok", "each one compiles in a helper process and enforces a regex")

@@ -58,9 +58,13 @@ class Table:
             self.masks[update.first : update.first + len(update.fresh)].copy_(
                 self.staged(update.fresh), non_blocking=True
             )
-        rows = update.rows[:, None].view(RowNumbers)
-        rows.table = self
-        return rows
+        return self.numbered(update.rows)
+
+    def numbered(self, rows: npt.NDArray[np.int32]) -> "RowNumbers":
+        """These rows of the table, of which -1 allows every token."""
+        numbers = rows[:, None].view(RowNumbers)
+        numbers.table = self
+        return numbers
 
     def staged(self, array: npt.NDArray[np.int32]) -> torch.Tensor:
         """A copy in memory that the device can read while the host goes on."""

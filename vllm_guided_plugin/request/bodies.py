@@ -8,7 +8,7 @@ from ..constraint import LENIENT_TOOLS, LenientTools
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
 from ..plan import Note
-from .tools import allowed_tools, arguments_of, definition, input_format
+from .tools import allowed_tools, arguments_of, definition, definitions, input_format
 
 # Each old field's kind, the types that it takes, and how a message describes them.
 GUIDED_FIELDS: dict[str, tuple[str, Any, str]] = {
@@ -94,6 +94,27 @@ def other_servers_fields(body: dict[str, Any]) -> list[tuple[str, str, Any]]:
     return found
 
 
+def with_one_messages_format(body: dict[str, Any]) -> dict[str, Any]:
+    """A body of `/v1/messages` as vLLM needs it, which ignores `output_format` and an empty schema."""
+    config, older = _object(body, "output_config"), body.get("output_format")
+    if not isinstance(wanted := config.get("format") or older, dict):
+        if older is not None:
+            raise ConstraintError("malformed", "expected an object", "output_format")
+        return body
+    if older not in (None, wanted):
+        raise ConstraintError("option", "output_config gives another format", "output_format")
+    if (schema := wanted.get("schema")) is None:
+        raise ConstraintError("malformed", "a json_schema format needs a schema", "output_config/format")
+    schema = {"description": "any JSON value"} if schema == {} else schema
+    return body | {"output_config": config | {"format": wanted | {"schema": schema}}}
+
+
+def is_constrained(body: dict[str, Any]) -> bool:
+    """Whether a request has a constraint, or tools that must be enforced. Raises if one is malformed."""
+    is_restricted = allowed_tools(body.get("tool_choice")) is not None
+    return is_restricted or not all(asked.is_free for asked in read_request(body).values())
+
+
 def endpoint_of(body: dict[str, Any]) -> str:
     """The endpoint that a body is most likely meant for."""
     if "messages" not in body and ("prompt" in body or "prompt_embeds" in body) and "input" not in body:
@@ -106,7 +127,7 @@ def endpoint_of(body: dict[str, Any]) -> str:
 
 
 def tool_names(body: dict[str, Any]) -> list[str]:
-    return [tool["name"] for tool in map(definition, _tools(body)) if isinstance(tool.get("name"), str)]
+    return [tool["name"] for tool in definitions(_tools(body)) if isinstance(tool.get("name"), str)]
 
 
 def _tools(body: dict[str, Any]) -> list[dict[str, Any]]:
@@ -184,7 +205,7 @@ def read_request(body: dict[str, Any]) -> dict[str, Asked]:
         allowed[0] if (allowed := allowed_tools(choice)) else choice.get("type") if isinstance(choice, dict) else choice
     )
     named = definition(choice).get("name") if isinstance(choice, dict) else None
-    for tool in map(definition, _tools(body)):
+    for tool in definitions(_tools(body)):
         name = str(tool.get("name"))
         schema = next((tool[key] for key in ("parameters", "input_schema", "inputSchema") if key in tool), None)
         grammar = input_format(name, tool.get("format"))

@@ -1,5 +1,6 @@
 """Tools as a request gives them, and as a structural tag lists them (see `readers/tags/tools.py`)."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..errors import ConstraintError
@@ -43,6 +44,20 @@ def allowed_tools(choice: Any) -> tuple[Any, list[dict[str, Any]]] | None:
         reason = 'allowed_tools needs a "mode" of "auto" or "required", and a list of "tools"'
         raise ConstraintError("malformed", reason, "tool_choice")
     return mode, [definition(tool) for tool in tools]
+
+
+def definitions(tools: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The `definition` of each tool and of each member of a namespace, under the name that the model calls it by."""
+    for tool in map(definition, tools):
+        if tool.get("type") != "namespace" or not isinstance(tool.get("tools"), list):
+            yield tool
+            continue
+        for member in (member for member in tool["tools"] if isinstance(member, dict)):
+            yield member | {"name": flat_name(tool.get("name"), member.get("name"))}
+
+
+def flat_name(namespace: object, name: object) -> str:
+    return f"{namespace}__{name}"
 
 
 def definition(tool: dict[str, Any]) -> dict[str, Any]:

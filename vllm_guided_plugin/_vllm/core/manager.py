@@ -25,6 +25,7 @@ from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import settings_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
+from ..speculation import masks_per_request
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
 from .reasoning import ending_tokens
 
@@ -84,7 +85,7 @@ class GuidedManager(StructuredOutputManager):
             logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
             self.enable_in_reasoning = True
         self.is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
-        self._stride = vllm_config.num_speculative_tokens + 1
+        self._stride = masks_per_request(vllm_config)
         self._masks = self._seconds = 0.0
         self._first_mask_times, self._step_times = Timings(), Timings()
         # Whether a step takes nothing but one mask from each matcher as it stands.
@@ -231,7 +232,7 @@ class GuidedManager(StructuredOutputManager):
             first_fed, skipped = self._bounds(request, grammar, tokens)
             if skipped:
                 grammar.reasoning_mask = self._reasoning_mask(request, grammar)
-                grammar.reasoning_ends = ending_tokens(state.reasoner)
+                grammar.reasoning_ends = ending_tokens(state)
                 masks[row : row + skipped] = [grammar.reasoning_mask] * skipped
                 if skipped > len(tokens):
                     return None

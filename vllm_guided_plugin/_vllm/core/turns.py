@@ -18,8 +18,16 @@ def patch(module: ModuleType) -> None:
         result, session = call.proceed(), call["session"]
         # A turn that does not fit in the context is dropped, and leaves the status as it was.
         if session.status == RequestStatus.WAITING:
-            session.structured_output_request = StructuredOutputRequest.from_sampling_params(session.sampling_params)
-            if session.structured_output_request is not None:
-                call["self"].structured_output_manager.grammar_init(session)
-                session.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR
+            _start_turn(session, call["self"].structured_output_manager)
         return result
+
+
+def _start_turn(session: Any, manager: Any) -> None:
+    # A turn brings no arguments for the reasoning parser, and one without a constraint has no place to keep them.
+    if (last := session.structured_output_request) is not None:
+        session.guided_parser_arguments = last.reasoning_parser_kwargs
+    state = session.structured_output_request = StructuredOutputRequest.from_sampling_params(session.sampling_params)
+    if state is not None:
+        state.reasoning_parser_kwargs = getattr(session, "guided_parser_arguments", None)
+        manager.grammar_init(session)
+        session.status = RequestStatus.WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR

@@ -5,7 +5,6 @@ Can go when vLLM lets a backend validate requests, and awaits it.
 
 import copy
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
@@ -17,11 +16,14 @@ from ...errors import ConstraintError
 from ...plan import Plan, pack
 from ...planning import Planner
 from ...runtime.conflicts import check_conflicts
+from ..compatibility import is_on, require
 from ..patching import Call, wraps
-from ..planners import options_of, planner_for, preloaded, served_constraint
+from ..planners import options_of, planner_for, served_constraint
+from ..seams.optional import OFFLINE_SCHEMA_IN_PROMPT, STREAMING_INPUT
 from . import metrics
-from .errors import ConstraintRefusedError, as_vllm_errors
+from .errors import as_vllm_errors
 from .exchange import current_exchange
+from .prompts import instruction_for
 
 # The `cache_salt` of the prompt whose parameters vLLM is checking.
 _salt: ContextVar[str | None] = ContextVar("salt", default=None)
@@ -40,11 +42,11 @@ def constraint_of(
     return planner, served_constraint(params.structured_outputs, options_of(params), config, salt)
 
 
-def _salt_of(prompt: Any) -> str | None:
+def salt_of(prompt: Any) -> str | None:
     """From a prompt in any of vLLM's forms."""
     if not isinstance(prompt, dict):
         return getattr(prompt, "cache_salt", None)
-    return prompt.get("cache_salt") or _salt_of(prompt.get("decoder_prompt"))
+    return prompt.get("cache_salt") or salt_of(prompt.get("decoder_prompt"))
 
 
 def _check(params: Any, plan: Plan, planner: Planner) -> None:
@@ -80,6 +82,9 @@ def patch_params(module: ModuleType) -> None:
             if config is None or params.structured_outputs is None:
                 return
             planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"], _salt.get())
+            is_offline = not current_exchange().request_id
+            if is_offline and not is_on(OFFLINE_SCHEMA_IN_PROMPT):
+                _refuse_schema_in_prompt(params, planner)
             plan = planner.plan(constraint)
             _check(params, plan, planner)
         if not current_exchange().is_dry_run:
@@ -92,10 +97,15 @@ def patch_params(module: ModuleType) -> None:
             params.skip_special_tokens = False
 
 
+def _refuse_schema_in_prompt(params: Any, planner: Planner) -> None:
+    if instruction_for(params.structured_outputs, params.extra_args, planner.settings):
+        require(OFFLINE_SCHEMA_IN_PROMPT, "guided_schema_in_prompt")
+
+
 def patch_input_processor(module: ModuleType) -> None:
     @wraps(module.InputProcessor, "process_inputs")
     def _(call: Call) -> Any:
-        token = _salt.set(_salt_of(call["prompt"]))
+        token = _salt.set(salt_of(call["prompt"]))
         try:
             return call.proceed()
         finally:
@@ -118,36 +128,20 @@ def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:
 
 
 def patch_async_llm(module: ModuleType) -> None:
-    @wraps(module.AsyncLLM, "__init__")
-    def _(call: Call) -> None:
-        call.proceed()
-        engine = call["self"]
-        model_config, tokenizer = engine.model_config, engine.renderer.tokenizer
-        if tokenizer is not None and model_config.runner_type == "generate":
-            # A tokenizer that no engine supports matters only to a request with a constraint.
-            with suppress(ConstraintError):
-                planner = planner_for(model_config, config := engine.vllm_config.structured_outputs_config, tokenizer)
-                planner.pool.start()
-                list(preloaded(planner, config))
-
     @wraps(module.AsyncLLM, "add_request")
     async def _(call: Call) -> Any:
-        await plan_ahead(call["self"], call["params"], _salt_of(call["prompt"]))
+        await plan_ahead(call["self"], call["params"], salt_of(call["prompt"]))
         if isinstance(call["prompt"], AsyncGenerator):
             call["prompt"] = _planned_turns(call["self"], call["prompt"], call["params"])
         return await call.proceed()
-
-    @wraps(module.AsyncLLM, "_run_output_handler")
-    def _(call: Call) -> Any:
-        """`add_request` calls this between its last check and the engine, so this is where a dry run ends."""
-        if (exchange := current_exchange()).is_dry_run:
-            exchange.is_admitted = True
-            raise ConstraintRefusedError("option", "this is a dry run")
-        return call.proceed()
 
 
 async def _planned_turns(engine: Any, turns: AsyncGenerator[Any, None], params: Any) -> AsyncGenerator[Any, None]:
     """Each turn of streaming input may bring a constraint of its own."""
     async for turn in turns:
-        await plan_ahead(engine, turn.sampling_params or params, _salt_of(turn.prompt))
+        own = getattr(turn, "sampling_params", None) or params
+        if own.structured_outputs is not None:
+            with as_vllm_errors():
+                require(STREAMING_INPUT)
+        await plan_ahead(engine, own, salt_of(getattr(turn, "prompt", None)))
         yield turn

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 
 from ...runtime import Masker, Stops
+from ..compatibility import require
 from ..patching import Call, wraps
+from ..seams.optional import BEAM_SEARCH
 from .admission import constraint_of
 from .errors import as_vllm_errors
 
@@ -40,3 +42,16 @@ def patch(module: ModuleType) -> None:
             if len(allowed) <= MAX_LOGPROB_TOKEN_IDS:
                 params.logprobs, params.logprob_token_ids = None, allowed
         return entries
+
+
+def patch_guard(module: ModuleType) -> None:
+    """Stock vLLM would give the constraint to one of its own backends."""
+
+    def refuse_a_constraint(call: Call) -> Any:
+        if any(getattr(given, "structured_outputs", None) for given in (*call.positional, *call.named.values())):
+            with as_vllm_errors():
+                require(BEAM_SEARCH)
+        return call.proceed()
+
+    if hasattr(module.LLM, "beam_search"):
+        wraps(module.LLM, "beam_search")(refuse_a_constraint)

@@ -1,6 +1,8 @@
 """`POST /v1/guided/explain`: a request takes its own endpoint's path, and is stopped just before the engine."""
 
 import json
+from collections.abc import AsyncIterator
+from types import ModuleType
 from typing import Any
 
 from fastapi import Request, Response
@@ -11,8 +13,12 @@ from ...language.reading import Reading
 from ...plan import Plan, Traits
 from ...readers.tags.tools import place_of_tool
 from ...request.bodies import ENDPOINTS, endpoint_of, tool_names
+from ..compatibility import require
 from ..engine_args import settings_of
-from .errors import as_vllm_errors
+from ..patching import Call, wraps
+from ..seams.optional import DRY_RUN
+from .admission import plan_ahead, salt_of
+from .errors import ConstraintRefusedError, as_vllm_errors
 from .exchange import Exchange, current_exchange, serving
 
 _PROMPTS = {"/v1/completions": {"prompt": "."}, "/v1/responses": {"input": "."}}
@@ -20,10 +26,31 @@ _MESSAGES = {"messages": [{"role": "user", "content": "."}]}
 _FREE = "nothing constrains these arguments; make the tool strict, or force a call"
 
 
+def patch(module: ModuleType) -> None:
+    @wraps(module.AsyncLLM, "generate")
+    def _(call: Call) -> Any:
+        """This is vLLM's public way into the engine, and a dry run never enters it."""
+        return _checked_only(call) if current_exchange().is_dry_run else call.proceed()
+
+
+async def _checked_only(call: Call) -> AsyncIterator[Any]:
+    """In place of a request's outputs: the engine's checks of it, and then an error that ends the endpoint's work."""
+    engine, prompt, params = call["self"], call["prompt"], call["sampling_params"]
+    await plan_ahead(engine, params, salt_of(prompt))
+    routing = {name: call[name] for name in ("lora_request", "data_parallel_rank")}
+    engine.input_processor.process_inputs(
+        call["request_id"], prompt, params, supported_tasks=await engine.get_supported_tasks(), **routing
+    )
+    current_exchange().is_admitted = True
+    raise ConstraintRefusedError("option", "this is a dry run")
+    yield
+
+
 async def explain(request: Request) -> Response:
     """The plan or the refusal for the output and for each tool. Any other error is the endpoint's own."""
     config = request.app.state.engine_client.vllm_config
     with as_vllm_errors():
+        require(DRY_RUN)
         reading = Reading(settings_of(config.structured_outputs_config))
         if not isinstance(body := reading.load_json((await request.body()).decode(errors="replace")), dict):
             raise ConstraintError("malformed", "expected the body of a request")

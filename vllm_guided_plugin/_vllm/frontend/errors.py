@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Self
 
-from vllm.exceptions import GenerationError, GracefulHTTPError, VLLMValidationError
+from vllm.exceptions import GracefulHTTPError, VLLMValidationError
 
 from ...errors import ConstraintError, OverloadedError
 from ...log import for_the_log, logger
@@ -17,18 +18,24 @@ from .exchange import current_exchange
 class _AlreadyLoggedError(Exception):
     """An error that has its one line in the log. Its message may quote the request, so vLLM must not log it again."""
 
+    def __new__(cls, *arguments: object) -> Self:
+        # Several of vLLM's endpoints log whatever they catch, and its handlers may be set up at any time before this.
+        for handler in (*logging.getLogger("vllm").handlers, *logging.getLogger().handlers):
+            handler.addFilter(_is_no_repeat)
+        return super().__new__(cls, *arguments)
 
-class ConstraintRefusedError(ConstraintError, VLLMValidationError, _AlreadyLoggedError):
+
+class ConstraintRefusedError(_AlreadyLoggedError, ConstraintError, VLLMValidationError):
     """Ours for an offline caller to catch, and vLLM's so that a server answers 400."""
 
     parameter = value = None
 
 
-class _PlanningBugError(ConstraintError, GenerationError, _AlreadyLoggedError):
-    status_code = HTTPStatus.INTERNAL_SERVER_ERROR
+class _PlanningBugError(_AlreadyLoggedError, ConstraintError, GracefulHTTPError):
+    http_status = HTTPStatus.INTERNAL_SERVER_ERROR
 
 
-class _BodyRefusedError(VLLMValidationError, _AlreadyLoggedError):
+class _BodyRefusedError(_AlreadyLoggedError, VLLMValidationError):
     """No `ValueError`, which a pydantic validator would bury in a report of its own."""
 
 
@@ -40,13 +47,14 @@ class _DeadEndError(OutputFailedError, VLLMValidationError):
     """The request's fault: a 400."""
 
 
-class _OutputBugError(OutputFailedError, GenerationError):
+class _OutputBugError(OutputFailedError, GracefulHTTPError):
     """The plugin's fault: a 500."""
 
 
 def output_failure(stop_reason: str) -> OutputFailedError:
-    _keep_out_of_vllm_s_log()
-    return (_OutputBugError if stop_reason == FAILED_BY_A_BUG else _DeadEndError)(stop_reason)
+    if stop_reason == FAILED_BY_A_BUG:
+        return _OutputBugError(stop_reason, HTTPStatus.INTERNAL_SERVER_ERROR)
+    return _DeadEndError(stop_reason)
 
 
 @contextmanager
@@ -75,19 +83,12 @@ def as_validation_errors() -> Iterator[None]:
 
 
 def _note_refusal(cause: str, error: Exception) -> None:
-    _keep_out_of_vllm_s_log()
     exchange = current_exchange()
     is_first, exchange.refusal = exchange.refusal is None, error
     if is_first and not exchange.is_dry_run:
         metrics.REFUSALS.labels(cause).inc()
         if exchange.request_id:
             logger.warning("Request %r is refused (%s): %s", exchange.request_id, cause, for_the_log(error))
-
-
-def _keep_out_of_vllm_s_log() -> None:
-    """Several of vLLM's endpoints log whatever exception they catch. Handlers may be set up at any time before this."""
-    for handler in (*logging.getLogger("vllm").handlers, *logging.getLogger().handlers):
-        handler.addFilter(_is_no_repeat)
 
 
 def _is_no_repeat(record: logging.LogRecord) -> bool:

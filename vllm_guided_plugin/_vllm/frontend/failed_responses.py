@@ -11,6 +11,7 @@ from typing import Any
 from openai.types.responses import ResponseFailedEvent
 
 from ..patching import Call, wraps
+from ..stop_reasons import FAILED_BY_A_BUG
 from .errors import OutputFailedError
 
 
@@ -61,7 +62,7 @@ async def _up_to_failed(events: AsyncGenerator[Any, None]) -> AsyncGenerator[Any
 
 
 def _failed(response: Any, error: OutputFailedError, store: dict[str, Any]) -> Any:
-    code = "server_error" if getattr(error, "status_code", 400) >= 500 else "invalid_prompt"
+    code = "server_error" if str(error) == FAILED_BY_A_BUG else "invalid_prompt"
     failed = response.model_copy(update={"status": "failed", "error": {"code": code, "message": str(error)}})
     if failed.id in store and store[failed.id].status != "cancelled":
         store[failed.id] = failed

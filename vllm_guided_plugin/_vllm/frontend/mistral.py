@@ -19,7 +19,8 @@ _PREAMBLE = {"type": "regex", "pattern": r"(?s)[ \t\r\n]{0,8}(?:[^{\[\s].*)?"}
 def mistral_format(parser: Any, request: Any, sent: Any) -> Format | None:
     """None unless the parser has just made Mistral's grammar. `sent` is the constraint that the client gave."""
     made, tokenizer = request.structured_outputs, parser.model_tokenizer
-    if not (request._grammar_from_parser and made and made.grammar and hasattr(tokenizer, "grammar_factory")):
+    is_parser_s = getattr(request, "_grammar_from_parser", False)
+    if not (is_parser_s and made and made.grammar and hasattr(tokenizer, "grammar_factory")):
         return None
     inner = tokenizer.tokenizer
     thinks = inner.is_special("[THINK]") and tokenizer.version >= 13

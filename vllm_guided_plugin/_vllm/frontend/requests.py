@@ -11,9 +11,12 @@ from typing import Any
 from ...constraint import LENIENT_TOOLS
 from ...errors import ConstraintError
 from ...params import kinds_in
-from ...request.bodies import guided_fields, only_one, other_servers_fields
-from ..patching import Call, wraps, wraps_validator
+from ...request.bodies import guided_fields, only_one, other_servers_fields, with_one_messages_format
+from ..compatibility import is_on, require
+from ..patching import Call, prepares_body, wraps
+from ..seams.optional import TOOLS
 from ..stop_reasons import CLOSED
+from . import tool_choices
 from .errors import as_validation_errors, as_vllm_errors
 from .exchange import current_exchange
 from .notes import notes_of
@@ -41,6 +44,8 @@ def fold(request: Any) -> None:
         given = {"structured_outputs": own, "response_format": formatted}
         found = [(name, k, getattr(params, k)) for name, params in given.items() if params for k in kinds_in(params)]
         chosen = only_one(found + old)
+        if not is_on(TOOLS) and tool_choices.needs_enforcing(request, has_format=chosen is not None):
+            require(TOOLS, "tools")
     if chosen and not found:
         request.structured_outputs = StructuredOutputsParams(**{chosen[0]: chosen[1]})
     if (backend := extra.get("guided_decoding_backend")) is not None:
@@ -97,20 +102,20 @@ def _patch_completion_request(request_class: Any) -> None:
                 raise ConstraintError("unsupported", reason, "use_beam_search")
         return call.proceed()
 
-    wraps_validator(request_class, "check_structured_outputs_count")(_require_an_object)
+    prepares_body(request_class)(_require_an_object)
 
 
-def _require_an_object(call: Call) -> Any:
+def _require_an_object(body: dict[str, Any]) -> dict[str, Any]:
     """vLLM's check takes `structured_outputs` for an object, and answers 500 if it is not."""
-    outputs = call["data"].get("structured_outputs") if isinstance(call["data"], dict) else None
-    if isinstance(outputs, str | list | int | float):
+    if isinstance(body.get("structured_outputs"), str | list | int | float):
         with as_validation_errors():
             raise ConstraintError("malformed", 'expected an object, such as {"json": SCHEMA}', "structured_outputs")
-    return call.proceed()
+    return body
 
 
 def patch_chat(module: ModuleType) -> None:
     _patch_completion_request(module.ChatCompletionRequest)
+    tool_choices.patch_chat(module)
 
 
 def patch_completion(module: ModuleType) -> None:
@@ -119,6 +124,7 @@ def patch_completion(module: ModuleType) -> None:
 
 def patch_responses(module: ModuleType) -> None:
     _patch(module.ResponsesRequest)
+    tool_choices.patch_responses(module)
 
     @wraps(module.ResponsesResponse, "from_request")
     def _(call: Call) -> Any:
@@ -127,6 +133,13 @@ def patch_responses(module: ModuleType) -> None:
         if current_exchange().was_steered:
             response.stop_reason = CLOSED
         return response
+
+
+def patch_messages(module: ModuleType) -> None:
+    @prepares_body(module.AnthropicMessagesRequest)
+    def _(body: dict[str, Any]) -> dict[str, Any]:
+        with as_validation_errors():
+            return with_one_messages_format(body)
 
 
 def patch_removed_fields(module: ModuleType) -> None:

@@ -5,67 +5,115 @@ sets such a field itself only narrows its own request. Can go when vLLM serves b
 """
 
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import ConstraintError
-from ...request.tools import allowed_tools, definition, described, input_format
-from ..patching import Call, wraps, wraps_validator
+from ...request.tools import allowed_tools, definition, described, flat_name, input_format
+from ..patching import Call, prepares_body, wraps, wraps_validator
 from .custom_calls import as_function_calls
 from .errors import as_validation_errors, as_vllm_errors
 
 _CHOICE, _CUSTOM = "allowed_tool_choice", "custom_tool_formats"
 
 
-def allowed_by(request: Any) -> list[Any] | None:
+class Offered(NamedTuple):
+    """One of a request's tools, or one member of a namespace."""
+
+    tool: Any
+    namespace: Any = None
+
+    @property
+    def name(self) -> str | None:
+        """None for a built-in tool."""
+        return getattr(getattr(self.tool, "function", self.tool), "name", None)
+
+    @property
+    def full_name(self) -> str | None:
+        return self.name if self.namespace is None else flat_name(self.namespace.name, self.name)
+
+    def alone(self) -> Any:
+        """As an entry of a request's `tools`."""
+        return self.tool if self.namespace is None else self.namespace.model_copy(update={"tools": [self.tool]})
+
+
+def offered_by(request: Any) -> list[Offered]:
+    offered = []
+    for tool in request.tools or ():
+        offered += [Offered(member, tool) for member in tool.tools] if tool.type == "namespace" else [Offered(tool)]
+    return offered
+
+
+def allowed_by(request: Any) -> list[Offered] | None:
     """The tools that the request's `allowed_tools` lists, if it has that."""
     if (choice := allowed_tools((request.model_extra or {}).get(_CHOICE))) is None:
         return None
-    found: dict[int, Any] = {}
-    for wanted in choice[1]:
-        matches = {n: tool for n, tool in enumerate(request.tools or ()) if _is_meant(tool, wanted)}
-        if not matches:
-            reason = f"allowed_tools lists {wanted.get('name', wanted.get('type'))!r}, which is not among the tools"
+    offered = offered_by(request)
+    listed = {id(each) for wanted in choice[1] for each in _meant_by(wanted, offered)}
+    return [each for each in offered if id(each) in listed]
+
+
+def _meant_by(wanted: dict[str, Any], offered: list[Offered]) -> list[Offered]:
+    """A member of a namespace goes by `namespace` and `name`, by its full name or, if no other has it, by its own."""
+    name, kind = wanted.get("name"), wanted.get("type")
+    if kind == "namespace":
+        found = [each for each in offered if each.namespace is not None and each.namespace.name == name]
+    elif name is None:
+        found = [each for each in offered if each.name is None and each.tool.type == kind]
+    else:
+        name = name if wanted.get("namespace") is None else flat_name(wanted["namespace"], name)
+        found = [each for each in offered if each.full_name == name]
+        if not found and len(found := [each for each in offered if each.name == name]) > 1:
+            reason = f'allowed_tools lists {name!r}, which several namespaces have; add its "namespace"'
             raise ConstraintError("malformed", reason, "tool_choice")
-        found |= matches
-    return [found[number] for number in sorted(found)]
+    if not found:
+        reason = f"allowed_tools lists {name or kind!r}, which is not among the tools"
+        raise ConstraintError("malformed", reason, "tool_choice")
+    return found
 
 
-def _is_meant(tool: Any, wanted: dict[str, Any]) -> bool:
-    name = getattr(getattr(tool, "function", tool), "name", None)
-    return name == wanted.get("name") and (name is not None or tool.type == wanted.get("type"))
+def chat_s_custom_formats(request: Any) -> dict[str, Any]:
+    """The `format` of each function that stands for a custom tool of Chat, by name."""
+    formats = (request.model_extra or {}).get(_CUSTOM)
+    return formats if isinstance(formats, dict) else {}
 
 
-def custom_formats(request: Any) -> dict[str, Any]:
-    """The `format` of each custom tool, by name."""
-    of_chat = (request.model_extra or {}).get(_CUSTOM)
-    custom = [tool for tool in request.tools or () if tool.type == "custom"]
-    return of_chat if isinstance(of_chat, dict) else {tool.name: tool.model_dump()["format"] for tool in custom}
+def grammar_of(offered: Offered, request: Any) -> dict[str, Any] | None:
+    """A tag's format for the input of a custom tool. None for free text, and for any other tool."""
+    if offered.tool.type == "custom":
+        return input_format(str(offered.full_name), offered.tool.model_dump()["format"])
+    return input_format(str(offered.name), chat_s_custom_formats(request).get(str(offered.name)))
+
+
+def needs_enforcing(request: Any, has_format: bool = False) -> bool:
+    """Whether a request says more of its calls than that the model may make them as it likes."""
+    if not getattr(request, "tools", None) or request.tool_choice == "none":
+        return False
+    if has_format or request.tool_choice not in (None, "auto") or allowed_by(request) is not None:
+        return True
+    return any(
+        getattr(getattr(each.tool, "function", each.tool), "strict", None) or grammar_of(each, request)
+        for each in offered_by(request)
+    )
 
 
 def patch_chat(module: ModuleType) -> None:
-    @wraps_validator(module.ChatCompletionRequest, "check_tool_usage")
-    def _(call: Call) -> Any:
-        if isinstance(call["data"], dict):
-            with as_validation_errors():
-                call["data"] = _with_plain_choice(_with_functions(call["data"]))
-        return call.proceed()
-
-    @wraps_validator(module.ChatCompletionRequest, "_normalize_messages_before")
-    def _(call: Call) -> Any:
-        if isinstance(data := call["data"], dict) and isinstance(data.get("messages"), list):
-            data["messages"] = list(map(as_function_calls, data["messages"]))
-        return call.proceed()
+    @prepares_body(module.ChatCompletionRequest)
+    def _(body: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(body.get("messages"), list):
+            body = body | {"messages": list(map(as_function_calls, body["messages"]))}
+        with as_validation_errors():
+            return _with_plain_choice(_with_functions(body))
 
 
 def patch_responses(module: ModuleType) -> None:
-    wraps_validator(module.ResponsesRequest, "check_custom_tool_format")(lambda call: call["data"])
+    # Before 0.36, vLLM refuses a custom tool with a grammar.
+    if hasattr(module.ResponsesRequest, "check_custom_tool_format"):
+        wraps_validator(module.ResponsesRequest, "check_custom_tool_format")(lambda call: call["data"])
 
-    @wraps_validator(module.ResponsesRequest, "check_tool_usage")
-    def _(call: Call) -> Any:
-        if isinstance(call["data"], dict):
-            with as_validation_errors():
-                call["data"] = _with_plain_choice(call["data"])
-        return call.proceed()
+    @prepares_body(module.ResponsesRequest)
+    def _(body: dict[str, Any]) -> dict[str, Any]:
+        with as_validation_errors():
+            return _with_plain_choice(body)
 
     @wraps(module.ResponsesResponse, "from_request")
     def _(call: Call) -> Any:
@@ -81,7 +129,10 @@ def patch_responses(module: ModuleType) -> None:
 def patch_shown_tools(module: ModuleType) -> None:
     @wraps(module, "custom_tool_as_function_dict")
     def _(call: Call) -> Any:
+        """From 0.36 on, vLLM shows the model the grammar itself."""
         function, tool = call.proceed(), call["tool"]
+        if function["description"] != tool.description:
+            return function
         with as_vllm_errors():
             grammar = input_format(tool.name, tool.model_dump()["format"])
         return function | {"description": described(function["description"], grammar)}

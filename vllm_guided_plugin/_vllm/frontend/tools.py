@@ -11,12 +11,13 @@ from weakref import WeakSet
 from ...constraint import LenientTools
 from ...errors import ConstraintError
 from ...readers.tags.tools import place_of_tool
-from ...request.tools import input_format
+from ..compatibility import is_on, require
 from ..patching import Call, wraps
+from ..seams.optional import COHERE, KIMI_AND_HUNYUAN, MISTRAL
 from .errors import as_vllm_errors
 from .mistral import mistral_format
 from .notes import notes_of
-from .tool_choices import allowed_by, custom_formats
+from .tool_choices import Offered, allowed_by, grammar_of, needs_enforcing, offered_by
 from .tool_tags import marked, refer_to_tools, tag_format
 
 _patched_parsers: WeakSet[type] = WeakSet()
@@ -60,12 +61,12 @@ def _adjust(call: Call) -> Any:
     given, sent = request.tools, request.extract_structured_outputs()
     with as_vllm_errors():
         allowed = allowed_by(request) if request.tool_choice != "none" else None
-        tools, request.tools = _marked_tools(request, given if allowed is None else allowed, parser)
+        tools, request.tools = _marked_tools(request, offered_by(request) if allowed is None else allowed, parser)
     operator_s_level = vars(parser).get("tool_strict_level")
     parser.tool_strict_level = _strict_level(parser, request, is_restricted=allowed is not None or sent is not None)
     try:
         adjusted = call.proceed()
-        top = mistral_format(parser, adjusted, sent)
+        top = mistral_format(parser, adjusted, sent) if is_on(MISTRAL) else None
     finally:
         request.tools = given
         del parser.tool_strict_level
@@ -79,6 +80,10 @@ def _adjust(call: Call) -> Any:
         _constrain(adjusted, top, tools, enforced)
     is_free = made is None and adjusted.tool_choice != "none"
     with as_vllm_errors():
+        if made not in (None, sent) and not enforced and (needs_enforcing(adjusted) or (sent and made.grammar)):
+            # The parser has spelled the schemas out itself, which is what these features are there to prevent.
+            for feature in (MISTRAL,) if made.grammar else (COHERE, KIMI_AND_HUNYUAN):
+                require(feature, "tools")
         if is_free and allowed is not None:
             raise ConstraintError(
                 "unsupported", "this server's tool parser cannot enforce allowed_tools", "tool_choice"
@@ -91,24 +96,27 @@ def _adjust(call: Call) -> Any:
     return adjusted
 
 
-def _marked_tools(request: Any, given: list[Any] | None, parser: Any) -> tuple[list[_Tool], list[Any] | None]:
+def _marked_tools(request: Any, offered: list[Offered], parser: Any) -> tuple[list[_Tool], list[Any] | None]:
     """The functions among the tools, and the tools with each function's schema marked by its number."""
     from vllm.tool_parsers.utils import get_function_tools
 
-    formats, tools, copies = custom_formats(request), list[_Tool](), []
+    tools, copies = list[_Tool](), []
     # gpt-oss is shown a namespace as it is, and not the functions in it.
     keeps_namespaces = getattr(parser.tool_parser, "structural_tag_model", None) == "harmony"
-    for tool in given or ():
-        shown = [] if keeps_namespaces and tool.type == "namespace" else get_function_tools([tool])
-        copies += [] if shown else [tool]
+    for each in offered:
+        grammar, is_kept = grammar_of(each, request), keeps_namespaces and each.namespace is not None
+        if is_kept and grammar and request.tool_choice != "none":
+            reason = "this server's tool parser cannot enforce a grammar inside a namespace"
+            raise ConstraintError("unsupported", reason, place_of_tool(str(each.full_name)))
+        shown = [] if is_kept else get_function_tools([each.alone()])
+        copies += [] if shown else [each.alone()]
         for holder in shown:
             function = getattr(holder, "function", holder)
-            grammar = input_format(function.name, formats.get(function.name))
             update = {"parameters": marked(function.parameters, len(tools))} | ({"strict": True} if grammar else {})
             tools.append(_Tool(function.name, function.parameters, function.strict is True or bool(grammar), grammar))
             copy = function.model_copy(update=update)
             copies.append(copy if holder is function else holder.model_copy(update={"function": copy}))
-    return tools, copies or given
+    return tools, copies or request.tools
 
 
 def _strict_level(parser: Any, request: Any, is_restricted: bool) -> Any:

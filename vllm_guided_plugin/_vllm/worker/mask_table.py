@@ -4,8 +4,10 @@ Can go when vLLM's `GrammarOutput` can refer to masks that a worker already has.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from ...kernels.apply import uses_triton
@@ -18,7 +20,7 @@ def attach_table(wrapper: Any, capacity: int, words: int) -> str:
     worker = wrapper.worker
     applier = getattr(getattr(worker, "model_runner", None), "structured_outputs_worker", None)
     takes_rows = applier is not None or getattr(worker, "takes_row_numbers", False)
-    table = Table(capacity, words, torch.device((applier or worker).device if takes_rows else "cpu"))
+    table = Table(capacity, words, torch.device(worker.device if takes_rows else "cpu"))
 
     def sample_tokens(grammar_output: Any) -> Any:
         """Every rank gets every update here, before vLLM shards the batch or finds that the rank does not sample."""
@@ -30,16 +32,17 @@ def attach_table(wrapper: Any, capacity: int, words: int) -> str:
     # vLLM's wrapper has no such method, and hands what it lacks to the worker.
     wrapper.sample_tokens = sample_tokens
     if applier is not None:
-        wraps(applier, "apply_grammar_bitmask")(_apply)
+        wraps(applier, "apply_grammar_bitmask")(partial(_apply, table))
     if not takes_rows:
         return "the worker, which makes them dense again"
     return "the plugin's Triton kernel" if uses_triton(table.masks) else "torch"
 
 
-def _apply(call: Call) -> None:
-    # vLLM's warm-up passes dense masks.
-    if isinstance(rows := call["grammar_bitmask"], RowNumbers):
-        batch = call["input_batch"]
-        rows.apply(call["logits"], call["grammar_req_ids"], batch.req_ids, batch.cu_num_logits)
-    else:
+def _apply(table: Table, call: Call) -> None:
+    rows, batch = call["grammar_bitmask"], call["input_batch"]
+    if not isinstance(rows, RowNumbers):
+        # Only vLLM's warm-up passes dense masks. Our kernel is compiled on its logits, and not in a request's step.
         call.proceed()
+        rows = table.numbered(np.full(len(rows), -1, np.int32))
+    if call["grammar_req_ids"]:
+        rows.apply(call["logits"], call["grammar_req_ids"], batch.req_ids, batch.cu_num_logits)

@@ -1,0 +1,322 @@
+"""The features that the plugin can do without, each with its seams."""
+
+from .notation import Feature, Seam
+from .required import OPENAI, REQUEST
+
+_ROUTES = "vllm.entrypoints.launchers.app", "attach_endpoint_plugins"
+_ROUTES_HOOK = Seam("vllm.plugins.endpoint_plugins.interface", "attach_endpoint_plugins(app, ...)")
+_ENDPOINT_GUARD = (Seam(*_ROUTES, "frontend.endpoint_guard.patch"), _ROUTES_HOOK)
+
+FLAGS = Feature(
+    "the --guided-decoding-* flags",
+    "they and their variables are refused",
+    (
+        Seam(
+            "vllm.engine.arg_utils",
+            "AsyncEngineArgs StructuredOutputsConfig; "
+            "EngineArgs: structured_outputs_config add_cli_args(parser) create_structured_outputs_config()",
+            "engine_args.patch",
+            early=True,
+        ),
+    ),
+)
+
+# Serving
+
+HEADERS = Feature(
+    "the x-guided-* headers and the cores' metrics",
+    "they are left out",
+    (Seam(*_ROUTES, "frontend.app.patch"), _ROUTES_HOOK, Seam("vllm.v1.engine.async_llm", "AsyncLLM: errored")),
+)
+DRY_RUN = Feature(
+    "the dry run",
+    "/v1/guided/explain is refused",
+    (
+        *HEADERS.seams,
+        Seam(
+            "vllm.v1.engine.async_llm",
+            "AsyncLLM: generate(prompt, sampling_params, request_id, lora_request, data_parallel_rank, ...) "
+            "input_processor",
+            "frontend.dry_run.patch",
+        ),
+        Seam(
+            "vllm.v1.engine.input_processor",
+            "InputProcessor: process_inputs(request_id, prompt, params, supported_tasks, lora_request, "
+            "data_parallel_rank, ...)",
+        ),
+    ),
+)
+RESPONSES = Feature(
+    "constraints on /v1/responses",
+    "a request with one is refused there",
+    (
+        Seam(
+            f"{OPENAI}.responses.protocol",
+            f"ResponsesRequest: {REQUEST} background check_custom_tool_format(data)?; "
+            "ResponsesResponse: from_request(request, ...)",
+            "frontend.requests.patch_responses",
+            mirrors="ResponsesRequest: check_tool_usage; _resolve_named_tool_choice",
+        ),
+        Seam(
+            f"{OPENAI}.responses.serving",
+            "OpenAIServingResponses: create_responses(request, ...)",
+            "frontend.serving.patch_responses",
+        ),
+    ),
+    _ENDPOINT_GUARD,
+)
+FAILED_RESPONSES = Feature(
+    "response.failed",
+    "a Responses stream that fails in mid-output is dropped",
+    (
+        Seam(
+            f"{OPENAI}.responses.serving",
+            "OpenAIServingResponses: response_store responses_stream_generator(...) "
+            "responses_full_generator(request, ...) responses_background_stream_generator(...)",
+            "frontend.failed_responses.patch",
+        ),
+    ),
+)
+MESSAGES = Feature(
+    "constraints on /v1/messages",
+    "a request with one is refused there",
+    (
+        Seam(
+            "vllm.entrypoints.anthropic.protocol",
+            "AnthropicMessagesRequest: output_config",
+            "frontend.requests.patch_messages",
+        ),
+        Seam("vllm.entrypoints.anthropic.serving", "", mirrors="AnthropicServingMessages: _handle_output_config"),
+    ),
+    _ENDPOINT_GUARD,
+)
+TOKEN_STREAMS = Feature(
+    "a 400 for a stream of token ids",
+    "its refusal comes as its first event",
+    (
+        Seam(
+            "vllm.entrypoints.scale_out.token_in_token_out.serving",
+            "ServingTokens: serve_tokens(request, ...)",
+            "frontend.serving.patch_tokens",
+        ),
+    ),
+)
+QUIET_OLD_FIELDS = Feature(
+    "a log without vLLM's warning of guided_* fields",
+    "vLLM says that they are ignored, though they are enforced",
+    (
+        Seam(
+            "vllm.entrypoints.serve.engine.protocol", "_REMOVED_GUIDED_FIELDS", "frontend.requests.patch_removed_fields"
+        ),
+    ),
+)
+STREAMING_INPUT = Feature(
+    "constraints on streaming input",
+    "a turn with one is refused",
+    (
+        Seam("vllm.v1.core.sched.scheduler", "Scheduler: _update_request_as_session(session, ...)", "core.turns.patch"),
+        Seam("vllm.v1.core.sched.scheduler", "Scheduler: structured_output_manager"),
+        Seam("vllm.v1.request", "RequestStatus: WAITING WAITING_FOR_STRUCTURED_OUTPUT_GRAMMAR"),
+        Seam(
+            "vllm.v1.structured_output.request",
+            "StructuredOutputRequest: reasoning_parser_kwargs from_sampling_params(sampling_params)",
+        ),
+    ),
+)
+
+# Tools
+
+TOOLS = Feature(
+    "tool calls",
+    "a strict tool, a forced call, allowed_tools and a custom tool's grammar are refused",
+    (
+        Seam(
+            "vllm.parser.abstract_parser",
+            "_xgrammar_supports(structured_outputs); "
+            "Parser: adjust_request(request, ...) model_tokenizer tool_parser tool_strict_level",
+            "frontend.tools.patch_support_check",
+            mirrors="DelegatingParser: adjust_request _apply_structural_tag; structured_outputs_to_format",
+        ),
+        Seam("vllm.parser.parser_manager", "ParserManager: get_parser(...)", "frontend.tools.patch_parsers"),
+        Seam("vllm.tool_parsers.tool_strict_level", "ToolStrictLevel: AUTO FUNCTION PARAMETER"),
+        Seam(
+            "vllm.tool_parsers.utils",
+            "get_function_tools(tools) custom_tool_as_function_dict(tool)",
+            "frontend.tool_choices.patch_shown_tools",
+            mirrors="flat_namespace_tool_name",
+        ),
+    ),
+)
+ANY_TAG = Feature(
+    "tags that xgrammar cannot read",
+    "vLLM refuses them",
+    (
+        Seam(
+            "vllm.entrypoints.generate.base.protocol",
+            "validate_structural_tag_payload(payload, parameter)",
+            "frontend.tools.patch_tag_check",
+        ),
+    ),
+)
+CLASHING_DEFINITIONS = Feature(
+    "tools whose $defs share a name",
+    "vLLM refuses them under a parser without a tag",
+    (Seam("vllm.tool_parsers.utils", "_get_tool_schema_defs(tools)", "frontend.tool_builders.patch_call_list"),),
+)
+MISTRAL = Feature(
+    "Mistral's formats and tools",
+    "they are refused under its parser",
+    (
+        Seam(f"{OPENAI}.chat_completion.protocol", "ChatCompletionRequest: _grammar_from_parser"),
+        Seam("vllm.tokenizers.mistral", "MistralTokenizer: grammar_factory tokenizer version"),
+    ),
+)
+COHERE = Feature(
+    "Cohere's tools",
+    "they are refused under its parser",
+    (
+        Seam(
+            "vllm.parser.cohere_command",
+            "convert_schema_to_structural_tags(tools, ...) _tool_definitions_to_schema_list(tools)",
+            "frontend.tool_builders.patch_cohere",
+        ),
+    ),
+)
+KIMI_AND_HUNYUAN = Feature(
+    "Kimi K3's and Hunyuan's tools",
+    "they are refused under those parsers",
+    (
+        Seam(
+            "vllm.tool_parsers.structural_tag_registry",
+            "JSONSchemaFormat get_function_parameters _VLLM_STRUCTURAL_TAG_REGISTRY _k3_arguments_block(parameters) "
+            "get_hy_v4_structural_tag(tools, token_suffix, ...)",
+            "frontend.tool_builders.patch_registry",
+        ),
+    ),
+)
+
+# Offline
+
+OLD_OFFLINE_API = Feature(
+    "guided_decoding= and guided_options_request=",
+    "vLLM refuses them as unknown arguments",
+    (
+        Seam(
+            "vllm.sampling_params", "SamplingParams: from_optional clone", "frontend.old_api.patch_params", early=True
+        ),
+        Seam(
+            "vllm.entrypoints.llm",
+            "LLM: generate(sampling_params, ...) get_default_sampling_params()",
+            "frontend.old_api.patch_llm",
+            early=True,
+        ),
+    ),
+)
+OFFLINE_SCHEMA_IN_PROMPT = Feature(
+    "guided_schema_in_prompt in LLM.chat",
+    "the option is refused offline",
+    (
+        Seam(
+            "vllm.entrypoints.llm",
+            "LLM: chat(messages, sampling_params, ...) enqueue_chat(messages, sampling_params, ...) llm_engine",
+            "frontend.prompts.patch_llm",
+        ),
+    ),
+)
+OFFLINE_DETAILS = Feature(
+    "prompt_index, and guided_plan on an unconstrained result",
+    "they are not set",
+    (
+        Seam(
+            "vllm.entrypoints.common.offline",
+            "OfflineInferenceMixin: _render_and_add_requests(prompts, params, ...)",
+            "frontend.offline.patch",
+        ),
+        Seam("vllm.outputs", "RequestOutput", "frontend.outputs.patch_results"),
+    ),
+)
+BEAM_SEARCH = Feature(
+    "constraints on offline beam search",
+    "a search with one is refused",
+    (
+        Seam(
+            "vllm.entrypoints.generate.beam_search.offline",
+            "get_beam_search_eos_token_ids; BeamSearchOfflineMixin: "
+            "_init_beam_search_structured_output(structured_outputs, tokenizer) _build_beam_sampling_params(...)",
+            "frontend.beam_search.patch",
+        ),
+        Seam("vllm.sampling_params", "MAX_LOGPROB_TOKEN_IDS; SamplingParams: logprob_token_ids logprobs"),
+        Seam("vllm.v1.engine.llm_engine", "LLMEngine: input_processor"),
+        Seam("vllm.v1.engine.input_processor", "InputProcessor: generation_config_fields"),
+    ),
+    (Seam("vllm.entrypoints.llm", "LLM", "frontend.beam_search.patch_guard"),),
+)
+NAMED_TOKENIZERS = Feature(
+    "vllm-guided explain --tokenizer", "the option is refused", (Seam("vllm.tokenizers", "get_tokenizer"),)
+)
+
+# Speed
+
+QUICK_REASONING = Feature(
+    "the short cut through reasoning",
+    "the reasoning parser is asked at every token",
+    (
+        Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: find_reasoning_end reasoning_end_token_ids"),
+        Seam(
+            "vllm.reasoning.basic_parsers", "BaseThinkingReasoningParser: end_token_id is_reasoning_end_streaming(...)"
+        ),
+        Seam("vllm.v1.structured_output.request", "StructuredOutputRequest: reasoner"),
+    ),
+)
+MASK_TABLE = Feature(
+    "the mask table",
+    "--guided-decoding-mask-table is refused",
+    (
+        Seam("vllm.v1.engine.core", "EngineCore: _initialize_kv_caches(...) model_executor", "core.mask_table.patch"),
+        Seam("vllm.config.scheduler", "SchedulerConfig: max_num_seqs"),
+        Seam("vllm.v1.core.sched.output", "GrammarOutput: grammar_bitmask structured_output_request_ids"),
+        Seam(
+            "vllm.v1.executor.abstract",
+            "Executor: collective_rpc(method, args, ...) sample_tokens(grammar_output, ...)",
+        ),
+        Seam(
+            "vllm.v1.worker.worker_base",
+            "WorkerWrapperBase: worker; WorkerBase: device model_runner sample_tokens(grammar_output)",
+        ),
+        Seam("vllm.v1.worker.gpu.model_runner", "GPUModelRunner: structured_outputs_worker"),
+        Seam("vllm.v1.worker.gpu.input_batch", "InputBatch: req_ids cu_num_logits"),
+        Seam(
+            "vllm.v1.worker.gpu.structured_outputs",
+            "StructuredOutputsWorker: apply_grammar_bitmask(logits, input_batch, grammar_req_ids, grammar_bitmask)",
+        ),
+    ),
+)
+# Patched apart from its feature, so that the method can be refused with the reason.
+DRAFT_METHODS = Seam(
+    "vllm.v1.worker.gpu.spec_decode.speculator_config",
+    "register_speculative_method(name, config_cls); SpeculatorConfig: speculator_class configure(spec)",
+)
+DRAFTS = Feature(
+    "the speculative method 'guided'",
+    "it is refused",
+    (
+        DRAFT_METHODS,
+        Seam(
+            "vllm.v1.worker.gpu.spec_decode.speculator",
+            "BaseSpeculator: init_cudagraph_manager(cudagraph_mode) capture() propose(input_batch, ...)",
+        ),
+        Seam("vllm.v1.worker.gpu.model_runner", "GPUModelRunner: req_states update_requests(scheduler_output)"),
+        Seam("vllm.config.speculative", "SpeculativeConfig: custom_method"),
+        Seam("vllm.v1.worker.gpu.states", "RequestState: draft_tokens req_id_to_index"),
+        Seam("vllm.v1.engine.core", "EngineCore: async_scheduling check_for_draft_tokens"),
+        Seam("vllm.v1.core.sched.scheduler", "Scheduler: schedule(...) update_from_output(scheduler_output, ...)"),
+        Seam("vllm.v1.core.sched.interface", "SchedulerInterface: should_schedule()"),
+        Seam(
+            "vllm.v1.core.sched.output",
+            "SchedulerOutput: has_structured_output_spec_decode scheduled_spec_decode_tokens",
+        ),
+        Seam("vllm.v1.request", "Request: is_prefill_chunk num_output_placeholders spec_token_ids"),
+    ),
+)
+
+FEATURES = tuple(value for value in list(vars().values()) if isinstance(value, Feature))
