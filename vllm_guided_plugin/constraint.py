@@ -20,6 +20,8 @@ _OPTIONS: dict[str, tuple[object, ...]] = {
     "guided_unenforceable": ("refuse", "best_effort"),
     "guided_schema_in_prompt": (True, False),
 }
+# The start of the output, which the prompt holds already.
+PREFIX_OPTION = "guided_prefix"
 # The option that holds a `LenientTools`.
 LENIENT_TOOLS = "_lenient_tools"
 
@@ -41,8 +43,6 @@ class Constraint:
     close: bool = False
     key_order: str = "auto"
     whole_patterns: bool = False
-    # Whether the output may come after reasoning.
-    after_reasoning: bool = False
     best_effort: bool = False
     lenient_tools: tuple[int, ...] = ()
     # The request's `cache_salt`. Nothing that is cached for one salt makes another's request quicker.
@@ -108,8 +108,11 @@ def check_options(options: Mapping[str, Any]) -> None:
             continue
         if name == _BACKEND_OPTION:
             read_backend(value, name)
+        elif name == PREFIX_OPTION:
+            if not isinstance(value, str | bytes):
+                raise ConstraintError("option", "expected a string", name)
         elif name not in _OPTIONS:
-            known = ", ".join([_BACKEND_OPTION, *_OPTIONS])
+            known = ", ".join([_BACKEND_OPTION, *_OPTIONS, PREFIX_OPTION])
             raise ConstraintError("option", f"unknown option; the options are {known}", name)
         elif value not in _OPTIONS[name]:
             known = ", ".join(str(choice).lower() for choice in _OPTIONS[name])

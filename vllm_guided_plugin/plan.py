@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 
 from .errors import printable
 
-BLANK_LINE = b"\n\n"
+# For each key of a tool's arguments, the types that its value can have. Markup does not say which one it has.
+ValueKinds = dict[str, list[str]]
 
 
 class Note(NamedTuple):
@@ -32,8 +33,8 @@ class Traits(NamedTuple):
     # Whether it has rosters, and whether it has objects that are markup and not JSON.
     has_rosters: bool = False
     has_markup: bool = False
-    # Whether it may start with `BLANK_LINE`, which is only for an output that follows reasoning.
-    has_blank_line: bool = False
+    # Whether some of that markup is Gemma's or Python's, whose punctuation is single characters.
+    has_dialect: bool = False
     # Whether it is a grammar with rules, and whether its terminals end only where none can go on.
     is_grammar: bool = False
     is_greedy: bool = False
@@ -63,6 +64,8 @@ class Plan:
     traits: Traits = field(repr=False)
     # What is enforced as it is written, but is likely not what its author meant.
     warnings: tuple[Note, ...] = ()
+    # By the number of each tool in a tag. It is for the reader of the output.
+    value_kinds: dict[int, ValueKinds] = field(default_factory=dict, repr=False)
 
     @property
     def fidelity(self) -> Literal["exact", "narrowed", "best_effort"]:
@@ -92,7 +95,7 @@ class Plan:
 
     @cached_property
     def _packed(self) -> str:
-        head = [self.report(), self.spare_engines, self.traits]
+        head = [self.report(), self.spare_engines, self.traits, list(self.value_kinds.items())]
         return f"guided:{json.dumps(head)}\n{self.language}\n{self.printed}"
 
 
@@ -107,11 +110,11 @@ def is_packed(text: str | None) -> bool:
 
 def unpack(text: str) -> Plan:
     head, language, printed = text.removeprefix("guided:").split("\n", 2)
-    report, spare_engines, traits = json.loads(head)
+    report, spare_engines, traits, value_kinds = json.loads(head)
     narrowed, dropped, warnings = (
         tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped", "warnings")
     )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
-    plan = Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings)
+    plan = Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings, dict(value_kinds))
     vars(plan)["_packed"] = text
     return plan

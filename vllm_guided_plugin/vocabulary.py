@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -18,7 +18,7 @@ View = Literal["text", "markers", "native"]
 # In the "markers" view, special tokens stand for the characters from here on: Unicode's last private-use plane.
 FIRST_MARKER = 0x100000
 _UNWRITABLE = 1 << 30
-_LONGEST_TRIED = 24
+_LONGEST_TRIED, _QUICK_LENGTH = 24, 8
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
 _NOT_PLAIN = re.compile(rb'["\\\x00-\x1f\xf4]')
 
@@ -115,12 +115,48 @@ class Vocabulary:
             self._matches[pattern] = np.array([id for id, token in enumerate(self.tokens) if search(token)], np.int64)
         return self._matches[pattern]
 
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """Of the special tokens."""
+        return {id: name for name, id in self.special.items()}
+
+    def token_for(self, text: str | None) -> int | None:
+        """The one token that is this text, or has it as its name."""
+        return self.special.get(text or "", next(iter(self.ids.get((text or "").encode(), ())), None))
+
+    def decoded(self, tokens: Iterable[int]) -> str:
+        """With the names of special tokens. For the "text" view."""
+        names = self.names
+        return b"".join([self.tokens[t] or names.get(t, "").encode() for t in tokens]).decode(errors="replace")
+
+    def spelled(self, text: str | bytes) -> bytes:
+        """Text as this view's tokens spell it, where the name of a special token means that token."""
+        data = text if isinstance(text, bytes) else text.encode(errors="surrogatepass")
+        if self.seen_as == "markers":
+            for name in sorted((name for name in self.markers if name.encode() in data), key=len, reverse=True):
+                data = data.replace(name.encode(), self.markers[name].encode())
+        return data
+
+    def unspelled(self, data: bytes) -> str:
+        """The reverse of `spelled`, without a last character that is cut."""
+        names = {ord(marker): name for name, marker in self.markers.items()} if self.seen_as == "markers" else {}
+        return data.decode(errors="ignore").translate(names)
+
+    def longest_tokens(self, data: bytes) -> list[int]:
+        """A quick way to write `data`, by the longest token at each place. It ends early if none fits."""
+        ids, tokens, start = self.ids, [], 0
+        while piece := next(
+            (data[start:end] for end in range(start + _QUICK_LENGTH, start, -1) if data[start:end] in ids), b""
+        ):
+            tokens.append(ids[piece][0])
+            start += len(piece)
+        return tokens
+
     def text_of(self, token: int) -> str | None:
         """A special token's name, or an ordinary one's text if that is whole characters."""
         data = self.tokens[token] if 0 <= token < len(self.tokens) else b""
         text = data.decode(errors="ignore")
-        names = (name for name, id in self.special.items() if id == token)
-        return next(names, text if data and text.encode() == data else None)
+        return self.names.get(token, text if data and text.encode() == data else None)
 
     def fewest_tokens(self, data: bytes) -> list[int] | None:
         """A shortest way to write `data`, whether or not the tokenizer would choose it."""

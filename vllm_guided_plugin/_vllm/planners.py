@@ -49,9 +49,7 @@ def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: An
 
 def served_constraint(outputs: Any, options: dict[str, Any], config: Any, salt: str | None = None) -> Constraint:
     """From a request's parameters and the server's `StructuredOutputsConfig`."""
-    constraint = to_constraint(outputs, options, settings_of(config))
-    follows_reasoning = bool(config.reasoning_parser) and not config.enable_in_reasoning
-    return replace(constraint, after_reasoning=follows_reasoning, salt=salt)
+    return replace(to_constraint(outputs, options, settings_of(config)), salt=salt)
 
 
 def options_of(params: Any) -> dict[str, Any]:

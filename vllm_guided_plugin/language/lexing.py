@@ -13,16 +13,17 @@ from .rules import leading, satisfying
 # Stands for the start and the end of the text among a terminal's neighbours.
 EDGE = EPSILON
 _PAIR_STATES = 5_000
+_JSON_STARTS = charset.of('{["-0123456789tfn')
 # The longest run of whitespace between two tokens, so that a model which loops on it comes to an end.
 MOST_WHITESPACE = 64
 
 
-def neighbours(root: Node, opaque_json: bool = False) -> dict[Node, set[Node]]:
+def neighbours(root: Node, keeps_opaque: bool = False) -> dict[Node, set[Node]]:
     """For each terminal, and for `EDGE`, the terminals that can come next."""
     nullable = satisfying(root, lambda terminal: terminal.nullable)
 
     def is_leaf(node: Node) -> bool:
-        return node.regular or (opaque_json and type(node) is Rule and node.is_json)
+        return node.regular or (keeps_opaque and type(node) is Rule and node.is_opaque)
 
     order, seen, pending = [], {root}, [root]
     while pending:
@@ -77,7 +78,7 @@ def is_greedy_safe(root: Node) -> bool:
 
 
 def _is_greedy_safe(root: Node, widened: Callable[[Node], Node]) -> bool:
-    follow = neighbours(root, opaque_json=True)
+    follow = neighbours(root, keeps_opaque=True)
     shape = {node: _json_outline(node) if type(node) is Rule else widened(node) for node in follow}
     starts = {node: first_chars(shape[node]) for node in follow}
     groups = {node: frozenset(group - {EDGE}) for node, group in follow.items()}
@@ -92,7 +93,8 @@ def _is_greedy_safe(root: Node, widened: Callable[[Node], Node]) -> bool:
             value_starts, text_starts = (
                 charset.union(*{starts[node] for node in each}) for each in (values, terminals)
             )
-            if charset.intersect(_by_first_byte(value_starts), text_starts):
+            has_rival_markup = len(values) > 1 and charset.subtract(value_starts, _JSON_STARTS)
+            if has_rival_markup or charset.intersect(_by_first_byte(value_starts), text_starts):
                 return False
             rivals = alt(*(shape[node] for node in terminals))
             for node in group:

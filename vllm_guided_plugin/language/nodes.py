@@ -144,14 +144,17 @@ class Member(Node):
 
 
 class Rule(Node):
-    """A nonterminal, whose body may be set later or looked up. `is_json` promises that it is one JSON value."""
+    """A nonterminal, whose body may be set later or looked up.
 
-    __slots__ = ("_body", "is_json")
+    `is_opaque` promises that a greedy lexer splits it rightly, and that it shows where it ends, as a JSON value does.
+    """
+
+    __slots__ = ("_body", "is_opaque")
     has_body = True
 
-    def __init__(self, body: Node | Callable[[], Node] | None = None, is_json: bool = False) -> None:
+    def __init__(self, body: Node | Callable[[], Node] | None = None, is_opaque: bool = False) -> None:
         Node.__init__(self, (), False, body.least if isinstance(body, Node) else 0, False)
-        self._body, self.is_json = body, is_json
+        self._body, self.is_opaque = body, is_opaque
 
     @property
     def body(self) -> Node:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ConstraintError, line_and_column
-from ..plan import Note
+from ..plan import Note, ValueKinds
 from ..settings import Settings
 from ..vocabulary import View
 from .nodes import Node
@@ -31,8 +31,10 @@ class Language(NamedTuple):
     root: Node | Native
     view: View = "text"
     is_greedy: bool = False
-    # Whether some of its objects are written in an XML-like style.
+    # Whether some of its objects are not written as JSON, and whether that is in Gemma's or Python's way.
     has_markup: bool = False
+    has_dialect: bool = False
+    value_kinds: dict[int, ValueKinds] | None = None
 
 
 @dataclass

@@ -54,7 +54,7 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
         if type(node) in _LETTERS:
             records.append(f"{_LETTERS[type(node)]};{below}")
         elif type(node) is Rule:
-            records.append(f"r{numbers[node.body]} {node.least} {node.is_json:d};")
+            records.append(f"r{numbers[node.body]} {node.least} {node.is_opaque:d};")
         elif type(node) is Repeat:
             records.append(f"*{node.low} {-1 if node.high is None else node.high};{below}")
         elif type(node) is Both:
@@ -121,8 +121,8 @@ def _load(table: _Table, wanted: int) -> Node:
         elif record[0] == "c":
             loaded[number] = nodes.chars(_members(record))
         elif record[0] == "r":
-            body, least, is_json = record[1:-1].split()
-            rule = Rule(partial(_load, table.weak, int(body)), is_json == "1")
+            body, least, is_opaque = record[1:-1].split()
+            rule = Rule(partial(_load, table.weak, int(body)), is_opaque == "1")
             rule.least = int(least)
             loaded.setdefault(number, rule)
         else:

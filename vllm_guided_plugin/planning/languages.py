@@ -7,9 +7,8 @@ from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..language import wire
 from ..language.automata import is_empty
-from ..language.nodes import Node, lexeme, optional, repeat, seq, text, words
+from ..language.nodes import Node, seq, words
 from ..language.reading import Language, Reading
-from ..plan import BLANK_LINE
 from ..readers.grammar import read_grammar
 from ..readers.regex import read_regex
 from ..readers.schema import Style, any_value, read_schema
@@ -32,9 +31,9 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
     style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
     if kind in ("json", "json_object"):
         style = replace(style, key_order="required") if style.key_order == "auto" else style
-        root = read_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)
-        blank_line = optional(lexeme(repeat(text("\n"), 1, len(BLANK_LINE))))
-        return Language(seq(blank_line, root) if takes_blank_line(constraint) else root)
+        return Language(
+            read_schema(reading.load_json(source) if kind == "json" else {"type": "object"}, style, reading)
+        )
     return read_tag(reading.load_json(source), style, vocabulary, reading, constraint.lenient_tools)
 
 
@@ -43,11 +42,6 @@ def json_prelude() -> wire.Prelude:
     """What nearly every plan for JSON has, and what makes up most of a small one."""
     style = Style.of(None, True, "any", Reading())
     return wire.prelude_for(seq(any_value(style.gap), read_schema({"type": "integer"}, style, Reading())))
-
-
-def takes_blank_line(constraint: Constraint) -> bool:
-    """Models that reason are trained to write a blank line before their answer."""
-    return constraint.after_reasoning and constraint.kind.startswith("json") and constraint.whitespace != ""
 
 
 def _read_choice(source: str, reading: Reading) -> Node:

@@ -12,12 +12,13 @@ from cachetools import LRUCache, TTLCache
 
 from ..constraint import Constraint
 from ..errors import ConstraintError, OverloadedError
-from ..plan import Plan
+from ..plan import Plan, pack
 from ..settings import Settings, flag
 from ..timings import Timings
 from ..vocabulary import Vocabulary
 from .pool import CrashError, HungEngineError, PassingError, Pool
 from .routing import make_plan
+from .texts import Progress, follow
 
 _CACHE_BYTES = 64 << 20
 # How long a refusal for time, memory or a crash stands, so that retries do not keep the helpers busy.
@@ -57,6 +58,7 @@ class Planner:
         )
         self._crashed: TTLCache[int, bool] = TTLCache(1000, _PASSING_SECONDS)
         self._preloaded: dict[Constraint, Plan] = {}
+        self._followed: LRUCache[int, Progress] = LRUCache(4096)
         self._jobs: dict[Constraint, _Job] = {}
         self._lock = threading.Lock()
 
@@ -88,6 +90,17 @@ class Planner:
                 if not job.waiters and self._jobs.get(constraint) is job:
                     del self._jobs[constraint]
                     job.cancelled.set()
+
+    def follow(self, plan: Plan, text: str | bytes, salt: str | None = None) -> Progress:
+        """How far the text follows the plan. The last few answers are kept, since a request asks twice."""
+        key = hash((pack(plan), text, salt))
+        with self._lock:
+            progress = self._followed.get(key)
+        if progress is None:
+            progress = self.pool.run(follow, plan, self.vocabulary.view(plan.traits.view).spelled(text))
+            with self._lock:
+                self._followed[key] = progress
+        return progress
 
     def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""

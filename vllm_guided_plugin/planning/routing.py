@@ -102,7 +102,8 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     notes = tuple(reading.narrowed), tuple(reading.dropped)
     prelude = json_prelude() if constraint.kind in ("json", "json_object", "structural_tag") else wire.NO_PRELUDE
     dumped = "" if isinstance(root, Native) else wire.dumps(root, order, prelude)
-    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, tuple(reading.warnings))
+    warnings, kinds = tuple(reading.warnings), language.value_kinds or {}
+    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, warnings, kinds)
 
 
 def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -> str | bytes:

@@ -10,7 +10,6 @@ from ..plan import Traits
 from ..recognizer.endings import Endings
 from ..recognizer.grammars import recognizer_for
 from ..vocabulary import Vocabulary
-from .languages import takes_blank_line
 
 # The engine core follows a terminal by recursion, in Python and in threads of the engines that have small stacks.
 _DEEPEST_TERMINAL = 1000
@@ -21,7 +20,7 @@ _FEW_KEYS = 4
 
 def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
     """`order` is the `walk` of the language."""
-    root, view, is_greedy, _ = language
+    root, view, is_greedy, *_ = language
     if isinstance(root, Native):
         return Traits(view)
     depth = _deepest_terminal(order) if len(order) > _DEEPEST_FOR_RECOGNIZER else 0
@@ -39,7 +38,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_only_open_keys=all(scope.keyed for scope in scopes) and all(map(_is_open_key, members)),
         has_rosters=bool(rosters),
         has_markup=language.has_markup,
-        has_blank_line=takes_blank_line(constraint),
+        has_dialect=language.has_dialect,
         is_grammar=is_grammar,
         is_greedy=is_greedy,
         is_assembled=constraint.backend == "auto" and not (is_grammar or is_greedy or root.regular),

@@ -1,11 +1,12 @@
 """Special tokens in a constraint. Each stands for one private character that nothing else can produce."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 from ..language import charset
 from ..language.automata import intersect
-from ..language.nodes import ANYTHING, EMPTY, Chars, Node, Text, chars, seq, text, with_leaves
+from ..language.nodes import ANYTHING, EMPTY, Chars, Node, Text, chars, repeat, seq, text, with_leaves
 from ..vocabulary import FIRST_MARKER, Vocabulary
 
 _ORDINARY = charset.intersect(charset.ALL, ((0, FIRST_MARKER - 1),))
@@ -44,6 +45,14 @@ class Markers:
 
     def text_without(self, unwanted: Node, wanted: Node = ANYTHING) -> Node:
         return self.free(intersect([wanted], [containing(unwanted)]))
+
+    def with_special(self, names: Collection[str] | None) -> Node:
+        """Any text, in which these special tokens may come too. None stands for all of them."""
+        markers = self.vocabulary.markers
+        wanted = markers.values() if names is None else [markers[name] for name in names if name in markers]
+        if wanted and not self.enabled:
+            raise MarkerNeededError
+        return repeat(chars(charset.union(_ORDINARY, charset.of("".join(wanted))))) if self.enabled else ANYTHING
 
     def leaf(self, leaf: Node) -> Node:
         """For a regex or a grammar in a tag, whose literals may name special tokens."""

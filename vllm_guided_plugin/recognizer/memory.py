@@ -86,6 +86,9 @@ class Seen:
         return found
 
     def _has_rival(self, text: bytes) -> bool:
+        # A key is one atom, even one without quotes that has spaces in it.
+        if self.has_prefix(text):
+            return True
         atoms = _ATOMS.findall(text)
         if text[:1] not in (b"[", b"{") or not all(map(self.has_prefix, atoms[-2:])):
             return all(map(self.has_prefix, atoms[-2:]))

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 from ..bitmasks import allows
 from ..language.arena import current_arena
+from ..language.automata import shortest
 from ..language.nodes import Lexeme, Node
 from ..language.roster import Roster
+from ..plan import Traits
 from ..vocabulary import Vocabulary
 from . import tokens
 from .ledgers import DEAD, Ledger
@@ -26,11 +28,15 @@ _FROM_OUTSIDE = rb'\A(?:[^"]|"[^"]*")*?(?:[,}\]]|[{\[]\s*")|\\.*".*[,}\]]'
 _QUOTE, _PUNCTUATION = rb'"', rb'[",}\]]'
 # Markup's members and endings start with one of these, unless the grammar allows only a few tokens anyway.
 _MARKUP = rb"[<\xf4]"
+# In a dialect: from inside each kind of string, and from outside any.
+_MARKER, _FROM_SINGLE_QUOTES, _FROM_DOUBLE_QUOTES = rb"\xf4", rb"'.*[,)}\]]", rb'".*[,)}\]]'
+_BRACKETS = rb"[,(){}\[\]]"
 _FEW = 200
 # Up to this many parses, a state is judged by its outline's crossings.
 FEW_PARSES = 10
 _NEVER = 1 << 30
-PATTERNS = (_FROM_STRING, _FROM_OUTSIDE, _QUOTE, _PUNCTUATION, _MARKUP)
+PATTERNS: tuple[bytes, ...] = (_FROM_STRING, _FROM_OUTSIDE, _QUOTE, _PUNCTUATION, _MARKUP)
+PATTERNS += (_MARKER, _FROM_SINGLE_QUOTES, _FROM_DOUBLE_QUOTES, _BRACKETS)
 
 Outline = tuple[Head, Stack]
 
@@ -64,8 +70,9 @@ class Crossing(NamedTuple):
 
 
 class OrderGuard:
-    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, has_markup: bool) -> None:
-        self.recognizer, self.vocabulary, self.has_markup = recognizer, vocabulary, has_markup
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits) -> None:
+        self.recognizer, self.vocabulary = recognizer, vocabulary
+        self.has_markup, self.has_dialect = traits.has_markup, traits.has_dialect
         self._whole_names: dict[Roster, set[int]] = {}
 
     def crossings(self, state: ParseState, mask: bytes) -> list[Crossing]:
@@ -140,6 +147,13 @@ class OrderGuard:
         if self.has_markup:
             singles = tokens.allowed(mask).tolist()
             singles = singles if len(singles) <= _FEW else tokens.allowed_matching(vocabulary, _MARKUP, mask, least)
+        if self.has_dialect:
+            patterns = set(map(_dialect_s_crossings, heads))
+            singles = list(
+                {*singles, *(t for p in patterns for t in tokens.allowed_matching(vocabulary, p, mask, least))}
+            )
+            if patterns <= {_MARKER, _FROM_SINGLE_QUOTES}:
+                return [[token] for token in singles]
         # All parses are inside a string or all outside. A literal does not tell which, but few tokens follow one.
         modes = {is_in_string(head) for head in heads if type(head) is not bytes}
         if len(modes) != 1:
@@ -178,6 +192,14 @@ class OrderGuard:
                 self._whole_names[roster] = holders
             found |= self._whole_names[roster]
         return found
+
+
+def _dialect_s_crossings(head: Head) -> bytes:
+    """A pattern for the tokens that can get from this head to the punctuation of Gemma's or Python's arguments."""
+    rest = (shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else None) or b""
+    if rest.endswith((b"'", b'"')):
+        return _FROM_SINGLE_QUOTES if rest.endswith(b"'") else _FROM_DOUBLE_QUOTES
+    return _MARKER if rest[-4:-3] == b"\xf4" else _BRACKETS
 
 
 def _rosters_ahead(head: Head, stack: Stack) -> list[Roster]:

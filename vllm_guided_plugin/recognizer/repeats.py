@@ -109,7 +109,8 @@ class RepeatGuard:
         for memory in risks:
             # A token that stays in a free string is always safe, which leaves only those with a quote.
             among = tokens.spellings(self.vocabulary, b'"' if takes_any_text(parse.head) else b"")
-            written = open_atom(unescaped(memory.text or b""))
+            written = unescaped(memory.text or b"")
+            written = written if memory.scope.keyed else open_atom(written)
             yield from self._followers(memory.seen.older_atoms, written, among)
             yield from self._followers(memory.seen.recent_atoms, written, among)
 

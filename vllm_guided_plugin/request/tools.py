@@ -56,6 +56,19 @@ def definitions(tools: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             yield member | {"name": flat_name(tool.get("name"), member.get("name"))}
 
 
+def with_strict_inside(body: dict[str, Any]) -> dict[str, Any]:
+    """A body of Chat. Some clients put a tool's `strict` beside its `function`, where vLLM does not read it."""
+
+    def moved(tool: Any) -> Any:
+        if not (isinstance(tool, dict) and tool.get("strict") is True and isinstance(tool.get("function"), dict)):
+            return tool
+        return {name: value for name, value in tool.items() if name != "strict"} | {
+            "function": tool["function"] | {"strict": True}
+        }
+
+    return body | {"tools": list(map(moved, body["tools"]))} if isinstance(body.get("tools"), list) else body
+
+
 def flat_name(namespace: object, name: object) -> str:
     return f"{namespace}__{name}"
 

@@ -121,7 +121,7 @@ class MaskCache:
             # thousands of a large one's. Here that holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
         self.assembler = Assembler(recognizer, pieces) if traits.is_assembled else None
-        self.order = OrderGuard(recognizer, vocabulary, traits.has_markup) if traits.has_rosters else None
+        self.order = OrderGuard(recognizer, vocabulary, traits) if traits.has_rosters else None
         self.repeats = RepeatGuard(recognizer, vocabulary, traits) if traits.has_guards else None
         self.start = self._position(recognizer.start())
         self._outline(self.start)

@@ -1,9 +1,9 @@
-"""Sampling options that plainly cannot go together with a plan, and whether a text that was cut short is whole."""
+"""Sampling options that plainly cannot go together with a plan."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from ..errors import ConstraintError, EngineError
+from ..errors import ConstraintError
 from ..language import wire
 from ..language.arena import Arena
 from ..plan import Plan
@@ -23,8 +23,10 @@ def check_conflicts(
     max_tokens: int | None,
     allowed_token_ids: Collection[int] | None,
     stop_token_ids: Collection[int],
+    has_prefix: bool = False,
 ) -> None:
-    fewest = plan.traits.fewest_tokens
+    """What is left of an output after a prefix is not judged."""
+    fewest = None if has_prefix else plan.traits.fewest_tokens
     if fewest is not None and max_tokens is not None and fewest > max_tokens:
         reason = f"the shortest valid output takes {fewest} tokens, and only {max_tokens} are left"
         raise ConstraintError("option", reason, "max_tokens")
@@ -34,7 +36,12 @@ def check_conflicts(
     if min(allowed_token_ids) < 0 or max(allowed_token_ids) >= len(vocabulary.tokens):
         raise ConstraintError("option", "a token id is not in the vocabulary", "allowed_token_ids")
     pieces = [vocabulary.tokens[token] for token in set(allowed_token_ids).difference(stop_token_ids)]
-    if plan.traits.has_recognizer and plan.traits.view == "text" and _cannot_be_spelled(plan, vocabulary, pieces):
+    if (
+        not has_prefix
+        and plan.traits.has_recognizer
+        and plan.traits.view == "text"
+        and _cannot_be_spelled(plan, vocabulary, pieces)
+    ):
         raise ConstraintError("option", "these tokens cannot spell any valid output", "allowed_token_ids")
 
 
@@ -49,22 +56,6 @@ def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) 
             seen |= fresh
             pending += fresh
     return True
-
-
-def is_whole(plan: Plan, vocabulary: Vocabulary, text: str) -> bool:
-    """False too where only the engine could tell."""
-    if not plan.traits.has_recognizer:
-        return False
-    for name, marker in vocabulary.markers.items() if plan.traits.view == "markers" else ():
-        text = text.replace(name, marker)
-    try:
-        with _recognizer(plan, vocabulary) as recognizer:
-            state, data = recognizer.start(), text.encode()
-            for start in range(0, len(data), 64):
-                state = without_dead(recognizer.after(state, data[start : start + 64]))
-            return is_complete(state)
-    except (EngineError, RecursionError):
-        return False
 
 
 @contextmanager

@@ -35,15 +35,24 @@ class Pacer:
             return
         until = perf_counter() + _SECONDS_PER_STEP
         for matcher in filter(_is_far_ahead, matchers):
-            try:
-                if (compiled := self._failover.engine_of(matcher)) is not None:
-                    self._feed(matcher, compiled, until)
-            except Exception as error:
-                # To have no engine, or a broken one, fails an output only once it needs a mask from it.
-                log_if_a_bug(error)
+            self.catch_up(matcher, until)
             if perf_counter() > until:
                 return
         self._steps_to_wait = _STEPS_BETWEEN_LOOKS
+
+    def catch_up(self, matcher: Matcher, until: float) -> bool:
+        """Feed one output's engine until that time. Returns whether there is nothing more to feed it."""
+        given_up = len(matcher.given_up)
+        try:
+            if (compiled := self._failover.engine_of(matcher)) is not None:
+                self._feed(matcher, compiled, until)
+                return len(matcher.given_up) > given_up or (
+                    matcher.lease is not None and matcher.lease.valid == len(matcher.tokens)
+                )
+        except Exception as error:
+            # To have no engine, or a broken one, fails an output only once it needs a mask from it.
+            log_if_a_bug(error)
+        return True
 
     def _feed(self, matcher: Matcher, compiled: Compiled, until: float) -> None:
         try:

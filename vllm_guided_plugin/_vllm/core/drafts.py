@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from ...drafting import Drafter, Trail
 from ...log import log_if_a_bug, logger
 from ..patching import Call, wraps
-from .manager import Grammar
+from .grammar import Grammar
 
 # After this many steps without a draft, a request is no longer waited for.
 _PATIENCE = 8

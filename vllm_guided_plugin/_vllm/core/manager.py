@@ -1,4 +1,4 @@
-"""vLLM's `StructuredOutputManager` on our masker. It inherits the gate that holds constraints back during reasoning."""
+"""vLLM's `StructuredOutputManager` on our masker."""
 
 import gc
 from collections import Counter
@@ -9,64 +9,36 @@ from functools import cached_property
 from time import perf_counter, time
 from typing import Any, cast
 
-import numpy as np
 from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
-from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
 from ...bitmasks import MaskRows, set_bits
+from ...constraint import PREFIX_OPTION
 from ...errors import INTERNAL_ERROR, ConstraintError, printable
 from ...log import for_the_log, log_if_a_bug, logger, reason_for
-from ...plan import BLANK_LINE, is_packed, unpack
-from ...runtime import CacheKey, MaskCache, Masker, Matcher, Stops
+from ...plan import is_packed, unpack
+from ...runtime import CacheKey, MaskCache, Masker, Stops
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
-from ...runtime.matcher import MaskSource
+from ...runtime.resuming import Resumption
 from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import settings_of
+from ..gate import ANSWER, can_tell_the_end, opening_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
-from ..stop_reasons import CLOSED, FAILED, STILL_REASONING
-from .reasoning import ending_tokens
+from ..stop_reasons import CLOSED, FAILED, STILL_REASONING, is_vouched_for, vouched_for
+from .grammar import Grammar, ResumedGrammar
+from .reasoning import Reasoning
 
 _FULL_COLLECTION_EVERY = 1000
 # Looking up an enum's member takes longer than taking a token.
 _STOPPED = RequestStatus.FINISHED_STOPPED
 
 
-class Grammar(Matcher, StructuredOutputGrammar):
-    """A matcher under the names that vLLM calls it by."""
-
-    __slots__ = ("is_plain", "reasoning_ends", "reasoning_mask")
-
-    def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
-        super().__init__(masker, cache)
-        # While the model reasons: its mask, and the tokens that can end that, if they are known.
-        self.reasoning_mask: bytes | None = None
-        self.reasoning_ends: frozenset[int] | None = None
-        # Whether its masks depend on nothing but its position and its drafts.
-        self.is_plain = False
-
-    def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
-        return self.accept(tokens)
-
-    def validate_tokens(self, tokens: list[int]) -> list[int]:
-        return self.valid_prefix(list(tokens))
-
-    def fill_bitmask(self, bitmask: Any, batch_index: int) -> None:
-        np.asarray(bitmask)[batch_index] = np.frombuffer(self.mask(), np.int32)
-
-    def is_terminated(self) -> bool:
-        return self.is_finished
-
-    def rollback(self, num_tokens: int) -> None:
-        """By a replay. Drafts do not come this way: they go back to a checkpoint."""
-        kept = self.tokens[: max(0, len(self.tokens) - num_tokens)]
-        self.restore(Matcher(self.masker, self.cache).checkpoint())
-        self.accept(kept)
-
-    def reset(self) -> None:
-        self.rollback(len(self.tokens))
+def _without(mask: bytes | None, tokens: list[int]) -> bytes:
+    edited = bytearray(mask or b"")
+    set_bits(edited, tokens, False)
+    return bytes(edited)
 
 
 def _grammars(requests: dict[str, Any], ids: list[str]) -> Iterator[Grammar]:
@@ -81,7 +53,7 @@ class GuidedManager(StructuredOutputManager):
         self.totals: Counter[str] = Counter()
         # With the mask table, the masks are turned into row numbers when they are sent.
         self._rows = None if settings_of(vllm_config.structured_outputs_config).mask_table else MaskRows()
-        if self.reasoner_cls and getattr(self.reasoner_cls.is_reasoning_end, "__isabstractmethod__", False):
+        if self.reasoner_cls and not can_tell_the_end(self.reasoner_cls):
             logger.warning("The reasoning parser cannot tell where reasoning ends, so constraints apply at once.")
             self.enable_in_reasoning = True
         self.is_gated = self.reasoner_cls is not None and not self.enable_in_reasoning
@@ -109,6 +81,10 @@ class GuidedManager(StructuredOutputManager):
         planner = planner_for(config.model_config, config.structured_outputs_config, self.tokenizer)
         return Masker(planner, early_starts=True)
 
+    @cached_property
+    def _reasoning(self) -> Reasoning:
+        return Reasoning(self, self.masker)
+
     def grammar_init(self, request: Any) -> None:
         state, params = request.structured_output_request, request.sampling_params
         if state is None:
@@ -116,10 +92,14 @@ class GuidedManager(StructuredOutputManager):
         try:
             stamp, stops = params.structured_outputs._backend, self._stops(params)
             cache = self.masker.budget.find(CacheKey(stamp, stops, request.cache_salt)) if is_packed(stamp) else None
-            if cache is None and self._use_async_grammar_compilation:
-                state.grammar = self.masker.executor.submit(self._prepare, request, stops, None)
-            else:
-                state.grammar = self._prepare(request, stops, cache)
+            has_prefix = bool((params.extra_args or {}).get(PREFIX_OPTION))
+            if (cache is None or has_prefix) and self._use_async_grammar_compilation:
+                compiling = self.masker.executor.submit(self._prepare, request, stops, cache)
+                state.grammar = ResumedGrammar(compiling) if has_prefix else compiling
+                return
+            state.grammar = grammar = self._prepare(request, stops, cache)
+            while grammar.resumption and not grammar.resumption.go_on():
+                pass
         except Exception as error:
             log_if_a_bug(error)
             state.grammar = failed = Future[Grammar]()
@@ -155,18 +135,17 @@ class GuidedManager(StructuredOutputManager):
         return self.masker.cache(plan, stops, request.cache_salt)
 
     def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
-        fewest = cache.plan.traits.fewest_tokens
-        if fewest is not None:
+        grammar, params = Grammar(self.masker, cache), request.sampling_params
+        if prefix := (params.extra_args or {}).get(PREFIX_OPTION):
+            grammar.resumption = Resumption(self.masker, grammar, prefix)
+        if (fewest := cache.plan.traits.fewest_tokens) is not None:
             self._is_plain = False
-            if fewest > (budget := self._budget(request)):
-                raise ConstraintError(
-                    "option", f"the shortest valid output takes {fewest} tokens, not {budget}", "max_tokens"
-                )
+            if not prefix and fewest > (budget := self._budget(request)):
+                reason = f"the shortest valid output takes {fewest} tokens, not {budget}"
+                raise ConstraintError("option", reason, "max_tokens")
         self._first_mask_times.add(max(0.0, time() - request.arrival_time))
-        grammar, state = Grammar(self.masker, cache), request.structured_output_request
-        if self.is_gated and not state.reasoning_ended:
-            # Here the prompt is searched off the scheduler's thread.
-            state.reasoning_ended = not self._bounds(request, grammar, ())[1]
+        if self.is_gated:
+            self._reasoning.start(request, grammar, opening_of(params))
         return grammar
 
     def _budget(self, request: Any) -> int:
@@ -187,7 +166,7 @@ class GuidedManager(StructuredOutputManager):
             deadline.end_step()
         self.masker.pacer.step(_grammars(requests, ids))
         if self._rows is None:
-            packed: Any = [mask or self._unconstrained(()) for mask in masks]
+            packed: Any = [mask or self._unconstrained for mask in masks]
         else:
             packed = self._rows.update(masks, self.masker.vocabulary.mask_words)
         self._masks += len(masks)
@@ -221,56 +200,39 @@ class GuidedManager(StructuredOutputManager):
             elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
                 outputs.append(output)
         masks_along(self.masker, outputs, masks)
+        for output in outputs:
+            if barred := cast(Grammar, output.matcher).barred:
+                for row in range(output.row, output.row + len(output.tokens) + 1):
+                    masks[row] = masks[row] and _without(masks[row], barred)
         return masks
 
     def _starting_or_closing(
         self, request: Any, grammar: Grammar, row: int, tokens: Any, masks: Masks
     ) -> Drafted | None:
-        """For a request whose constraint may not apply yet, or which has a budget. None if it is still reasoning."""
-        skipped, unmasked, state = 0, (), request.structured_output_request
-        if self.is_gated and not state.reasoning_ended:
-            first_fed, skipped = self._bounds(request, grammar, tokens)
-            if skipped:
-                grammar.reasoning_mask = self._reasoning_mask(request, grammar)
-                grammar.reasoning_ends = ending_tokens(state)
-                masks[row : row + skipped] = [grammar.reasoning_mask] * skipped
-                if skipped > len(tokens):
-                    return None
-            unmasked, tokens = tokens[first_fed:skipped], tokens[skipped:]
-        else:
-            grammar.is_plain = grammar.cache.closer is None
-        if not (grammar.tokens or skipped or request.num_output_tokens) and grammar.cache.plan.traits.has_blank_line:
-            # No reasoning has come first, so the output starts past the blank line.
-            grammar.accept(self.masker.vocabulary.fewest_tokens(BLANK_LINE) or [])
-        budget = self._budget(request) - skipped if grammar.cache.closer else None
-        return Drafted(grammar, row + skipped, unmasked, tokens, budget)
-
-    def _bounds(self, request: Any, grammar: Grammar, tokens: Any) -> tuple[int, int]:
-        """The first draft that belongs to the constraint's text, and the first that is drawn under its mask."""
+        """For a request whose constraint may not apply yet, or which has a budget. None if its answer is not near."""
+        budget = self._budget(request) if grammar.cache.closer else None
+        if grammar.stage is ANSWER:
+            grammar.is_plain = budget is None and not grammar.barred
+            return Drafted(grammar, row, (), tokens, budget)
         try:
-            return self._get_constraint_bounds(request, tokens)
+            stages = self._reasoning.stages(request, grammar, tokens, are_committed=False)
+            for taken, stage in enumerate(stages):
+                left = budget and budget - taken
+                if stage is ANSWER:
+                    return Drafted(grammar, row + taken, tokens[taken - 1 : taken], tokens[taken:], left)
+                masks[row + taken] = self._reasoning.mask(request, grammar, stage, left)
         except Exception as error:
             grammar.fail(error)
-            return 0, 0
-
-    def _reasoning_mask(self, request: Any, grammar: Grammar) -> bytes:
-        ignored = () if grammar.cache.last_resort is None else (grammar.cache.last_resort,)
-        return self._unconstrained((*self._masked_reasoning_ends(request), *ignored))
+            masks[row] = grammar.mask()
+        return None
 
     @cached_property
-    def _reasoning_masks(self) -> dict[tuple[int, ...], bytes]:
-        return {}
-
-    def _unconstrained(self, but: tuple[int, ...]) -> bytes:
-        """For reasoning, and for rows that do not matter."""
-        if but not in self._reasoning_masks:
-            mask = bytearray(b"\xff" * 4 * self.masker.vocabulary.mask_words)
-            set_bits(mask, but, False)
-            self._reasoning_masks[but] = bytes(mask)
-        return self._reasoning_masks[but]
+    def _unconstrained(self) -> bytes:
+        """For rows that do not matter."""
+        return b"\xff" * 4 * self.masker.vocabulary.mask_words
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
-        if request.stop_reason is not None and request.stop_reason in (CLOSED, STILL_REASONING):
+        if (last := request.stop_reason) is not None and (last in (CLOSED, STILL_REASONING) or is_vouched_for(last)):
             # Left over from an earlier turn of streaming input.
             request.stop_reason = None
         state = request.structured_output_request
@@ -279,31 +241,31 @@ class GuidedManager(StructuredOutputManager):
         grammar = state._grammar
         if type(grammar) is not Grammar:
             grammar = state.grammar
-        if self.is_gated and not state.reasoning_ended:
-            accepted = self._accept_reasoning(request, grammar, new_token_ids)
-        else:
+        if grammar.stage is ANSWER:
             accepted = grammar.accept(new_token_ids)
+        else:
+            accepted = self._accept_before_answer(request, grammar, new_token_ids)
         if not accepted:
             self._reject(request, grammar, new_token_ids)
-        elif grammar.steered_at is not None and grammar.was_steered and request.is_finished():
-            request.stop_reason = CLOSED
-            self.totals["closed_outputs"] += 1
+        elif request.status is _STOPPED or (grammar.steered_at is not None and request.is_finished()):
+            self._finish(request, grammar)
         return accepted
 
-    def _accept_reasoning(self, request: Any, grammar: Grammar, tokens: list[int]) -> bool:
-        accepted, state = True, request.structured_output_request
-        if not (ends := grammar.reasoning_ends) or not ends.isdisjoint(tokens):
-            try:
-                accepted = super().accept_tokens(request, tokens) and grammar.error is None
-            except Exception as error:
-                grammar.fail(error)
-                accepted = False
-        if state.reasoning_ended:
-            grammar.reasoning_ends = None
-        elif request.status is _STOPPED and not grammar.valid_prefix(tokens[-1:]):
-            # Forbidding the stop instead would run a model that never reasons to the end of its context.
-            request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
-        return accepted
+    def _accept_before_answer(self, request: Any, grammar: Grammar, tokens: list[int]) -> bool:
+        try:
+            return grammar.error is None and self._reasoning.accept(request, grammar, tokens)
+        except Exception as error:
+            grammar.fail(error)
+            return False
+
+    def _finish(self, request: Any, grammar: Grammar) -> None:
+        if grammar.was_steered:
+            request.stop_reason = CLOSED
+            self.totals["closed_outputs"] += 1
+        # A stop in reasoning has come this far only if an empty answer is valid.
+        is_whole = grammar.is_finished or grammar.stage is not ANSWER
+        if request.status is _STOPPED and is_whole and opening_of(request.sampling_params):
+            request.stop_reason = vouched_for(request.stop_reason)
 
     def _reject(self, request: Any, grammar: Grammar, new_token_ids: list[int]) -> None:
         """The scheduler ends the request, and sends the client whatever is left in this list."""

@@ -11,18 +11,22 @@ from typing import Any
 
 import msgspec
 
-from ...constraint import Constraint, check_options
-from ...errors import ConstraintError
-from ...plan import Plan, pack
+from ...constraint import LENIENT_TOOLS, PREFIX_OPTION, Constraint, check_options
+from ...errors import ConstraintError, OverloadedError
+from ...plan import Note, Plan, pack
 from ...planning import Planner
+from ...readers.tags.tools import place_of_tool
 from ...runtime.conflicts import check_conflicts
 from ..compatibility import is_on, require
+from ..gate import OPENING, Opening
 from ..patching import Call, wraps
 from ..planners import options_of, planner_for, served_constraint
 from ..seams.optional import OFFLINE_SCHEMA_IN_PROMPT, STREAMING_INPUT
 from . import metrics
 from .errors import as_vllm_errors
 from .exchange import current_exchange
+from .notes import Admitted, RequestNotes
+from .prefixes import check_prefix, check_prefix_ahead
 from .prompts import instruction_for
 
 # The `cache_salt` of the prompt whose parameters vLLM is checking.
@@ -56,19 +60,48 @@ def _check(params: Any, plan: Plan, planner: Planner) -> None:
         max_tokens=params.max_tokens,
         allowed_token_ids=params.allowed_token_ids,
         stop_token_ids=params.stop_token_ids or (),
+        has_prefix=bool((params.extra_args or {}).get(PREFIX_OPTION)),
     )
 
 
-async def plan_ahead(engine: Any, params: Any, salt: str | None) -> None:
+async def plan_ahead(engine: Any, params: Any, salt: str | None, prompt: Any = None) -> None:
     """Put the plan in the cache without blocking the event loop, on which vLLM validates requests."""
+    notes = current_exchange().notes_for(params)
     with as_vllm_errors():
         check_options(getattr(params, "extra_args", None) or {})
-        if getattr(params, "structured_outputs", None) is not None:
-            config = engine.vllm_config.structured_outputs_config
-            planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer, salt)
-            plan = await planner.plan_async(constraint)
-            _check(params, plan, planner)
-            current_exchange().plans.append(plan)
+        try:
+            await _plan(engine, params, salt, prompt, notes)
+        except (ConstraintError, OverloadedError) as error:
+            if notes is None or not notes.are_tools_optional or params.structured_outputs == notes.sent:
+                raise
+            if not (notes.layout or notes.enforced_tools):
+                raise
+            _leave_tools_free(notes, error)
+            await _plan(engine, params, salt, prompt, notes)
+
+
+async def _plan(engine: Any, params: Any, salt: str | None, prompt: Any, notes: RequestNotes | None) -> None:
+    if getattr(params, "structured_outputs", None) is None:
+        return
+    config = engine.vllm_config.structured_outputs_config
+    planner, constraint = constraint_of(params, engine.model_config, config, engine.renderer.tokenizer, salt)
+    plan = await planner.plan_async(constraint)
+    await check_prefix_ahead(planner, plan, params, salt, notes)
+    _check(params, plan, planner)
+    current_exchange().plans.append(plan)
+    # With `enable_in_reasoning`, a format describes the reasoning too, which is the reasoning parser's to find.
+    if notes and isinstance(prompt, dict) and (notes.layout or not config.enable_in_reasoning):
+        notes.admitted = Admitted(plan, planner.vocabulary, prompt.get("prompt_token_ids") or [])
+
+
+def _leave_tools_free(notes: RequestNotes, error: Exception) -> None:
+    """Serve a request as stock vLLM would, since it has not asked for its tools to be enforced."""
+    params = notes.params
+    params.structured_outputs = notes.sent
+    params.extra_args.pop(LENIENT_TOOLS, None)
+    params.extra_args[OPENING] = notes.opening = Opening(drops_line_breaks=True)
+    notes.free_tools += [Note(place_of_tool(name), f"it is not enforced: {error}") for name in notes.enforced_tools]
+    notes.enforced_tools, notes.layout, notes.is_readable = [], None, notes.sent is not None
 
 
 def patch_params(module: ModuleType) -> None:
@@ -86,6 +119,7 @@ def patch_params(module: ModuleType) -> None:
             if is_offline and not is_on(OFFLINE_SCHEMA_IN_PROMPT):
                 _refuse_schema_in_prompt(params, planner)
             plan = planner.plan(constraint)
+            check_prefix(planner, plan, params, constraint.salt)
             _check(params, plan, planner)
         if not current_exchange().is_dry_run:
             metrics.REQUESTS.labels(plan.engine, plan.kind, plan.fidelity).inc()
@@ -107,9 +141,15 @@ def patch_input_processor(module: ModuleType) -> None:
     def _(call: Call) -> Any:
         token = _salt.set(salt_of(call["prompt"]))
         try:
-            return call.proceed()
+            request = call.proceed()
         finally:
             _salt.reset(token)
+        if (params := request.sampling_params) is not None and params.structured_outputs is not None:
+            options = params.extra_args or {}
+            # The core gets a copy of the parameters, in which a client cannot have set this.
+            if not isinstance(options.get(OPENING), Opening):
+                params.extra_args = options | {OPENING: Opening()}
+        return request
 
 
 def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:
@@ -130,7 +170,7 @@ def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:
 def patch_async_llm(module: ModuleType) -> None:
     @wraps(module.AsyncLLM, "add_request")
     async def _(call: Call) -> Any:
-        await plan_ahead(call["self"], call["params"], salt_of(call["prompt"]))
+        await plan_ahead(call["self"], call["params"], salt_of(call["prompt"]), call["prompt"])
         if isinstance(call["prompt"], AsyncGenerator):
             call["prompt"] = _planned_turns(call["self"], call["prompt"], call["params"])
         return await call.proceed()

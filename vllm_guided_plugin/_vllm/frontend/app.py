@@ -6,6 +6,7 @@ vLLM's endpoint plugins load only when `VLLM_PLUGINS` names them. This can go if
 import asyncio
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -53,7 +54,11 @@ class Observer:
 
 
 def _headers(exchange: Exchange) -> list[tuple[bytes, bytes]]:
-    headers = _about(exchange.plans[0]) if exchange.plans else {}
+    headers = {}
+    if exchange.plans:
+        headers = _about(replace(plan := exchange.plans[0], dropped=(*plan.dropped, *exchange.free_tools)))
+    elif exchange.free_tools and not exchange.refusal:
+        headers = {"fidelity": "free", "dropped": "; ".join(map(str, exchange.free_tools[:5]))}
     if exchange.refusal:
         headers["request-id"] = exchange.request_id
     if exchange.was_steered:

@@ -1,6 +1,5 @@
 """Offline beam search builds a stock backend itself, and raises on `auto`. Can go when it asks the manager."""
 
-from dataclasses import replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -17,14 +16,14 @@ from .errors import as_vllm_errors
 def patch(module: ModuleType) -> None:
     @wraps(module.BeamSearchOfflineMixin, "_init_beam_search_structured_output")
     def _(call: Call) -> Any:
-        from ..core.manager import Grammar
+        from ..core.grammar import Grammar
 
         llm, tokenizer = call["self"], call["tokenizer"]
         params = SimpleNamespace(structured_outputs=call["structured_outputs"], extra_args={"guided_finish": "cut"})
         config = llm.llm_engine.vllm_config.structured_outputs_config
         with as_vllm_errors():
             planner, constraint = constraint_of(params, llm.model_config, config, tokenizer)
-            plan = planner.plan(replace(constraint, after_reasoning=False))
+            plan = planner.plan(constraint)
         defaults = llm.llm_engine.input_processor.generation_config_fields
         masker = Masker(planner)
         stops = Stops(frozenset(module.get_beam_search_eos_token_ids(defaults, tokenizer.eos_token_id)))

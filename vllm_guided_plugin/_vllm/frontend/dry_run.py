@@ -23,7 +23,6 @@ from .exchange import Exchange, current_exchange, serving
 
 _PROMPTS = {"/v1/completions": {"prompt": "."}, "/v1/responses": {"input": "."}}
 _MESSAGES = {"messages": [{"role": "user", "content": "."}]}
-_FREE = "nothing constrains these arguments; make the tool strict, or force a call"
 
 
 def patch(module: ModuleType) -> None:
@@ -108,12 +107,12 @@ def _reports(body: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
         if plan and name in exchange.enforced_tools:
             reports[f"tool {name}"] = plan._about(place_of_tool(name)).report()
         else:
-            reports[f"tool {name}"] = _free_report(body)
+            reports[f"tool {name}"] = _free_report(name, exchange)
     return reports
 
 
-def _free_report(body: dict[str, Any]) -> dict[str, Any]:
-    is_forced = body.get("tool_choice") not in (None, "auto", {"type": "auto"})
-    reason = "this tool_choice rules the tool out, or the server's tool parser leaves it free" if is_forced else _FREE
+def _free_report(name: str, exchange: Exchange) -> dict[str, Any]:
+    reasons = (note.reason for note in exchange.free_tools if note.place == place_of_tool(name))
+    reason = next(reasons, "this request leaves the model no way to call the tool")
     empty = Plan("json", "", (), (), {}, "", "", (), Traits()).report()
     return empty | {"engine": None, "fidelity": "free", "reason": reason}

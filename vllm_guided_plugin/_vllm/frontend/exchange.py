@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from ...plan import Plan
+from ...plan import Note, Plan
+from .notes import RequestNotes
 
 
 @dataclass
@@ -18,9 +19,23 @@ class Exchange:
     refusal: Exception | None = None
     # Whether the client has sent a constraint on the output, besides any tools.
     has_format: bool = False
-    enforced_tools: list[str] = field(default_factory=list)
+    # One for each set of sampling parameters that has been made for it.
+    requests: list[RequestNotes] = field(default_factory=list)
+    # Whether one of its constrained outputs has ended before it was whole.
+    has_cut_output: bool = False
     # Whether `guided_finish` has steered one of its outputs.
     was_steered: bool = False
+
+    def notes_for(self, params: object) -> RequestNotes | None:
+        return next((notes for notes in self.requests if notes.params is params), None)
+
+    @property
+    def enforced_tools(self) -> list[str]:
+        return self.requests[0].enforced_tools if self.requests else []
+
+    @property
+    def free_tools(self) -> list[Note]:
+        return self.requests[0].free_tools if self.requests else []
 
     @property
     def is_malformed(self) -> bool:

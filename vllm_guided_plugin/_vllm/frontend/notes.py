@@ -1,11 +1,24 @@
 """What the plugin has found out about one request, kept on the request where no client can set it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from ...calls.layout import Layout
 from ...constraint import LenientTools
+from ...plan import Note, Plan
+from ...vocabulary import Vocabulary
+from ..gate import Opening
 
 _KEY = "_guided_notes"
+
+
+class Admitted(NamedTuple):
+    """What is known of a request once it is on its way to the engine."""
+
+    plan: Plan
+    vocabulary: Vocabulary
+    prompt: Sequence[int]
 
 
 @dataclass
@@ -13,9 +26,32 @@ class RequestNotes:
     # Whether its old fields have been moved to vLLM's, and the constraint that its client sent.
     is_folded: bool = False
     sent: Any = None
+    # Whether this server generates its output too, and does not only render it.
+    is_served_here: bool = False
+
     lenient_tools: LenientTools = field(default_factory=LenientTools)
-    # The names of the tools whose arguments its constraint covers.
+    # The names of the tools whose arguments its constraint covers, and a note on each that may be called freely.
     enforced_tools: list[str] = field(default_factory=list)
+    free_tools: list[Note] = field(default_factory=list)
+    # Whether its tools are enforced only by default, so that it is served without that rather than refused.
+    are_tools_optional: bool = False
+
+    # The text that its constraint goes on from, and whether that is a prefill, which may turn out to be prose.
+    prefix: str = ""
+    is_prefill: bool = False
+    opening: Opening = field(default_factory=Opening)
+
+    # Whether the plugin can read its output: by the layout or, without one, as it is.
+    is_readable: bool = False
+    layout: Layout | None = None
+    keeps_special_tokens: bool = False
+    # Its `SamplingParams`.
+    params: Any = None
+    admitted: Admitted | None = None
+
+    @property
+    def is_read(self) -> bool:
+        return self.is_readable and self.admitted is not None
 
 
 def notes_of(request: Any) -> RequestNotes:

@@ -11,7 +11,7 @@ from typing import Any
 from ...constraint import KINDS
 from ...errors import ConstraintError
 from ...params import GuidedDecodingParams, kinds_in, request_options
-from ...request.bodies import guided_fields, only_one
+from ...request.spellings import Spelled, guided_fields, only_one
 from ..patching import Call, wraps
 
 _SHARED = (*KINDS, "disable_any_whitespace", "disable_additional_properties", "whitespace_pattern")
@@ -83,15 +83,15 @@ def _read_options_request(options: Any) -> GuidedDecodingParams | None:
     given = dict(options if isinstance(options, Mapping) else getattr(options, "__dict__", {}))
     if hasattr(given.get("guided_json"), "model_json_schema"):
         given["guided_json"] = given["guided_json"].model_json_schema()
-    found = [("guided_json_object", "json_object", True)] if given.pop("guided_json_object", None) else []
+    found = [Spelled("guided_json_object", "json_object", True)] if given.pop("guided_json_object", None) else []
     if (tag := given.pop("structural_tag", None)) is not None:
-        found.append(("structural_tag", "structural_tag", tag))
+        found.append(Spelled("structural_tag", "structural_tag", tag))
     if unknown := [name for name in given if not str(name).startswith("guided_")]:
         raise ConstraintError("option", f"unknown field; write guided_{unknown[0]}", "guided_options_request")
     if (chosen := only_one(found + guided_fields(given))) is None:
         return None
     return GuidedDecodingParams(
-        **{chosen[0]: chosen[1]},
+        **{chosen.kind: chosen.value},
         backend=given.get("guided_decoding_backend"),
         whitespace_pattern=given.get("guided_whitespace_pattern"),
     )

@@ -4,16 +4,26 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from ...log import log_if_a_bug
+from ...log import logger
 from ...plan import is_packed, unpack
-from ...runtime.conflicts import is_whole
+from ..gate import opening_of
 from ..patching import Call, wraps
-from ..planners import all_planners
-from ..stop_reasons import CLOSED, FAILED
+from ..stop_reasons import CLOSED, FAILED, FAILED_BY_A_BUG, is_vouched_for, unvouched
 from .errors import output_failure
 from .exchange import current_exchange
 
 _plan_of = lru_cache(maxsize=16)(unpack)
+
+
+class UncheckedStop(str):
+    """A stop string as the `stop_reason` of an output, with all that it takes to tell whether the output is whole."""
+
+    request: Any
+    text: str
+    tokens: list[int]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
 
 
 def patch_results(module: ModuleType) -> None:
@@ -34,33 +44,40 @@ def patch(module: ModuleType) -> None:
     @wraps(module.RequestState, "make_request_output")
     def _(call: Call) -> Any:
         """This runs in the loop that serves every request, where an exception ends the server."""
-        state, stop_reason = call["self"], call["stop_reason"]
-        has_failed = call["finish_reason"] == reasons.ERROR and str(stop_reason).startswith(FAILED)
-        if has_failed and state.queue is not None:
-            state.queue.put(output_failure(stop_reason))
-            return None
-        if not hasattr(state, "guided_request"):
-            return call.proceed()
-        state.guided_exchange.was_steered |= stop_reason == CLOSED
-        if isinstance(stop_reason, str) and _was_cut(state, stop_reason):
-            # Every client knows "length" as an output that is not whole.
-            call["finish_reason"] = reasons.LENGTH
-        result, stamp = call.proceed(), state.guided_request.sampling_params.structured_outputs._backend
-        if result is not None and state.queue is None and is_packed(stamp):
-            result.guided_plan = _plan_of(stamp)
+        state, request = call["self"], vars(call["self"]).get("guided_request")
+        if call["finish_reason"] is not None:
+            _settle_ending(call, request, reasons)
+            if call["finish_reason"] == reasons.ERROR and str(call["stop_reason"]).startswith(FAILED) and state.queue:
+                state.queue.put(output_failure(call["stop_reason"]))
+                return None
+        result = call.proceed()
+        if result is not None and request is not None and state.queue is None:
+            stamp = request.sampling_params.structured_outputs._backend
+            result.guided_plan = _plan_of(stamp) if is_packed(stamp) else None
         return result
 
 
-def _was_cut(state: Any, stop_reason: str) -> bool:
-    """Whether a stop string ended the output short of its constraint. In doubt, it did."""
-    params = state.guided_request.sampling_params
-    if stop_reason not in (params.stop or ()) or not is_packed(stamp := params.structured_outputs._backend):
-        return False
-    try:
-        plan = _plan_of(stamp)
-        if plan.kind == "structural_tag" and state.guided_request.reasoning_ended is False:
-            return False
-        return not any(is_whole(plan, planner.vocabulary, state.detokenizer.output_text) for planner in all_planners())
-    except Exception as error:
-        log_if_a_bug(error)
-        return True
+def _settle_ending(call: Call, request: Any, reasons: Any) -> None:
+    """The last check: an output is finished only if the core's matcher has accepted it whole."""
+    state, stop_reason = call["self"], call["stop_reason"]
+    is_stop_string = request is not None and stop_reason in (request.sampling_params.stop or ())
+    is_vouched = not is_stop_string and is_vouched_for(stop_reason)
+    if is_vouched:
+        call["stop_reason"] = unvouched(stop_reason)
+    if request is None:
+        return
+    if is_stop_string:
+        # Every client knows "length" as an output that is not whole.
+        unchecked = call["stop_reason"] = UncheckedStop(stop_reason)
+        unchecked.request, unchecked.text = request, state.detokenizer.output_text
+        unchecked.tokens, call["finish_reason"] = list(state.detokenizer.output_token_ids), reasons.LENGTH
+    elif call["finish_reason"] == reasons.STOP and not is_vouched and _is_owed_a_matcher(request, call):
+        logger.error("Request %r has stopped, and no matcher of the plugin's has accepted it.", request.request_id)
+        call["finish_reason"], call["stop_reason"] = reasons.ERROR, FAILED_BY_A_BUG
+    state.guided_exchange.was_steered |= call["stop_reason"] == CLOSED
+    state.guided_exchange.has_cut_output |= call["finish_reason"] != reasons.STOP
+
+
+def _is_owed_a_matcher(request: Any, call: Call) -> bool:
+    """An encoder's node stops without a token, and a later turn of streaming input may have no constraint."""
+    return len(call["new_token_ids"]) > 0 and not request.resumable and opening_of(request.sampling_params) is not None

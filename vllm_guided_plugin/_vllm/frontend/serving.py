@@ -11,8 +11,9 @@ from ..patching import Call, wraps
 from .admission import plan_ahead
 from .custom_calls import with_custom_calls
 from .exchange import Exchange, current_exchange, serving
+from .notes import notes_of
 from .prompts import show_schema
-from .requests import fold, made
+from .requests import fold
 from .tool_choices import chat_s_custom_formats
 
 
@@ -23,15 +24,11 @@ async def _create(call: Call) -> Any:
             return await _create(call)
     fold(request := call["request"])
     show_schema(request, settings_of(call["self"].engine_client.vllm_config.structured_outputs_config))
-    pending: list[Any] = []
-    token = made.set(pending)
-    try:
-        response = await call.proceed()
-    finally:
-        made.reset(token)
+    notes_of(request).is_served_here = True
+    response = await call.proceed()
     if hasattr(response, "__anext__") or getattr(request, "background", False):
-        for params in pending:
-            await plan_ahead(call["self"].engine_client, params, request.cache_salt)
+        for notes in current_exchange().requests:
+            await plan_ahead(call["self"].engine_client, notes.params, request.cache_salt)
     return response
 
 

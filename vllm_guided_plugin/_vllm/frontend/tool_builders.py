@@ -1,14 +1,22 @@
 """Some of vLLM's builders of tags spell a tool's arguments out themselves, and lose most of the schema on the way.
 
-Here they hand the schema on whole. Each patch can go when its builder does that.
+Here they hand the schema on whole, and do not ask xgrammar about it. Each patch can go when its builder does that.
 """
 
 import json
 from types import ModuleType
 from typing import Any
 
-from ..patching import Call, wrapped, wraps
-from .tool_tags import SUFFIX, call_list, is_marked
+from ..patching import Call, wraps
+from .tool_tags import call_list, is_marked
+
+
+def patch_tag_check(module: ModuleType) -> None:
+    wraps(module, "validate_structural_tag_payload")(lambda call: None)
+
+
+def patch_support_check(module: ModuleType) -> None:
+    wraps(module, "_xgrammar_supports")(lambda call: True)
 
 
 def patch_registry(module: ModuleType) -> None:
@@ -17,21 +25,6 @@ def patch_registry(module: ModuleType) -> None:
         if not isinstance(parameters := call["parameters"], dict):
             return call.proceed()
         return module.JSONSchemaFormat(json_schema=parameters, style="kimi_k3_xml")
-
-    def hy_v4(call: Call) -> Any:
-        tag, tools, suffix = call.proceed(), call["tools"], call["token_suffix"]
-        schemas = {f"<tool_call{suffix}>{t.function.name}": module.get_function_parameters(t.function) for t in tools}
-        pending = [tag.format]
-        for node in pending:
-            if is_marked(schema := schemas.get(getattr(node, "begin", ""), {})):
-                node.content = module.JSONSchemaFormat(json_schema=schema | {SUFFIX: suffix}, style="glm_xml")
-            else:
-                pending += [*getattr(node, "elements", ()), *getattr(node, "tags", ())]
-                pending += filter(None, [getattr(node, "content", None)])
-        return tag
-
-    builders = module._VLLM_STRUCTURAL_TAG_REGISTRY
-    builders["hy_v4"] = wrapped(builders["hy_v4"], hy_v4)
 
 
 def patch_call_list(module: ModuleType) -> None:

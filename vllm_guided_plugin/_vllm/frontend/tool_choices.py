@@ -8,7 +8,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...errors import ConstraintError
-from ...request.tools import allowed_tools, definition, described, flat_name, input_format
+from ...readers.tags.tools import place_of_tool
+from ...request.tools import allowed_tools, definition, described, flat_name, input_format, with_strict_inside
 from ..patching import Call, prepares_body, wraps, wraps_validator
 from .custom_calls import as_function_calls
 from .errors import as_validation_errors, as_vllm_errors
@@ -84,6 +85,46 @@ def grammar_of(offered: Offered, request: Any) -> dict[str, Any] | None:
     return input_format(str(offered.name), chat_s_custom_formats(request).get(str(offered.name)))
 
 
+class Function(NamedTuple):
+    """A function that the model may call. `shown` is the tool as vLLM shows it to the model."""
+
+    name: str
+    parameters: dict[str, Any] | None
+    is_strict: bool
+    input_format: dict[str, Any] | None
+    shown: Any
+
+    def listed(self) -> dict[str, Any]:
+        """As a tag lists it."""
+        schema = {"format": self.input_format} if self.input_format else {"parameters": self.parameters or {}}
+        return {"name": self.name} | schema
+
+
+def callable_functions(request: Any, parser: Any) -> tuple[list[Function], list[Any]]:
+    """The functions that `tool_choice` leaves, or all under `none`, and the other tools, such as built-in ones."""
+    from vllm.tool_parsers.utils import get_function_tools
+
+    allowed = allowed_by(request) if request.tool_choice != "none" else None
+    named = getattr(getattr(request.tool_choice, "function", request.tool_choice), "name", None)
+    # gpt-oss is shown a namespace as it is, and not the functions in it.
+    keeps_namespaces = getattr(parser.tool_parser, "structural_tag_model", None) == "harmony"
+    functions: dict[str, Function] = {}
+    others = []
+    for each in offered_by(request) if allowed is None else allowed:
+        grammar, is_kept = grammar_of(each, request), keeps_namespaces and each.namespace is not None
+        if is_kept and grammar and request.tool_choice != "none":
+            reason = "this server's tool parser cannot enforce a grammar inside a namespace"
+            raise ConstraintError("unsupported", reason, place_of_tool(str(each.full_name)))
+        shown = [] if is_kept else get_function_tools([each.alone()])
+        others += [] if shown else [each.alone()]
+        for tool in shown:
+            inner = getattr(tool, "function", tool)
+            if named in (None, inner.name):
+                is_strict = inner.strict is True or bool(grammar)
+                functions[inner.name] = Function(inner.name, inner.parameters, is_strict, grammar, tool)
+    return list(functions.values()), others
+
+
 def needs_enforcing(request: Any, has_format: bool = False) -> bool:
     """Whether a request says more of its calls than that the model may make them as it likes."""
     if not getattr(request, "tools", None) or request.tool_choice == "none":
@@ -102,7 +143,7 @@ def patch_chat(module: ModuleType) -> None:
         if isinstance(body.get("messages"), list):
             body = body | {"messages": list(map(as_function_calls, body["messages"]))}
         with as_validation_errors():
-            return _with_plain_choice(_with_functions(body))
+            return _with_plain_choice(_with_functions(with_strict_inside(body)))
 
 
 def patch_responses(module: ModuleType) -> None:

@@ -11,8 +11,6 @@ from typing import Any
 from ...request.tools import arguments_of
 
 _MARK = f"x-guided-{secrets.token_hex(8)}"
-# A key beside the mark, for a style whose elements carry a suffix.
-SUFFIX = f"{_MARK}-suffix"
 
 Format = dict[str, Any]
 
@@ -57,7 +55,6 @@ def refer_to_tools(top: Format) -> set[int]:
         elif isinstance(node, dict) and is_marked(schema := node["json_schema"]):
             found.add(schema[_MARK])
             node |= arguments_of(schema[_MARK]) | {"type": node["type"]}
-            node |= {"suffix": schema[SUFFIX]} if SUFFIX in schema else {}
         elif isinstance(node, dict) and node["json_schema"] is True:
             # The free arguments of a tool that is not strict.
             node["json_schema"] = {"type": "object"}

@@ -6,6 +6,9 @@ from .required import OPENAI, REQUEST
 _ROUTES = "vllm.entrypoints.launchers.app", "attach_endpoint_plugins"
 _ROUTES_HOOK = Seam("vllm.plugins.endpoint_plugins.interface", "attach_endpoint_plugins(app, ...)")
 _ENDPOINT_GUARD = (Seam(*_ROUTES, "frontend.endpoint_guard.patch"), _ROUTES_HOOK)
+_REASONING_S_END = Seam(
+    "vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: find_reasoning_end is_reasoning_end_streaming"
+)
 
 FLAGS = Feature(
     "the --guided-decoding-* flags",
@@ -110,6 +113,21 @@ QUIET_OLD_FIELDS = Feature(
         ),
     ),
 )
+STOP_STRINGS = Feature(
+    "checking an output that a stop string has ended",
+    "such an output is reported as cut",
+    (
+        Seam(
+            "vllm.v1.engine.async_llm",
+            "AsyncLLM: generate(sampling_params, ...)",
+            "frontend.stop_strings.patch_async_llm",
+        ),
+        Seam("vllm.v1.engine.llm_engine", "LLMEngine: step()", "frontend.stop_strings.patch_engine"),
+        Seam("vllm.v1.engine", "EngineCoreRequest: reasoning_ended reasoning_parser_kwargs"),
+        Seam("vllm.reasoning", "ReasoningParserManager"),
+        _REASONING_S_END,
+    ),
+)
 STREAMING_INPUT = Feature(
     "constraints on streaming input",
     "a turn with one is refused",
@@ -133,11 +151,15 @@ TOOLS = Feature(
         Seam(
             "vllm.parser.abstract_parser",
             "_xgrammar_supports(structured_outputs); "
-            "Parser: adjust_request(request, ...) model_tokenizer tool_parser tool_strict_level",
-            "frontend.tools.patch_support_check",
-            mirrors="DelegatingParser: adjust_request _apply_structural_tag; structured_outputs_to_format",
+            "Parser: adjust_request(request, ...) parse(model_output, request, model_output_token_ids, ...) "
+            "parse_delta(delta_text, delta_token_ids, request, finished, ...) count_reasoning_tokens(token_ids) "
+            "always_adjust_request model_tokenizer reasoning_parser tool_parser tool_strict_level",
+            "frontend.tool_builders.patch_support_check",
+            mirrors="DelegatingParser: adjust_request _apply_structural_tag parse parse_delta",
         ),
         Seam("vllm.parser.parser_manager", "ParserManager: get_parser(...)", "frontend.tools.patch_parsers"),
+        Seam("vllm.entrypoints.generate.base.protocol", "DeltaFunctionCall DeltaMessage DeltaToolCall FunctionCall"),
+        _REASONING_S_END,
         Seam("vllm.tool_parsers.tool_strict_level", "ToolStrictLevel: AUTO FUNCTION PARAMETER"),
         Seam(
             "vllm.tool_parsers.utils",
@@ -154,7 +176,7 @@ ANY_TAG = Feature(
         Seam(
             "vllm.entrypoints.generate.base.protocol",
             "validate_structural_tag_payload(payload, parameter)",
-            "frontend.tools.patch_tag_check",
+            "frontend.tool_builders.patch_tag_check",
         ),
     ),
 )
@@ -162,14 +184,6 @@ CLASHING_DEFINITIONS = Feature(
     "tools whose $defs share a name",
     "vLLM refuses them under a parser without a tag",
     (Seam("vllm.tool_parsers.utils", "_get_tool_schema_defs(tools)", "frontend.tool_builders.patch_call_list"),),
-)
-MISTRAL = Feature(
-    "Mistral's formats and tools",
-    "they are refused under its parser",
-    (
-        Seam(f"{OPENAI}.chat_completion.protocol", "ChatCompletionRequest: _grammar_from_parser"),
-        Seam("vllm.tokenizers.mistral", "MistralTokenizer: grammar_factory tokenizer version"),
-    ),
 )
 COHERE = Feature(
     "Cohere's tools",
@@ -182,14 +196,13 @@ COHERE = Feature(
         ),
     ),
 )
-KIMI_AND_HUNYUAN = Feature(
-    "Kimi K3's and Hunyuan's tools",
-    "they are refused under those parsers",
+KIMI_K3 = Feature(
+    "Kimi K3's tools",
+    "they are refused under its parser",
     (
         Seam(
             "vllm.tool_parsers.structural_tag_registry",
-            "JSONSchemaFormat get_function_parameters _VLLM_STRUCTURAL_TAG_REGISTRY _k3_arguments_block(parameters) "
-            "get_hy_v4_structural_tag(tools, token_suffix, ...)",
+            "JSONSchemaFormat _k3_arguments_block(parameters)",
             "frontend.tool_builders.patch_registry",
         ),
     ),
@@ -261,11 +274,11 @@ QUICK_REASONING = Feature(
     "the short cut through reasoning",
     "the reasoning parser is asked at every token",
     (
-        Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: find_reasoning_end reasoning_end_token_ids"),
+        _REASONING_S_END,
+        Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: reasoning_end_token_ids"),
         Seam(
             "vllm.reasoning.basic_parsers", "BaseThinkingReasoningParser: end_token_id is_reasoning_end_streaming(...)"
         ),
-        Seam("vllm.v1.structured_output.request", "StructuredOutputRequest: reasoner"),
     ),
 )
 MASK_TABLE = Feature(

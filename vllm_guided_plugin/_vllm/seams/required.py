@@ -59,18 +59,21 @@ _FRONTEND = (
         "AsyncMPClient: call_utility_all_async(method, ...); SyncMPClient: call_utility(method, ...); "
         "InprocClient: engine_core",
     ),
-    Seam("vllm.v1.engine", "FinishReason: ERROR LENGTH; EngineCoreRequest: reasoning_ended sampling_params"),
-    Seam("vllm.v1.engine.detokenizer", "BaseIncrementalDetokenizer: output_text"),
+    Seam("vllm.v1.engine", "FinishReason: ERROR LENGTH STOP; EngineCoreRequest: resumable sampling_params"),
+    Seam(
+        "vllm.v1.engine.detokenizer",
+        "BaseIncrementalDetokenizer: output_text; IncrementalDetokenizer: output_token_ids",
+    ),
     Seam(
         "vllm.v1.engine.output_processor",
         "FinishReason; RequestOutputCollector: put(output); RequestState: detokenizer queue "
-        "from_new_request(request, ...) make_request_output(finish_reason, stop_reason, ...)",
+        "from_new_request(request, ...) make_request_output(new_token_ids, finish_reason, stop_reason, ...)",
         "frontend.outputs.patch",
         mirrors="OutputProcessor: process_outputs",
     ),
     Seam(
         f"{OPENAI}.chat_completion.protocol",
-        f"ChatCompletionRequest: {REQUEST} to_beam_search_params(...) tools tool_choice",
+        f"ChatCompletionRequest: {REQUEST} to_beam_search_params(...) tools tool_choice resolve_reasoning_ended(...)",
         "frontend.requests.patch_chat",
     ),
     Seam(
@@ -111,8 +114,11 @@ _CORE = (
         "StructuredOutputGrammar: accept_tokens(request_id, tokens) validate_tokens(tokens) rollback(num_tokens) "
         "fill_bitmask(bitmask, batch_index) is_terminated() reset()",
     ),
-    Seam("vllm.v1.structured_output.request", "StructuredOutputRequest: _grammar grammar reasoning_ended"),
-    Seam("vllm.reasoning.abs_reasoning_parsers", "ReasoningParser: is_reasoning_end"),
+    Seam("vllm.v1.structured_output.request", "StructuredOutputRequest: _grammar grammar reasoner reasoning_ended"),
+    Seam(
+        "vllm.reasoning.abs_reasoning_parsers",
+        "ReasoningParser: is_reasoning_end reasoning_start_str reasoning_end_str implicit_reasoning_end_token_ids",
+    ),
     Seam(
         "vllm.v1.request",
         "Request: __init__(request_id, prompt_token_ids, sampling_params, pooling_params, ...) arrival_time cache_salt "

@@ -36,7 +36,7 @@ class ArrayGrammar:
             raise TooComplexError
         if self.unique and not self._has_enough_values():
             return EMPTY
-        if self.unique and (labels := self._labels()):
+        if self.unique and (labels := self.labels()):
             return self._roster(labels)
         start = 0, (0,) * len(shape.contains)
         if shape.contains and self.most is not None and self.most > (most := max(shape.least, self.fixed) + 100):
@@ -47,7 +47,7 @@ class ArrayGrammar:
         room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
         return scope(array, False, room) if self.unique else array
 
-    def _labels(self) -> list[str]:
+    def labels(self) -> list[str]:
         """The values of the items, if they are only strings from a list."""
         shape, normal_form = self.shape, self.context.normal_form
         if shape.prefix or shape.contains or self.context.value(shape.rest, True) is EMPTY:

@@ -118,29 +118,31 @@ def _has_exclusion(node: Node) -> bool:
 def _canonical_leaf(leaf: Node) -> Node:
     if type(leaf) is Text:
         return alt(*(text(json.dumps(leaf.data.decode(), ensure_ascii=flag)[1:-1]) for flag in (False, True)))
-    return _character(leaf.members, True) if type(leaf) is Chars else leaf
+    return spelled_character(leaf.members, True) if type(leaf) is Chars else leaf
 
 
 def _every_canonical_leaf(leaf: Node) -> Node:
     """With each character of a literal escaped or not, as those of a class may be."""
     if type(leaf) is Text and max(leaf.data, default=0) >= 0x7F:
         characters = leaf.data.decode()
-        return seq(*(_character(charset.of(c), True) if c >= "\x7f" else _canonical_leaf(text(c)) for c in characters))
+        return seq(
+            *(spelled_character(charset.of(c), True) if c >= "\x7f" else _canonical_leaf(text(c)) for c in characters)
+        )
     return _canonical_leaf(leaf)
 
 
 def _any_leaf(leaf: Node) -> Node:
-    return _character(leaf.members, False) if type(leaf) is Chars else _canonical_leaf(leaf)
+    return spelled_character(leaf.members, False) if type(leaf) is Chars else _canonical_leaf(leaf)
 
 
-def _character(members: CharSet, canonical: bool) -> Node:
+def spelled_character(members: CharSet, canonical: bool) -> Node:
     memo = chars(members).memo
-    if (_character, canonical) not in memo:
-        memo[_character, canonical] = _spelled_character(members, canonical)
-    return memo[_character, canonical]
+    if (spelled_character, canonical) not in memo:
+        memo[spelled_character, canonical] = _spellings_of(members, canonical)
+    return memo[spelled_character, canonical]
 
 
-def _spelled_character(members: CharSet, canonical: bool) -> Node:
+def _spellings_of(members: CharSet, canonical: bool) -> Node:
     short = "".join(letter for c, letter in _SHORT_ESCAPES.items() if charset.contains(members, ord(c)))
     # Only large classes take \u for ASCII too: that is where models use it.
     if not canonical and charset.size(members) > 0x800:

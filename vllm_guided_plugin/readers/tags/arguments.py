@@ -10,20 +10,30 @@ from ...errors import ConstraintError
 from ...language.arena import current_arena
 from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
+from ...language.rules import joining_terminals
+from ...plan import ValueKinds
 from ..markers import Markers, containing, ordinary
 from ..schema import Compiler, Style
-from .custom_tools import input_in_json, input_in_markup
+from .custom_tools import INPUT_KEY, input_in_json, input_in_markup
+from .dialects import DIALECTS
 from .embedded import read_embedded
 from .formats import Format
 from .parameters import Parameters
 from .repairs import repaired
-from .styles import element_of
+from .styles import STYLES, element_of
 from .tools import Tool
 
 
-class _Compiled(NamedTuple):
+class Arguments(NamedTuple):
+    """A grammar, with the notes about it and what a reader has to know of it."""
+
     value: Node
     reading: Reading
+    value_kinds: ValueKinds
+
+
+class _Compiled(NamedTuple):
+    arguments: Arguments
     source_size: int
 
 
@@ -33,40 +43,55 @@ _compiled: LRUCache[object, _Compiled] = LRUCache(_MOST_SOURCE, lambda found: mi
 
 def read_arguments(
     node: Format, tool: Tool | None, end: Node, style: Style, markers: Markers, reading: Reading
-) -> tuple[Node, Reading]:
-    """The value and then `end`, with the notes about it."""
+) -> Arguments:
+    """The value and then `end`."""
     source = json.dumps([node | {"tool": None}, tool and tool[1:]])
-    is_json = node.get("style", "json") == "json"
+    is_markup = node.get("style") in STYLES
     options = reading.best_effort, reading.whole_patterns
-    key = current_arena(), source, None if is_json else end, style, markers, options
+    key = current_arena(), source, end if is_markup else None, style, markers, options
 
-    def read(schema: Any, inner: Reading) -> Node:
+    def read(schema: Any, inner: Reading) -> tuple[Node, ValueKinds]:
         return _compile(schema, node, tool, end, style, markers, inner)
 
     if (found := _compiled.get(key)) is None:
         if tool and tool.is_lenient:
-            value, inner = repaired(tool.parameters, read, reading)
+            (value, kinds), inner = repaired(tool.parameters, read, reading)
         else:
-            value = read(tool.parameters if tool else node["json_schema"], inner := reading.inner(reading.best_effort))
-        found = _compiled[key] = _Compiled(value, inner, len(source))
-    return seq(found.value, end) if is_json else found.value, found.reading
+            inner = reading.inner(reading.best_effort)
+            value, kinds = read(tool.parameters if tool else node["json_schema"], inner)
+        if tool and tool.is_free:
+            # Any text may come, and the schema only tells what it is likely meant as.
+            value, _ = read({}, inner := reading.inner())
+            kinds = {name: [*meant, "string"] for name, meant in kinds.items()}
+        found = _compiled[key] = _Compiled(Arguments(value, inner, kinds), len(source))
+    return found.arguments if is_markup else found.arguments._replace(value=seq(found.arguments.value, end))
 
 
 def _compile(
     schema: Any, node: Format, tool: Tool | None, end: Node, style: Style, markers: Markers, reading: Reading
-) -> Node:
-    element = element_of(node, end)
+) -> tuple[Node, ValueKinds]:
+    element, is_verbatim = element_of(node, end), bool(node.get("verbatim"))
     unwanted = alt(words(node.get("excludes") or ()), element.breaks() if element else EMPTY)
     style = replace(style, unwanted=containing(unwanted), leaf=ordinary if markers.enabled else None)
-    compiler = Compiler(schema, style, reading, is_arguments=tool is not None)
-    parameters = element and Parameters(element, compiler, markers)
+    kind = DIALECTS.get(node.get("style", "json"))
+    dialect = kind(schema, style, reading, markers) if kind else None
+    compiler = dialect or Compiler(schema, style, reading, is_arguments=tool is not None)
+    parameters = element and Parameters(element, compiler, markers, is_verbatim)
     if tool and tool.input_format:
         language = read_embedded(tool.input_format, reading)
-        value = input_in_markup(language, parameters, end) if parameters else input_in_json(language, style)
+        if dialect:
+            value = joining_terminals(dialect.only_argument(INPUT_KEY, language))
+        else:
+            value = input_in_markup(language, parameters, end) if parameters else input_in_json(language, style)
         if value is EMPTY:
             raise ConstraintError("unsupported", "no input that it allows can be written in this model's tool calls")
+        return Rule(value, is_opaque=not (element or dialect)), {}
+    if parameters:
+        value = parameters.grammar(end)
+    elif dialect:
+        value = dialect.arguments()
     else:
-        value = compiler.finished(parameters.grammar(end) if parameters else compiler.value(compiler.root))
-        if value is EMPTY:
-            raise compiler.why_nothing(compiler.root)
-    return Rule(value, is_json=element is None)
+        value = compiler.value(compiler.root)
+    if (value := compiler.finished(value)) is EMPTY:
+        raise compiler.why_nothing(compiler.root)
+    return Rule(value, is_opaque=True), parameters.value_kinds if parameters else {}

@@ -1,6 +1,6 @@
 """A custom tool's input. The model writes it as the one argument of a function, and it meets a grammar once decoded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...language import charset
 from ...language.automata import complement, intersect, reachable
@@ -8,34 +8,40 @@ from ...language.charset import CharSet
 from ...language.derivatives import after, heads
 from ...language.lexing import EDGE, neighbours
 from ...language.nodes import EMPTY, Node, lexeme, seq, text
+from ...language.reading import Reading
 from ...language.rules import joining_terminals, with_terminals
-from ..markers import containing
+from ..markers import Markers, containing
 from ..schema import Style
 from .parameters import Parameters
 
 # vLLM's name for that argument.
-_KEY = "input"
+INPUT_KEY = "input"
 _MOST_PAIRS = 20_000
 
 
 def input_in_json(language: Node, style: Style) -> Node:
-    if language.regular:
-        string = style.string(language, True)
-    else:
-        string = joining_terminals(seq(text('"'), with_terminals(language, style.escaped), text('"')))
-    return seq(style.opening("{"), lexeme(text(f'"{_KEY}"')), style.colon, string, style.closing("}"))
+    string = style.string(language, True) if language.regular else escaped_input(language, '"', style.escaped)
+    return seq(style.opening("{"), lexeme(text(f'"{INPUT_KEY}"')), style.colon, string, style.closing("}"))
 
 
 def input_in_markup(language: Node, parameters: Parameters, end: Node) -> Node:
-    element, reading = parameters.element, parameters.compiler.reading
+    compiler, starts = parameters.compiler, containing(parameters.element.starts_of_breaks())
+    language = raw_input(language, compiler.style.unwanted, starts, parameters.markers, compiler.reading)
+    return parameters.only_string(INPUT_KEY, language, end)
+
+
+def escaped_input(language: Node, quote: str, escaped: Callable[[Node], Node]) -> Node:
+    return joining_terminals(seq(text(quote), with_terminals(language, escaped), text(quote)))
+
+
+def raw_input(language: Node, unwanted: Node, unwanted_in_grammar: Node, markers: Markers, reading: Reading) -> Node:
+    """The language without the texts that hold markup, for a style that has no escapes."""
     if language.regular:
-        language = parameters.markers.free(intersect([language, complement(parameters.compiler.style.unwanted)]))
-    else:
-        safe = _without(language, containing(element.starts_of_breaks()))
-        if any(intersect([terminal], [kept]) is not EMPTY for terminal, kept in safe.items() if kept is not terminal):
-            reading.narrow("", "no terminal takes a text that could begin this model's markup beside another one")
-        language = with_terminals(language, lambda terminal: parameters.markers.free(safe.get(terminal, terminal)))
-    return parameters.only_string(_KEY, language, end)
+        return markers.free(intersect([language, complement(unwanted)]))
+    safe = _without(language, unwanted_in_grammar)
+    if any(intersect([terminal], [kept]) is not EMPTY for terminal, kept in safe.items() if kept is not terminal):
+        reading.narrow("", "no terminal takes a text that could begin this model's markup beside another one")
+    return with_terminals(language, lambda terminal: markers.free(safe.get(terminal, terminal)))
 
 
 def _without(grammar: Node, unwanted: Node) -> dict[Node, Node]:

@@ -13,11 +13,11 @@ _CALLS = {"tags": ["tag"], "at_least_one?": _FLAG, "stop_after_first?": _FLAG}
 FIELDS: dict[str, dict[str, Any]] = {
     "const_string": {"value": _TEXT},
     "json_schema": {"json_schema": (dict, bool), "style?": _TEXT, "excludes?": [_TEXT], "max_whitespace_cnt?": _COUNT}
-    | {"suffix?": _TEXT},
+    | {"suffix?": _TEXT, "verbatim?": _FLAG},
     "qwen_xml_parameter": {"json_schema": (dict, bool)},
     "any_text": {"excludes?": [_TEXT], "max_chars?": _COUNT, "max_tokens?": _COUNT},
-    "regex": {"pattern": _TEXT},
-    "grammar": {"grammar": _TEXT},
+    "regex": {"pattern": _TEXT, "not_at_start?": _TEXT},
+    "grammar": {"grammar": _TEXT, "not_at_start?": _TEXT},
     "sequence": {"elements": ["format"]},
     "or": {"elements": ["format"]},
     "optional": {"content": "format"},
@@ -35,6 +35,9 @@ FIELDS: dict[str, dict[str, Any]] = {
     "token_dispatch": {"rules": ["rule"], "loop?": _FLAG, "exclude_tokens?": [_TOKEN]},
     # The plugin's own: a JSON list of one or more objects. Each of `calls` has the keys and values of one, in order.
     "call_list": {"calls": [["rule"]], "max?": _COUNT},
+    # Also its own: like `dispatch`, with all or some special tokens in its text, which cannot start as a regex does.
+    "prose": {"rules": ["rule"], "loop": _FLAG, "excludes": [_TEXT], "special_tokens": "texts or all"}
+    | {"not_at_start?": _TEXT},
 }
 
 
@@ -72,6 +75,8 @@ def check_fields(node: Format, fields: dict[str, Any], place: str) -> list[tuple
 
 
 def _check(value: Any, form: Any, place: str) -> Iterator[tuple[str, Format]]:
+    if form == "texts or all":
+        form = [_TEXT] if isinstance(value, list) else _FLAG
     if form == "edges":
         form = [_TEXT] if isinstance(value, list) and value else "edge"
     if form == "edge":

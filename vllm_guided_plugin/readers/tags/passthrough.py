@@ -8,6 +8,7 @@ from ...language.lexing import MOST_WHITESPACE
 from ...language.reading import Native, Reading
 from ..schema.keywords import ENFORCED
 from ..schema.reader import pointer
+from .dialects import DIALECTS
 from .formats import Format
 from .styles import STYLES
 from .tools import Tool
@@ -18,7 +19,7 @@ _TYPES = {str: "string", int: "integer", bool: "boolean", float: "number", type(
 def needs_xgrammar(node: Format) -> bool:
     """Formats that count tokens, and argument styles for which vLLM builds no tag."""
     if node["type"] == "json_schema":
-        return node.get("style", "json") not in ("json", *STYLES)
+        return node.get("style", "json") not in ("json", *STYLES, *DIALECTS)
     return node["type"] == "exclude_token" or (node["type"].startswith("any_") and node.get("max_tokens") is not None)
 
 
@@ -32,7 +33,7 @@ def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Too
             node |= {"any_order": False, "max_whitespace_cnt": min(MOST_WHITESPACE if most is None else most, 64)}
             unsafe = _first_unsafe(node["json_schema"], f"{tool.place}, #" if tool else f"{place}/json_schema")
         else:
-            unsafe = place if node["type"] in ("regex", "grammar", "call_list") else None
+            unsafe = place if node["type"] in ("regex", "grammar", "call_list", "prose") else None
         if unsafe:
             reason = "another part of this tag needs xgrammar's own reader, which cannot be relied on for this"
             inner = reading.inner(reading.best_effort or bool(tool and tool.is_lenient))

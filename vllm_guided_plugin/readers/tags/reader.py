@@ -28,10 +28,13 @@ from ...language.nodes import (
 )
 from ...language.reading import Language, Reading
 from ...language.rules import joining_terminals, with_terminals
+from ...plan import ValueKinds
 from ...vocabulary import Vocabulary
-from ..markers import MarkerNeededError, Markers, markers_of
+from ..markers import MarkerNeededError, Markers, containing, markers_of
+from ..regex import read_regex
 from ..schema import Style
 from .arguments import read_arguments
+from .dialects import DIALECTS
 from .embedded import read_embedded
 from .formats import Format, checked, current_form
 from .passthrough import needs_xgrammar, passed_through
@@ -55,8 +58,14 @@ def read_tag(
         root = (reader := _Reader(places, tools, style, markers_of(vocabulary, True), reading)).read_whole(top)
     if root is EMPTY:
         raise ConstraintError("unsatisfiable", "no text matches the tag", "#/format")
-    has_markup = any(node.get("style", "json") != "json" or node["type"] == "qwen_xml_parameter" for _, node in nodes)
-    return Language(root, "markers" if reader.markers.enabled else "text", has_markup=has_markup)
+    styles = {node.get("style", "qwen_xml" if node["type"] == "qwen_xml_parameter" else "json") for _, node in nodes}
+    return Language(
+        root,
+        "markers" if reader.markers.enabled else "text",
+        has_markup=styles != {"json"},
+        has_dialect=not styles.isdisjoint(DIALECTS),
+        value_kinds=reader.value_kinds,
+    )
 
 
 class _Reader:
@@ -67,7 +76,9 @@ class _Reader:
     ) -> None:
         self.places, self.tools, self.style, self.markers, self.reading = places, tools, style, markers, reading
         self.has_optional_text = self.keeps_optional_text_apart = False
+        self.value_kinds: dict[int, ValueKinds] = {}
         self._arguments: dict[object, Node] = {}
+        self._regexes: dict[object, Node] = {}
 
     def read_whole(self, top: Format) -> Node:
         """Optional text is one terminal with its neighbours, unless a greedy lexer can only run it apart."""
@@ -88,7 +99,11 @@ class _Reader:
             case "any_text" | "any_tokens":
                 length = repeat(ANY_CHAR, 0, node.get("max_chars"))
                 return self.markers.text_without(words(self._excluded(node, ends)), length)
-            case "regex" | "grammar":
+            case "regex":
+                # Each tool's call has the same few.
+                key = node["pattern"], node.get("not_at_start")
+                return self._regexes.get(key) or self._regexes.setdefault(key, self._embedded(node))
+            case "grammar":
                 return self._embedded(node)
             case "sequence":
                 return joining_terminals(self._sequence(node["elements"], ends, EPSILON))
@@ -111,7 +126,7 @@ class _Reader:
                 more = repeat(seq(self.markers.literal(node["separator"]), call))
                 calls = call if node.get("stop_after_first") else seq(call, more)
                 return calls if node.get("at_least_one") else optional(calls)
-            case "dispatch" | "token_dispatch":
+            case "dispatch" | "token_dispatch" | "prose":
                 rules = [(self._string(trigger, node), self.read(inner, ())) for trigger, inner in node["rules"]]
                 return self._dispatch(node, rules, node.get("loop", True), ends)
         return self._triggered(node, ends)
@@ -146,7 +161,7 @@ class _Reader:
         return (
             whole
             if whole is EMPTY
-            else Rule(whole, is_json=all(v["type"] == "json_schema" for c in node["calls"] for _, v in c))
+            else Rule(whole, is_opaque=all(v["type"] == "json_schema" for c in node["calls"] for _, v in c))
         )
 
     def _tag(self, node: Format, skipped: int) -> Node:
@@ -180,7 +195,8 @@ class _Reader:
         """Free text, in which each trigger commits the output to what follows it."""
         triggers = [trigger for trigger, _ in rules]
         # An excluded string may be part of a trigger, so only the text before the trigger is held to it.
-        free = self.markers.text_without(words([*triggers, *self._excluded(node, ends)]))
+        excluded = [*triggers, *self._excluded(node, ends)]
+        free = self._prose(node, excluded) if node["type"] == "prose" else self.markers.text_without(words(excluded))
         overshoot = seq(ANYTHING, alt(*map(self.markers.literal, triggers)), ANY_CHAR, ANYTHING)
         calls = alt(
             *(
@@ -189,6 +205,19 @@ class _Reader:
             )
         )
         return seq(repeat(calls), lexeme(free)) if loop else alt(calls, lexeme(free))
+
+    def _prose(self, node: Format, excluded: list[str]) -> Node:
+        """An excluded special token's name cannot be spelled out either, since a reader sees only text."""
+        special = node["special_tokens"]
+        anything = self.markers.with_special(None if special is True else special or ())
+        unwanted = [containing(words([*excluded, *map(self.markers.marked, excluded)]))]
+        if "not_at_start" in node:
+            unwanted.append(self._barred_starts(node))
+        return intersect([anything], unwanted)
+
+    def _barred_starts(self, node: Format) -> Node:
+        """The texts that start as the format's `not_at_start` does."""
+        return seq(read_regex(f"(?a){node['not_at_start']}", Reading(self.reading.settings)), ANYTHING)
 
     def _excluded(self, node: Format, ends: tuple[str, ...]) -> list[str]:
         tokens = [self._string(token, node) for token in node.get("exclude_tokens", ())]
@@ -215,12 +244,13 @@ class _Reader:
             style = replace(style, gap=intersect([style.gap, repeat(ANY_CHAR, 0, most)]))
         styled = node | {"style": "qwen_xml"} if node["type"] == "qwen_xml_parameter" else node
         try:
-            value, inner = read_arguments(styled, tool, end, style, self.markers, self.reading)
+            value, inner, kinds = read_arguments(styled, tool, end, style, self.markers, self.reading)
         except ConstraintError as error:
             raise error.within(place) from None
         self.reading.absorb(inner, place)
         if tool:
             self._arguments[key] = value
+            self.value_kinds |= {node["tool"]: kinds} if kinds else {}
         return value
 
     def _embedded(self, node: Format) -> Node:
@@ -230,6 +260,9 @@ class _Reader:
         except ConstraintError as error:
             raise error.within(place) from None
         self.reading.absorb(inner, place)
+        if "not_at_start" in node:
+            barred = self._barred_starts(node)
+            found = with_terminals(found, lambda t: t if intersect([t, barred]) is EMPTY else intersect([t], [barred]))
         marked = with_terminals(found, lambda terminal: with_leaves(terminal, self.markers.leaf))
         return marked if marked.regular else Rule(marked)
 

@@ -18,6 +18,8 @@ class Tool(NamedTuple):
     input_format: Format | None
     # Whether what cannot be enforced is dropped, and not refused.
     is_lenient: bool
+    # Whether its arguments may be any object.
+    is_free: bool = False
 
     @property
     def place(self) -> str:
@@ -33,10 +35,14 @@ def tools_of(document: Format, nodes: list[tuple[str, Format]], lenient: Collect
     check_fields(document, {"tools?": [(dict,)]}, "#")
     tools = []
     for number, tool in enumerate(document.get("tools", ())):
-        check_fields(tool, {"name": (str,), "parameters?": (dict,), "format?": "format"}, f"#/tools/{number}")
+        check_fields(
+            tool, {"name": (str,), "parameters?": (dict,), "format?": "format", "free?": (bool,)}, f"#/tools/{number}"
+        )
         if "format" in tool and tool["format"]["type"] not in ("regex", "grammar"):
             raise ConstraintError("malformed", "expected a regex or a grammar", f"#/tools/{number}/format")
-        tools.append(Tool(tool["name"], tool.get("parameters", {}), tool.get("format"), number in lenient))
+        is_free = tool.get("free", False)
+        is_lenient = is_free or number in lenient
+        tools.append(Tool(tool["name"], tool.get("parameters", {}), tool.get("format"), is_lenient, is_free))
     for place, node in nodes:
         if "tool" in node and not (type(node["tool"]) is int and 0 <= node["tool"] < len(tools)):
             raise ConstraintError("malformed", "expected the number of one of the tag's tools", f"{place}/tool")
