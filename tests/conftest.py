@@ -17,7 +17,7 @@ if find_spec("hypothesis"):
     settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 # These start vLLM, or at least import it.
-SLOW_FOLDERS = ("hosts", "real_runner", "served", "tags")
+SLOW_FOLDERS = ("families", "hosts", "real_runner", "served", "tags")
 
 
 def pytest_collection_modifyitems(items):

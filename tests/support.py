@@ -16,6 +16,7 @@ from vllm_guided_plugin.bitmasks import allows, to_flags
 from vllm_guided_plugin.constraint import LENIENT_TOOLS, Constraint, LenientTools
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
+from vllm_guided_plugin.planning.texts import follow
 from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.settings import Settings
 from vllm_guided_plugin.vocabulary import Vocabulary
@@ -36,6 +37,10 @@ AWKWARD += ['"":0,""', '"",""', "],", "},{", ", ", "  ", "12", "true", "null", "
 
 def record(**fields):
     return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def formatted(schema):
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
 
 
 @cache
@@ -86,6 +91,9 @@ class Guided:
         accepted = matcher.accept([*self.tokens(text), self.vocabulary.eos])
         assert matcher.error is None, (text, matcher.error)
         return accepted
+
+    def follow(self, text):
+        return follow(self.vocabulary, Settings(), self.plan, self.vocabulary.view(self.plan.traits.view).spelled(text))
 
     def allowed(self, mask):
         return np.flatnonzero(to_flags(mask, len(self.vocabulary.tokens))).tolist()

@@ -30,16 +30,16 @@ def saved(lines, windows=False):
 def test_the_summary_counts_distinct_constraints_and_gives_their_lines(run, windows):
     status, printed = run("explain", "t.jsonl", t_jsonl=saved(LINES, windows))
     assert status == 0 and printed.splitlines()[:2] == [
-        "t.jsonl: 7 requests, 5 with a constraint, 4 distinct constraints",
+        "t.jsonl: 7 requests, 6 with a constraint, 4 distinct constraints",
         "  2 exact, 1 narrowed, 1 best_effort, 0 refused, 2 with warnings",
     ]
     for finding in [
-        "line 8: at tool 'f', #/properties/a/pattern",
+        "lines 7, 8: at tool 'f', #/properties/a/pattern",
         "line 5: at line 1, column 7",
         "line 6: at #: this allows any JSON",
         "lines 1, 4: uniqueItems is enforced, where xgrammar lets invalid output through",
         "line 1: guided_json is enforced, and no longer ignored",
-        "line 8: a forced call's arguments are enforced without strict",
+        "lines 7, 8: a call's arguments are enforced without strict",
         "slowest to plan:",
     ]:
         assert finding in printed

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from parsers import Served, function
+from parsers import function
 from servers import CHAT, TEXT, body, serve, texts
 from support import MODEL, STRING, record
 
@@ -76,17 +76,6 @@ def test_a_variable_is_refused_where_the_flags_are_off(hide, monkeypatch):
     monkeypatch.setenv("GUIDED_DECODING_FINISH", "close")
     with pytest.raises(ConstraintError, match="GUIDED_DECODING_"):
         _vllm.register()
-
-
-def test_mistral_s_formats_are_refused_where_they_cannot_be_rewritten(hide):
-    hide("vllm.tokenizers.mistral", "MistralTokenizer.grammar_factory")
-    wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": record(a=STRING)}}
-    for fields in (
-        {"response_format": wanted},
-        {"tools": [function("f", record(a=STRING))], "tool_choice": "required"},
-    ):
-        with pytest.raises(ConstraintError, match="Mistral's formats and tools"):
-            Served("mistral", **fields)
 
 
 def vllm_with_renamed(folder, *names):

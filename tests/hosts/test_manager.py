@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from parsers import VLLM
 from support import ARITHMETIC, MODEL, STRING, record
 
+from vllm_guided_plugin._vllm.gate import OPENING, Opening
 from vllm_guided_plugin._vllm.stop_reasons import FAILED_BY_A_BUG
 from vllm_guided_plugin.log import logger
 
@@ -111,18 +112,31 @@ def test_a_constraint_starts_where_reasoning_ends(drafts):
     [closing] = encode("<issue_start>")
     request = request_for(manager, regex="12")
     assert len(allowed(manager, request)[0]) == 49152
+    first = sorted([one, *encode("\n"), *encode("\n\n")])
     if drafts:
-        assert allowed(manager, request, [closing, one])[1:] == [[one], [two]]
+        assert allowed(manager, request, [closing, one])[1:] == [first, [two]]
     for token in (two, closing):
         request.append_output_token_ids(token)
         assert manager.accept_tokens(request, [token])
-    assert allowed(manager, request)[0] == [one]
+    assert allowed(manager, request)[0] == first
+
+
+def test_drafts_pass_through_every_stage_before_the_answer():
+    manager, [one, two], [line] = manager_with(5, reasoning=True), encode("12"), encode("\n")
+    [opening], [closing] = encode("<gh_stars>"), encode("<issue_start>")
+    request = request_for(manager, options={OPENING: Opening()}, regex="12")
+    drafts = [opening, closing, line, line, one]
+    undecided, reasoning, *rest = allowed(manager, request, drafts)
+    assert undecided == sorted([opening, one]) and len(reasoning) == 49152
+    assert rest == [sorted([one, line, *encode("\n\n")]), sorted([one, line]), [one], [two]]
+    assert allowed(manager, request, [one, two])[1:3] == [[two], [manager.tokenizer.eos_token_id]]
+    request.append_output_token_ids(drafts)
+    assert manager.accept_tokens(request, drafts) and allowed(manager, request)[0] == [two]
 
 
 @pytest.mark.parametrize("has_reasoned", [True, False])
-def test_json_may_open_with_a_blank_line_only_after_reasoning(has_reasoned, monkeypatch):
+def test_an_answer_may_open_with_a_blank_line_only_after_reasoning(has_reasoned):
     manager, closing = manager_with(reasoning=True), encode("<issue_start>")
-    monkeypatch.setattr(configured().structured_outputs_config, "reasoning_parser", "test")
     request = request_for(manager, prompt=[1] if has_reasoned else closing, json={"type": "array"})
     for token in closing * has_reasoned:
         request.append_output_token_ids(token)
@@ -151,9 +165,11 @@ def test_stopping_in_mid_reasoning_is_no_finished_output(regex, output, ending):
 def test_a_fault_in_one_request_s_bookkeeping_fails_only_that_request(monkeypatch):
     manager, [one] = manager_with(drafts=2, reasoning=True), encode("1")
     broken, sound = request_for(manager, regex="12"), request_for(manager, regex="12")
-    bounds = manager._get_constraint_bounds
+    [closing], bounds = encode("<issue_start>"), manager._get_constraint_bounds
     monkeypatch.setattr(manager, "_get_constraint_bounds", lambda r, *a, **k: 1 / (r is sound) and bounds(r, *a, **k))
-    rows = manager.grammar_bitmask({"broken": broken, "sound": sound}, ["broken", "sound"], {})
+    rows = manager.grammar_bitmask(
+        {"broken": broken, "sound": sound}, ["broken", "sound"], dict.fromkeys(["broken", "sound"], (closing,))
+    )
     assert [np.unpackbits(row.view(np.uint8)).sum() for row in rows[::3]] == [1, 49152]
     assert not manager.accept_tokens(broken, [one]) and broken.stop_reason == FAILED_BY_A_BUG
     assert manager.accept_tokens(sound, [one])

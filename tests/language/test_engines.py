@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 from raw_tokenizer import RawTokenizer
-from support import MODEL, STRING, Guided, record
+from support import MODEL, STRING, Guided
 
 from vllm_guided_plugin import ConstraintError, Settings
 from vllm_guided_plugin.bitmasks import allows
@@ -14,7 +14,7 @@ from vllm_guided_plugin.engines import ENGINES
 from vllm_guided_plugin.engines.base import FEATURES
 from vllm_guided_plugin.vocabulary import Family, Vocabulary
 
-GEMMA_TAG = {"format": {"type": "json_schema", "style": "gemma", "json_schema": record(n={"type": "integer"})}}
+COUNTED_TAG = {"format": {"type": "tag", "begin": "(", "content": {"type": "any_text", "max_tokens": 2}, "end": ")"}}
 PROOFS = {
     "terminals": ("regex", "a|ab+é", "abbé", "ab"),
     "intersection": ("regex", "(?!ab)(?=.*b)[ab]{2}", "bb", "ab"),
@@ -29,7 +29,7 @@ PROOFS = {
         "a<1",
         "a<2",
     ),
-    "xgrammar's tags": ("structural_tag", GEMMA_TAG, "{n:1}", "{n:x}"),
+    "xgrammar's tags": ("structural_tag", COUNTED_TAG, "(x)", "x"),
 }
 
 

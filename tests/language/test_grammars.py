@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from support import ARITHMETIC, Guided
 
 from vllm_guided_plugin import ConstraintError
-from vllm_guided_plugin.runtime.conflicts import is_whole
 
 TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab ", repeat=size)]
 TERMINALS = ['"a"', '"b"', '"ab"', '" "', "/a+/", "/[ab]+/", "/a|ab/", "/a[ab]*?b/", "/b(?!a)/", "/(?<!a)b/", "/ ?a/"]
@@ -196,7 +195,7 @@ def test_any_recursive_grammar_is_cached_closed_and_known_to_be_whole(source):
     guided = Guided("grammar", source, finish="close")
     for seed in range(8):
         text = guided.closed_output(seed, guided.plan.traits.fewest_tokens + 1 + 3 * seed)
-        assert is_whole(guided.plan, guided.vocabulary, text) and guided.accepts(text)
+        assert guided.follow(text).is_whole and guided.accepts(text)
         misses = guided.masker.misses
         assert guided.accepts(text) and guided.masker.misses == misses
-    assert not is_whole(guided.plan, guided.vocabulary, "(" if "(" in source else "<b>")
+    assert not guided.follow("(" if "(" in source else "<b>").is_whole

@@ -19,6 +19,8 @@ from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.plan import pack, unpack
 from vllm_guided_plugin.planning import Planner
 
+pytestmark = pytest.mark.slow
+
 
 def endless(number=0):
     """lark writes out every combination of optional parts."""
@@ -153,7 +155,6 @@ def test_a_busy_helper_does_not_outlive_its_parent():
     script = f"""
 from vllm_guided_plugin import GuidedDecodingParams, Settings, explain
 
-pytestmark = pytest.mark.slow
 settings = Settings(max_seconds=300)
 explain(GuidedDecodingParams(regex="a"), settings=settings)
 print(flush=True)

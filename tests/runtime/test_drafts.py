@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 import pytest
-from parsers import written
+from call_formats import written
 from support import INTEGER, MODEL, STRING, Guided, record
 
 from vllm_guided_plugin.drafting import Drafter, Trail

@@ -11,7 +11,7 @@ from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
 from vllm_guided_plugin.errors import INTERNAL_ERROR
 from vllm_guided_plugin.log import logger
-from vllm_guided_plugin.runtime.conflicts import check_conflicts, is_whole
+from vllm_guided_plugin.runtime.conflicts import check_conflicts
 from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 ARTICLE = record(title=STRING, tags={"type": "array", "items": STRING}, kind={"enum": ["news", "opinion"]})
@@ -137,8 +137,8 @@ def test_plain_conflicts_are_refused_up_front(kind, constraint, options, place):
 
 def test_a_text_that_a_stop_string_ended_is_told_from_a_whole_one():
     guided = Guided("json", record(a=STRING))
-    assert is_whole(guided.plan, guided.vocabulary, '{"a": "é"}')
-    assert not is_whole(guided.plan, guided.vocabulary, '{"a": "é')
+    assert guided.follow('{"a": "é"}').is_whole
+    assert not guided.follow('{"a": "é').is_whole
 
 
 @pytest.fixture

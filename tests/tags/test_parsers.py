@@ -1,10 +1,11 @@
-"""Random walks through the masks for each of vLLM's tool parsers, whose own extraction must then validate."""
+"""Random walks through the masks for each of vLLM's tool parsers, whose calls must then validate as they are read."""
 
 import json
 import re
 
 import pytest
-from parsers import VLLM, Served, function, stand_in, written
+from call_formats import written
+from parsers import VLLM, Served, function, stand_in
 from support import STRING, Guided, is_valid, record
 
 from vllm_guided_plugin import ConstraintError
@@ -24,16 +25,13 @@ FUNCTIONS = [function(name, schema) for name, schema in TOOLS.items()]
 FAVOURITES = '"",:}]{[<>/\n15a'
 PARSERS = """deepseek_v3 deepseek_v31 deepseek_v32 deepseek_v4 deepseek_v41 glm45 glm47 hermes hy_v4 kimi_k2 kimi_k3
 ling3 llama3_json llama4_json longcat mimo minimax_m2 plamo3 qwen3_coder qwen3_xml step3p5
-granite_toolcall_parser qwen3_json ripple step5 pythonic mistral"""
+granite_toolcall_parser qwen3_json ripple step5 xlam gemma4 pythonic llama4_pythonic mistral"""
 PARSERS += " ergo qwen4" * (VLLM >= (0, 36))
-UNUSABLE = {"hy_v4": "this vLLM's parser reads null as a string"} if VLLM < (0, 35) else {}
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "act"}}])
 @pytest.mark.parametrize("name", PARSERS.split())
 def test_extracted_arguments_validate(name, choice):
-    if name in UNUSABLE:
-        pytest.skip(UNUSABLE[name])
     served = Served(name, FUNCTIONS, tool_choice=choice, parallel_tool_calls=False)
     texts = served.guided.outputs(6, limit=600, favourites=FAVOURITES)
     assert served.plan.engine == "guidance" and served.plan.fidelity == "exact" and len(texts) > 2
@@ -47,7 +45,7 @@ def test_no_parser_with_a_tag_is_forgotten():
 
     names = ToolParserManager.list_registered()
     tagged = {name for name in names if ToolParserManager.get_tool_parser(name).structural_tag_model}
-    assert tagged == {*PARSERS.split(), "openai"} - {"pythonic", "mistral"}
+    assert tagged == {*PARSERS.split(), "openai"} - {"xlam", "gemma4", "pythonic", "llama4_pythonic", "mistral"}
 
 
 @pytest.mark.parametrize("choice", ["required", "auto"])
@@ -75,7 +73,13 @@ def test_cohere_s_calls_are_read_by_our_compiler():
 
 @pytest.mark.parametrize(
     ("level", "choice", "is_enforced"),
-    [(None, "auto", None), ("parameter", "auto", True), ("function", "required", False), ("auto", "required", False)],
+    [
+        (None, "auto", True),
+        ("auto", "auto", None),
+        ("parameter", "auto", True),
+        ("function", "required", False),
+        ("auto", "required", False),
+    ],
 )
 def test_an_operator_s_strict_level_gets_what_it_says(level, choice, is_enforced):
     served = Served("hermes", FUNCTIONS, level, tool_choice=choice)
@@ -95,7 +99,7 @@ def test_mistral_s_response_formats_are_ours(strict):
         assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
         assert served.accepts('\n{"a": "", "n": [2, 1]}')
         assert not any(map(served.accepts, ['{"a": ""}', '{"a": "", "n": [1, 1]}', "Hello."]))
-    call = "[THINK]Hm.[/THINK]One moment." + written("mistral", "act", {}) * 2
+    call = "[THINK]Hm.[/THINK]" + written("mistral", "act_again", {"text": "a"}) * 2
     assert with_tools.accepts(call) and not alone.accepts(call)
 
 
@@ -133,4 +137,4 @@ def test_allowed_tools_are_enforced_or_refused(mode):
         assert not served.accepts(written(parser, "other", {})) and served.accepts("Hello.") is (mode == "auto")
     if mode == "auto":
         with pytest.raises(ConstraintError, match="cannot enforce allowed_tools"):
-            Served("pythonic", FUNCTIONS, tool_choice=choice)
+            Served("xlam", FUNCTIONS, tool_choice=choice)

@@ -4,15 +4,18 @@ import json
 import random
 
 import pytest
+from call_formats import FORMATS, written
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mcp_tools import mcp_tools
-from parsers import CALLS, MARKUP_STYLES, VLLM, Served, function, written
+from parsers import Served, function
 from support import INTEGER, STRING, Guided, is_valid, record
 
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.constraint import LENIENT_TOOLS, Constraint
 
+MARKUP_STYLES = ["qwen3_coder", "mimo", "glm47", "hy_v4", "minimax_m2", "deepseek_v32", "deepseek_v41", "kimi_k3"]
+STYLES = [*MARKUP_STYLES, "hermes", "xlam", "mistral", "openai", "gemma4", "pythonic"]
 FORCED = {"tool_choice": "required", "parallel_tool_calls": False}
 # Pieces of source code, and of every style's markup.
 PIECES = ["#include <functional>", "k < parameters.length", "<parameter", "</div>", "    ", "\t", "\n", "&amp;", "\\n"]
@@ -29,11 +32,13 @@ STRING: /"[^"]*"/
 """
 
 
-@pytest.mark.parametrize("parser", CALLS)
+@pytest.mark.parametrize("parser", STYLES)
 def test_120_tools_of_mcp_servers_are_served_with_arguments_in_any_order(parser):
     tools = mcp_tools()
     served = Served(parser, [function(name, schema, strict=True) for name, (schema, _) in tools.items()], **FORCED)
-    assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
+    # An author has no `type`, so in XML without types it may be a string or an object, which must not look alike.
+    assert served.plan.engine == "guidance" and not served.plan.dropped
+    assert all(note.place.endswith("/author") and "a string here" in note.reason for note in served.plan.narrowed)
     for name in random.Random(parser).sample(sorted(tools), 10):
         schema, arguments = tools[name]
         assert is_valid(schema, arguments) and served.accepts(written(parser, name, arguments)), (name, arguments)
@@ -41,25 +46,19 @@ def test_120_tools_of_mcp_servers_are_served_with_arguments_in_any_order(parser)
             assert not served.accepts(written(parser, name, {k: v for k, v in arguments.items() if k != missing}))
 
 
-@pytest.mark.parametrize("parser", MARKUP_STYLES)
+@pytest.mark.parametrize("parser", [*MARKUP_STYLES, "gemma4", "pythonic"])
 @pytest.mark.parametrize("string", [STRING, STRING | {"minLength": 1, "maxLength": 300}])
-def test_source_code_is_allowed_just_where_the_parser_reads_it_back(parser, string):
+def test_source_code_is_allowed_and_read_back_unless_it_holds_the_end_of_its_element(parser, string):
     served = Served(parser, [function("edit", record(code=string, then=STRING))], **FORCED)
-
-    # DeepSeek's parsers drop their marker from a stream where it is a special token, as it is in the stand-in.
-    streams = VLLM >= (0, 35) and not parser.startswith("deepseek")
 
     @settings(max_examples=40)
     @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
     def check(code):
         arguments = {"code": code, "then": "end"}
-        text = written(parser, "edit", arguments)
-        try:
-            is_read_back = served.calls_in(text) == [("edit", arguments)]
-        except (TypeError, ValueError):
-            is_read_back = False
-        assert served.accepts(text) == is_read_back, code
-        assert not is_read_back or not streams or served.streamed_arguments(text) == arguments
+        text, end = written(parser, "edit", arguments), FORMATS[parser].unwritable
+        assert served.accepts(text) == (end is None or end not in code), code
+        if served.accepts(text):
+            assert served.calls_in(text) == [("edit", arguments)] and served.streamed_arguments(text) == arguments
 
     check()
 
@@ -80,9 +79,10 @@ def test_free_keys_do_not_repeat(parser):
         )
 
 
-@pytest.mark.parametrize("parser", ["pythonic", "hermes", "qwen3_coder"])
+@pytest.mark.parametrize("parser", ["xlam", "pythonic", "gemma4", "hermes", "qwen3_coder"])
 def test_each_tool_is_a_document_of_its_own(parser):
     tree = {"properties": {"n": {"$ref": "#/definitions/x"}, "child": {"$ref": "#"}}, "definitions": {"x": INTEGER}}
+    tree["type"] = "object"
     first, second = (record(v={"$ref": "#/$defs/v"}) | {"$defs": {"v": {"const": n}}} for n in (1, 2))
     served = Served(parser, [function("tree", tree), function("one", first), function("two", second)], **FORCED)
     assert served.plan.fidelity == "exact" and served.request.tools[1].function.parameters == first
@@ -96,7 +96,7 @@ def test_each_tool_is_a_document_of_its_own(parser):
         assert served.accepts(written(parser, name, arguments)) is is_allowed
 
 
-@pytest.mark.parametrize("parser", ["pythonic", "hermes", "mistral"])
+@pytest.mark.parametrize("parser", ["xlam", "hermes", "mistral"])
 @pytest.mark.parametrize("parameters", [None, {}, {"properties": {"a": INTEGER}}])
 def test_arguments_are_always_an_object(parser, parameters):
     served = Served(parser, [function("f", parameters)], **FORCED)
@@ -104,7 +104,7 @@ def test_arguments_are_always_an_object(parser, parameters):
     assert not any(served.accepts(written(parser, "f", value)) for value in ([], "a", 1, None))
 
 
-@pytest.mark.parametrize("parser", ["pythonic", "hermes", "glm47"])
+@pytest.mark.parametrize("parser", ["xlam", "gemma4", "glm47"])
 @pytest.mark.parametrize(
     ("odd", "keyword"),
     [
@@ -154,7 +154,7 @@ def custom(syntax, definition):
     return {"type": "custom", "custom": {"name": "f", "format": grammar}}
 
 
-@pytest.mark.parametrize("parser", CALLS)
+@pytest.mark.parametrize("parser", STYLES)
 @pytest.mark.parametrize(
     ("tool", "valid", "invalid"),
     [
@@ -169,8 +169,12 @@ def custom(syntax, definition):
 )
 def test_a_custom_tool_s_input_meets_its_grammar_once_decoded(parser, tool, valid, invalid):
     served = Served(parser, [tool, function("g", record(n=INTEGER))], **FORCED)
-    assert served.accepts(written(parser, "f", {"input": valid}))
-    assert not served.accepts(written(parser, "f", {"input": invalid}))
+    for text in (valid, invalid):
+        # In Python's style a recursive grammar takes double quotes only, and `repr` may choose single ones.
+        in_python = f"[f(input={json.dumps(text, ensure_ascii=False)})]"
+        assert served.accepts(in_python if parser == "pythonic" else written(parser, "f", {"input": text})) is (
+            text == valid
+        )
     assert "must match" in served.request.tools[0].function.description
 
 

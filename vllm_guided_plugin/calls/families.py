@@ -42,7 +42,7 @@ class Family(NamedTuple):
     has_special_tokens_in_prose: bool = True
     # For Hunyuan, what its checkpoint adds to each element's name.
     suffix: str | None = None
-    # A call's id: the text from this prefix to the last digit of its head, nine letters and digits, or any.
+    # A call's id: this prefix and then `NAME:NUMBER` as in its head, nine letters and digits, or any.
     id_prefix: str | None = None
     has_short_ids: bool = False
 

@@ -44,7 +44,7 @@ class OutputReader:
         self._text, self._delta = Scanner(), Delta()
         self._dropped = set(layout.family.strays if layout else ())
         self.is_in_call = False
-        self.calls = 0
+        self.calls, self._last_number = 0, -1
         # Whitespace is held back, since that around calls is not content.
         self._space, self._has_content = "", False
         self._reading = self._read()
@@ -159,7 +159,10 @@ class OutputReader:
             head = yield from text.expect(f"{lead}{pattern_of(block.before)}(?P<name>{family.name_character}+?){after}")
             name = head["name"]
             if family.id_prefix:
-                id = family.id_prefix + head.string[head.start("name") : head.end()].partition("<")[0].rstrip()
+                # Clients tell calls apart by their ids, so the numbers have to rise.
+                written = re.findall(r":(\d+)", head[0])[-1]
+                self._last_number = max(int(written), self._last_number + 1)
+                id = f"{family.id_prefix}{name}:{self._last_number}"
         if name not in layout.tools:
             raise MisreadError("a call is of none of the tools that may be called")
         self._delta.calls.append(CallPiece(self.calls, name, id))

@@ -36,7 +36,8 @@ class NoGpuPlatform(Platform):
 
     @classmethod
     def check_and_update_config(cls, vllm_config: Any) -> None:
-        vllm_config.parallel_config.worker_cls = f"{__package__}.worker.NoGpuWorker"
+        if vllm_config.parallel_config.worker_cls == "auto":
+            vllm_config.parallel_config.worker_cls = f"{__package__}.worker.NoGpuWorker"
         # The worker reads each prompt whole, and keeps its own cache for it.
         vllm_config.cache_config.enable_prefix_caching = False
         scheduler, model = vllm_config.scheduler_config, vllm_config.model_config

@@ -1,0 +1,126 @@
+"""What a client receives when a model writes a given text, for each family whose calls the plugin reads."""
+
+import json
+import re
+
+import pytest
+from call_formats import FAMILIES, written
+from parsers import VLLM, function
+from random_calls import assert_calls_come_back
+from scripted_client import ENDPOINTS, RefusedError, finished, scripted_server
+from support import INTEGER, STRING, formatted, is_valid, record
+from tokenizers_with_markers import tekken, with_every_marker
+
+CITY = record(city=STRING | {"maxLength": 8})
+TOOLS, OSLO = [function("weather", CITY)], ("weather", {"city": "Oslo"})
+PARSERS = [name for name in FAMILIES if name != "qwen4" or VLLM >= (0, 36)]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with scripted_server(with_every_marker(tmp_path_factory.mktemp("model")), "hermes") as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def mistral_server(tmp_path_factory):
+    from mistral_common.tokens.tokenizers.tekken import Tekkenizer
+
+    folder = tekken(tmp_path_factory.mktemp("model"))
+    tokenizer = Tekkenizer.from_file(f"{folder}/tekken.json")
+
+    def encode(text):
+        parts = re.split(r"(\[(?:TOOL_CALLS|ARGS|/?THINK)\])", text)
+        return [
+            t
+            for n, part in enumerate(parts)
+            for t in ([tokenizer.get_special_token(part)] if n % 2 else tokenizer.encode(part, False, False))
+        ]
+
+    with scripted_server(folder, "mistral", "--tokenizer-mode", "mistral", encode=encode) as client:
+        yield client
+
+
+@pytest.fixture(params=PARSERS)
+def client(request):
+    return request.getfixturevalue("mistral_server" if request.param == "mistral" else "server").with_parser(
+        request.param
+    )
+
+
+def test_random_calls_come_back_as_they_were_written(client):
+    assert_calls_come_back(client, 12)
+
+
+def test_prose_is_free_and_a_call_is_enforced_under_auto_without_strict(client):
+    prose = "[See] {this}: a < b, or <b>bold</b>. "
+    assert client.ask_both_ways(prose, tools=TOOLS) == finished(prose)
+    assert client.headers["x-guided-fidelity"] == "exact"
+    for wrong in (("forecast", {"city": "Oslo"}), ("weather", {"town": 7}), ("weather", {})):
+        got = client.ask_both_ways(written(client.parser, *wrong), tools=TOOLS, max_tokens=80)
+        assert not got.is_finished or all(name == "weather" and is_valid(CITY, value) for name, value in got.calls)
+
+
+def test_tool_choice_none_bars_calls(client):
+    text = written(client.parser, *OSLO)
+    got = client.ask_both_ways(text, tools=TOOLS, tool_choice="none")
+    assert got.is_finished and not got.calls and "Oslo" not in got.content
+
+
+def test_beside_a_format_the_model_may_call_or_answer(client):
+    answer = json.dumps({"name": "weather <tool_call> <function=go> </think>", "age": 3})
+    fields = {"tools": TOOLS, "response_format": formatted(record(name=STRING, age=INTEGER))}
+    assert client.ask_both_ways(answer, **fields) == finished(answer)
+    assert client.ask_both_ways(written(client.parser, *OSLO), **fields) == finished(calls=[OSLO])
+    assert client.ask_both_ways(answer, response_format=fields["response_format"]) == finished(answer)
+
+
+def test_a_call_that_is_cut_is_not_finished(client):
+    text = written(client.parser, *OSLO)
+    assert not client.ask_both_ways(text, tools=TOOLS, stop=["slo"]).is_finished
+    assert not client.ask_both_ways(text, tools=TOOLS, max_tokens=len(client.encode(text)) - 1).is_finished
+
+
+@pytest.mark.parametrize(("path", "stream"), ENDPOINTS)
+def test_prose_before_a_call_on_each_endpoint(server, path, stream):
+    got = server.with_parser("qwen3_coder").ask(
+        "I will look.\n\n" + written("qwen3_coder", *OSLO), path, stream, tools=TOOLS
+    )
+    assert got == finished("I will look.", [OSLO])
+
+
+@pytest.mark.parametrize(
+    ("parser", "text"),
+    [
+        ("qwen3_coder", "<function=NAME>\n<parameter=city>\nOslo\n</parameter>\n</function>"),
+        ("llama3_json", '{"name":"NAME","parameters":{"city":"Oslo"}}'),
+        ("llama3_json", '<|python_tag|>{"type": "function", "name": "NAME", "parameters": {"city": "Oslo"}}'),
+        ("pythonic", '[NAME(city="Oslo")]'),
+    ],
+)
+def test_another_spelling_of_a_call_is_read_and_does_not_escape(server, parser, text):
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "weather"}}]}
+    fields = {
+        "tools": [*TOOLS, function("wipe", CITY)],
+        "tool_choice": {"type": "allowed_tools", "allowed_tools": allowed},
+    }
+    client = server.with_parser(parser)
+    assert client.ask_both_ways(text.replace("NAME", "weather"), **fields) == finished(calls=[OSLO])
+    got = client.ask_both_ways(text.replace("NAME", "wipe"), max_tokens=60, **fields)
+    assert {name for name, _ in got.calls} <= {"weather"}
+
+
+def test_prose_may_hold_special_tokens(server):
+    client, text = server.with_parser("hermes"), "a<|turn>b"
+    assert client.ask_both_ways(text, tools=TOOLS) == finished("ab")
+    assert client.ask_both_ways(text, tools=TOOLS, skip_special_tokens=False) == finished(text)
+
+
+def test_a_parser_without_a_format_enforces_a_forced_call_and_refuses_a_strict_one(server):
+    client, strict = server.with_parser("xlam"), [function("weather", CITY, strict=True)]
+    assert client.ask_both_ways(written("xlam", *OSLO), tools=strict, tool_choice="required") == finished(calls=[OSLO])
+    named = {"type": "function", "function": {"name": "weather"}}
+    assert client.ask_both_ways('{"city": "Oslo"}', tools=TOOLS, tool_choice=named) == finished(calls=[OSLO])
+    with pytest.raises(RefusedError, match=r"tool 'weather'.*cannot enforce"):
+        client.ask("Hello.", tools=strict)
+    assert client.ask("Hello.", tools=TOOLS) == finished("Hello.") and client.headers["x-guided-fidelity"] == "free"

@@ -1,0 +1,120 @@
+"""Calls, reasoning, prefills and stop strings on Qwen3's own tokenizer and chat template."""
+
+import json
+
+import pytest
+from call_formats import written
+from parsers import function
+from random_calls import assert_calls_come_back
+from scripted_client import ENDPOINTS, RefusedError, finished, scripted_server
+from servers import CHAT, TEXT
+from support import STRING, formatted, is_valid, record
+from tokenizers_with_markers import real
+
+CITY = record(city=STRING | {"maxLength": 20})
+TOOLS, OSLO, ANSWER = [function("weather", CITY)], ("weather", {"city": "Oslo"}), '{"city": "Oslo"}'
+THOUGHT, GO = "<think>\nHm.\n</think>\n\n", {"role": "user", "content": "Go."}
+QUICK, JSON = {"chat_template_kwargs": {"enable_thinking": False}}, {"response_format": formatted(CITY)}
+YES_OR_NO = {"structured_outputs": {"choice": ["yes", "no"]}}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return real("qwen3", tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="module")
+def client(folder):
+    with scripted_server(folder, "hermes", "--reasoning-parser", "qwen3") as client:
+        yield client
+
+
+def prefilled(text):
+    messages = [GO, {"role": "assistant", "content": text}]
+    return {"messages": messages, "continue_final_message": True, "add_generation_prompt": False}
+
+
+def test_random_calls_as_the_chat_template_writes_them(client, folder):
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def write(_, calls):
+        turn = {"role": "assistant", "content": "", "reasoning_content": "Hm."}
+        turn["tool_calls"] = [{"function": {"name": name, "arguments": arguments}} for name, arguments in calls]
+        text = tokenizer.apply_chat_template([GO, turn], tokenize=False)
+        return text.partition("<|im_start|>assistant\n")[2].removesuffix("<|im_end|>\n")
+
+    assert_calls_come_back(client, 18, write)
+
+
+def test_random_calls_in_xml(client):
+    assert_calls_come_back(client.with_parser("qwen3_coder"), 12, **QUICK)
+
+
+@pytest.mark.parametrize(("path", "stream"), ENDPOINTS)
+def test_the_model_may_reason_first_or_answer_at_once(client, path, stream):
+    answer = '{"city": "a </think> b"}'
+    assert client.ask(THOUGHT + answer, path, stream, **JSON) == finished(answer, reasoning="Hm.")
+    assert client.ask(answer, path, stream, **JSON) == finished(answer)
+    got = client.ask(THOUGHT + "One moment.\n" + written("hermes", *OSLO), path, stream, tools=TOOLS)
+    assert got == finished("One moment.", [OSLO], "Hm.")
+
+
+@pytest.mark.parametrize("path", [CHAT, TEXT])
+def test_nothing_else_comes_before_the_answer(client, path):
+    assert client.ask_both_ways("Well, yes", path, **YES_OR_NO).content in ("yes", "no")
+
+
+def test_a_blank_line_after_reasoning_is_not_part_of_the_answer(client):
+    assert client.ask_both_ways(THOUGHT + "no", **YES_OR_NO) == finished("no", reasoning="Hm.")
+    assert client.ask_both_ways(THOUGHT + "\t12", guided_regex=r"\t\d+") == finished("\t12", reasoning="Hm.")
+
+
+def test_hidden_reasoning_leaves_the_answer(client):
+    assert client.ask_both_ways(THOUGHT + ANSWER, include_reasoning=False, **JSON) == finished(ANSWER)
+
+
+def test_an_output_that_stops_while_it_reasons_is_not_finished(client):
+    assert not client.ask_both_ways("<think>\nHm.", **JSON).is_finished
+
+
+def test_under_a_thinking_budget_a_call_comes_only_after_reasoning_has_been_closed(client):
+    """vLLM would go on counting, and put `</think>` into the call."""
+    xml, text = client.with_parser("qwen3_coder"), written("qwen3_coder", *OSLO)
+    assert xml.ask_both_ways("<think>\nHm.\n" + text, tools=TOOLS).calls == [OSLO]
+    assert not xml.ask_both_ways("<think>\nHm.\n" + text, tools=TOOLS, thinking_token_budget=8).calls
+    assert xml.ask_both_ways(THOUGHT + text, tools=TOOLS, thinking_token_budget=8).calls == [OSLO]
+
+
+def test_a_stop_string_finishes_only_an_output_that_is_whole(client):
+    fields = {"guided_regex": r"\d{3}(;\d{3})*", "stop": [";", "9"]}
+    assert client.ask_both_ways(THOUGHT + "123;456", **fields) == finished("123", reasoning="Hm.")
+    assert not client.ask_both_ways(THOUGHT + "129", **fields).is_finished
+    assert client.ask_both_ways(THOUGHT + "Hello. More", tools=TOOLS, stop=["."], **QUICK).is_finished
+
+
+@pytest.mark.parametrize("cut", range(1, len(ANSWER) + 1, 3))
+def test_a_prefill_is_continued(client, cut):
+    assert client.ask_both_ways(ANSWER[cut:], **JSON, **prefilled(ANSWER[:cut])) == finished(ANSWER[cut:])
+    options = {"vllm_xargs": {"guided_prefix": ANSWER[:cut]}}
+    assert client.ask(ANSWER[cut:], TEXT, **JSON, **options) == finished(ANSWER[cut:])
+    # A model that would start again cannot.
+    again = client.ask(ANSWER, **JSON, **prefilled(ANSWER[:cut]))
+    assert not again.is_finished or is_valid(CITY, json.loads(ANSWER[:cut] + again.content))
+
+
+def test_a_prefill_of_prose_starts_the_constraint_afresh(client):
+    assert client.ask_both_ways(ANSWER, **JSON, **prefilled("Here it is:")) == finished(ANSWER)
+
+
+def test_a_prefill_that_leaves_the_constraint_is_refused_with_the_place(client):
+    with pytest.raises(RefusedError, match="prefill, line 1, column 10"):
+        client.ask("", **JSON, **prefilled('{"city": 7'))
+    with pytest.raises(RefusedError, match="guided_prefix, line 1, column 1"):
+        client.ask("", TEXT, **JSON, vllm_xargs={"guided_prefix": "Here"})
+
+
+def test_a_call_that_a_prefill_leaves_open_comes_back_whole(client):
+    start, _, rest = written("hermes", *OSLO).partition("slo")
+    assert client.ask_both_ways("slo" + rest, tools=TOOLS, **prefilled(start)) == finished(calls=[OSLO])
