@@ -70,7 +70,7 @@ def test_tool_choice_none_bars_calls(client):
 def test_beside_a_format_the_model_may_call_or_answer(client):
     answer = json.dumps({"name": "weather <tool_call> <function=go> </think>", "age": 3})
     fields = {"tools": TOOLS, "response_format": formatted(record(name=STRING, age=INTEGER))}
-    assert client.ask_both_ways(answer, **fields) == finished(answer)
+    assert client.ask_both_ways(answer, **fields) == client.ask_both_ways("\n\n" + answer, **fields) == finished(answer)
     assert client.ask_both_ways(written(client.parser, *OSLO), **fields) == finished(calls=[OSLO])
     assert client.ask_both_ways(answer, response_format=fields["response_format"]) == finished(answer)
 

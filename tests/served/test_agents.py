@@ -131,10 +131,9 @@ def test_the_dry_run_says_which_arguments_are_free(http):
         reports = http.post("/v1/guided/explain", json=body(CHAT, tools=tools, **fields)).json()
         return {name: report["fidelity"] for name, report in reports.items()}
 
-    assert fidelities() == {"tool a": "free", "tool b": "free"}
-    assert fidelities(tool_choice="required") == {"tool a": "exact", "tool b": "exact"}
-    tools[1]["function"]["strict"] = True
-    assert fidelities(guided_regex="a") == {"output": "exact", "tool a": "free", "tool b": "exact"}
+    assert fidelities(tool_choice="none") == {"output": "exact", "tool a": "free", "tool b": "free"}
+    assert fidelities() == fidelities(tool_choice="required") == {"tool a": "exact", "tool b": "exact"}
+    assert fidelities(guided_regex="a") == {"output": "exact", "tool a": "exact", "tool b": "exact"}
 
 
 def test_the_dry_run_takes_a_constraint_by_itself(http):

@@ -171,3 +171,39 @@ def test_a_client_that_leaves_takes_its_planning_with_it(http):
             break
     else:
         raise AssertionError("the work went on")
+
+
+TRUE = {"type": "json_schema", "name": "x", "schema": {"const": True}}
+
+
+@pytest.mark.parametrize("path", [CHAT, TEXT, "/v1/responses", "/v1/messages"])
+@pytest.mark.parametrize(
+    ("fields", "is_json"),
+    [
+        ({"regex": "true"}, False),
+        ({"ebnf": 'root ::= "true"'}, False),
+        ({"format": {"const": True}}, True),
+        ({"nvext": {"guided_json": {"const": True}}}, True),
+        ({"extra_body": {"structured_outputs": {"choice": ["true"]}}}, False),
+        ({"extra_body": {"nvext": {"guided_regex": "true"}}}, False),
+        ({"response_format": {"type": "json_object", "json_schema": {"name": "x", "schema": {"const": True}}}}, True),
+        ({"response_format": {"type": "json_schema", "json_schema": TRUE}}, True),
+        ({"text": {"format": TRUE}}, True),
+        ({"output_config": {"format": TRUE}}, True),
+        ({"output_format": TRUE}, True),
+    ],
+)
+def test_no_spelling_is_ignored_on_any_endpoint(server, path, fields, is_json):
+    request = {"input": "Go.", "max_output_tokens": 9} if path == "/v1/responses" else body(path, max_tokens=9)
+    reply = server.post(path, json=request | fields)
+    if path == "/v1/messages" and not is_json:
+        assert reply.status_code == 400 and "output_config" in reply.text
+    else:
+        assert re.findall(r'"(?:text|content)":"(.*?)"', reply.text) == ["true"]
+
+
+def test_a_strict_beside_its_function_counts_and_completions_refuse_it(http):
+    odd = {"type": "object", "properties": {"a": {"type": "string", "pattern": "(?>a)"}}}
+    tools = [{"type": "function", "strict": True, "function": {"name": "f", "parameters": odd}}]
+    assert "#/properties/a/pattern" in http.post(CHAT, json=body(CHAT, tools=tools)).json()["error"]["message"]
+    assert "/v1/chat/completions" in http.post(TEXT, json=body(TEXT, tools=tools)).json()["error"]["message"]

@@ -40,6 +40,7 @@ def test_a_refusal_is_one_line_of_the_log_without_the_user_s_text(http, stream):
 @pytest.mark.parametrize("stream", [False, True])
 def test_no_endpoint_logs_a_long_quoted_value(http, stream):
     wanted = {"format": {"type": "json_schema", "name": "x", "schema": {"$ref": f"#/{SECRET * 400}"}}}
+    start = len(http.log())
     for path, fields in [
         (CHAT, body(CHAT, guided_json=wanted["format"]["schema"])),
         ("/v1/responses", {"input": "Go.", "text": wanted}),
@@ -48,7 +49,7 @@ def test_no_endpoint_logs_a_long_quoted_value(http, stream):
         reply = http.post(path, json=fields | {"stream": stream})
         assert reply.status_code == 400 and SECRET in reply.text
         assert len(lines_about(http, reply.headers["x-guided-request-id"])) == 1
-    assert SECRET not in http.log() and "Traceback" not in http.log()
+    assert SECRET not in http.log() and "Traceback" not in http.log()[start:]
 
 
 # `x` is a stop token, and so is allowed only at the end.
@@ -57,6 +58,7 @@ DEAD_END = {"input": "Go.", "guided_regex": "7x!", "stop_token_ids": [104]}
 
 def test_a_responses_stream_that_fails_ends_with_response_failed(server):
     client = OpenAI(base_url=str(server.base_url.join("/v1")), api_key="unused", max_retries=0)
+    start = len(server.log())
     for background in (False, True):
         events = list(client.responses.create(model=MODEL, stream=True, background=background, extra_body=DEAD_END))
         assert [event.sequence_number for event in events] == list(range(len(events)))
@@ -70,7 +72,8 @@ def test_a_responses_stream_that_fails_ends_with_response_failed(server):
             break
         time.sleep(0.1)
     assert stored.status == "failed" and stored.error == last.response.error
-    assert server.post("/v1/responses", json=DEAD_END).status_code == 400 and "Traceback" not in server.log()
+    assert server.post("/v1/responses", json=DEAD_END).status_code == 400
+    assert "Traceback" not in server.log()[start:]
 
 
 def test_each_salt_plans_for_itself_but_for_what_is_preloaded(server):

@@ -20,6 +20,8 @@ class Layout(NamedTuple):
     # Whether text that starts as a block without a trigger does could be the format's. Such a block is then not used.
     format_may_look_like_a_call: bool = False
     is_single: bool = False
+    # Whether the format is JSON. Whitespace may then come before it as before a call, and is dropped.
+    is_format_json: bool = False
 
     @property
     def blocks(self) -> list[Block]:

@@ -97,6 +97,8 @@ class OutputReader:
                 break
         else:
             if layout.has_format:
+                if layout.is_format_json:
+                    yield from text.expect(r"\s*(?=\S)")
                 yield from self._rest_as_content()
                 return
         yield from self._prose(layout)

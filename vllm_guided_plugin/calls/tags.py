@@ -22,7 +22,7 @@ def tag_format(layout: Layout, answer: Format | None = None) -> Format:
         starts = [rf"\s*{re.escape(b.trigger)}" if b.trigger else layout.start_of(b) for b in layout.blocks]
         answer = answer | {"not_at_start": "|".join(starts)}
     if answer is not None:
-        options.append(_sequence(_regex(_SPACE), answer) if thought else answer)
+        options.append(_sequence(_regex(_SPACE), answer) if layout.is_format_json else answer)
     if thought is None:
         return _either(options)
     reasoning = {"type": "tag", "begin": thought[0], "content": {"type": "any_text"}, "end": thought[1]}

@@ -102,7 +102,9 @@ async def _send(request: Request, path: str, body: dict[str, Any]) -> Response:
 
 def _reports(body: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
     plan = exchange.plans[0] if exchange.plans else None
-    reports: dict[str, Any] = {"output": plan.report()} if plan and exchange.has_format else {}
+    # A plan without a format or a tool only bars calls.
+    is_about_output = exchange.has_format or not exchange.enforced_tools
+    reports: dict[str, Any] = {"output": plan.report()} if plan and is_about_output else {}
     for name in dict.fromkeys([*tool_names(body), *exchange.enforced_tools]):
         if plan and name in exchange.enforced_tools:
             reports[f"tool {name}"] = plan._about(place_of_tool(name)).report()

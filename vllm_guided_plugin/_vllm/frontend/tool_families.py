@@ -59,6 +59,7 @@ def laid_out(family: Family, tools: dict[str, int], request: Any, sent: Any) -> 
         has_prose=not is_forced and answer is None,
         has_format=answer is not None,
         format_may_look_like_a_call=family.style == "json" and _may_hold_arguments(answer, request),
+        is_format_json=answer is not None and answer["type"] == "json_schema" and "style" not in answer,
         is_single=is_named or request.parallel_tool_calls is False,
     )
     return layout, tag_format(layout, answer)
