@@ -37,9 +37,9 @@ def resumed(stack, vocabulary, schema, data, rng):
     for count in itertools.count():
         allowed = np.flatnonzero(np.unpackbits(stack.masks([request])[0].view(np.uint8), bitorder="little"))
         # After a few tokens of any kind, it ends what it can.
-        endings = [vocabulary.eos, *(vocabulary.ids[sign][0] for sign in (b"}", b"]", b'"', b","))]
-        preferred = [token for token in endings if token in allowed and count >= RANDOM_TOKENS]
-        token = preferred[0] if preferred else int(rng.choice(allowed))
+        endings = [token for sign in (b"}", b"]", b'"') if (token := vocabulary.ids[sign][0]) in allowed]
+        token = int(rng.choice(endings if endings and count >= RANDOM_TOKENS else allowed))
+        token = vocabulary.eos if vocabulary.eos in allowed else token
         if not stack.advance(request, token):
             return "fails"
         if token == vocabulary.eos:

@@ -43,14 +43,18 @@ def function(name, parameters, **more):
 class Served:
     """A Chat request as a server with this tool parser would constrain it."""
 
-    def __init__(self, parser, tools=None, level=None, vocabulary=None, options=None, **fields):
+    def __init__(self, parser, tools=None, level=None, vocabulary=None, options=None, reasoner=None, **fields):
         from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
         from vllm.parser.parser_manager import ParserManager
 
         self.tokenizer, self.vocabulary = stand_in(parser == "mistral")
         self.request = ChatCompletionRequest(messages=[{"role": "user", "content": "Go."}], tools=tools, **fields)
         self.parser_class = ParserManager.get_parser(
-            tool_parser_name=parser, enable_auto_tools=True, tool_strict_level=level, is_harmony=parser == "openai"
+            tool_parser_name=parser,
+            reasoning_parser_name=reasoner,
+            enable_auto_tools=True,
+            tool_strict_level=level,
+            is_harmony=parser == "openai",
         )
         (notes := notes_of(self.request)).is_served_here = True
         self.new_parser().adjust_request(self.request)
@@ -64,7 +68,7 @@ class Served:
             notes.admitted = Admitted(self.plan, vocabulary, [])
 
     def new_parser(self):
-        thinking = {"enable_thinking": False, "thinking": False}
+        thinking = self.request.chat_template_kwargs or {"enable_thinking": False, "thinking": False}
         model = SimpleNamespace(
             architecture="Cohere2ForCausalLM", hf_text_config=SimpleNamespace(model_type=""), hf_overrides={}
         )
@@ -82,6 +86,11 @@ class Served:
         accepted = matcher.accept([*self.encode(text), self.guided.vocabulary.eos])
         assert matcher.error is None, matcher.error
         return accepted
+
+    def read(self, text):
+        """The reasoning, the content and the calls."""
+        tokens = self.tokenizer.encode(text, add_special_tokens=False)
+        return self.new_parser().parse(text, self.request, enable_auto_tools=True, model_output_token_ids=tokens)
 
     def calls_in(self, text):
         """Each call's name and arguments, as the parser reads them."""

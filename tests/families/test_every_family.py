@@ -7,7 +7,7 @@ import pytest
 from call_formats import FAMILIES, written
 from parsers import VLLM, function
 from random_calls import assert_calls_come_back
-from scripted_client import ENDPOINTS, RefusedError, finished, scripted_server
+from scripted_client import ENDPOINTS, MESSAGES, RefusedError, finished, scripted_server
 from support import INTEGER, STRING, formatted, is_valid, record
 from tokenizers_with_markers import tekken, with_every_marker
 
@@ -79,6 +79,9 @@ def test_a_call_that_is_cut_is_not_finished(client):
     text = written(client.parser, *OSLO)
     assert not client.ask_both_ways(text, tools=TOOLS, stop=["slo"]).is_finished
     assert not client.ask_both_ways(text, tools=TOOLS, max_tokens=len(client.encode(text)) - 1).is_finished
+    assert not any(
+        client.ask(text, MESSAGES, stream, tools=TOOLS, stop_sequences=["slo"]).is_finished for stream in (False, True)
+    )
 
 
 @pytest.mark.parametrize(("path", "stream"), ENDPOINTS)

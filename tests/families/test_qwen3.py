@@ -104,8 +104,42 @@ def test_a_prefill_is_continued(client, cut):
     assert not again.is_finished or is_valid(CITY, json.loads(ANSWER[:cut] + again.content))
 
 
+def test_a_prefill_may_hold_reasoning_or_prose_before_what_it_continues(client):
+    for start in (THOUGHT, THOUGHT.removeprefix("<think>")):
+        assert client.ask_both_ways('slo"}', **JSON, **prefilled(start + '{"city": "O')) == finished('slo"}')
+    start, _, rest = written("hermes", *OSLO).partition("slo")
+    forced = {"tools": TOOLS, "tool_choice": "required"}
+    assert client.ask_both_ways("slo" + rest, **forced, **prefilled("Let me look.\n" + start)) == finished(calls=[OSLO])
+    assert client.ask_both_ways(start + "slo" + rest, **forced, **prefilled("<plan>Look.</plan>")).calls == [OSLO]
+
+
+def test_what_follows_a_prefill_is_never_taken_for_reasoning(client):
+    assert client.ask_both_ways("\nb", guided_regex="a\nb", **prefilled("a")) == finished("\nb")
+    xml, rest = client.with_parser("qwen3_coder"), "lo\n</parameter>\n</function>"
+    assert xml.ask_both_ways(rest, tools=TOOLS, **prefilled("<function=weather>\n<parameter=city>\nOs")).calls == [OSLO]
+
+
+def test_a_batch_is_read_as_its_requests_are(client):
+    answer = '{"city": "a<function=b"}'
+    for script, fields, content in [(THOUGHT + "yes", YES_OR_NO, "yes"), (answer, JSON, answer)]:
+        options = {"vllm_xargs": {"script": json.dumps(client.encode(script))}}
+        reply = client.http.post(f"{CHAT}/batch", json={"messages": [[GO], [GO]]} | fields | options)
+        assert [choice["message"]["content"] for choice in reply.json()["choices"]] == [content] * 2
+
+
+def test_a_call_may_end_with_a_stop_token(client):
+    fields = {"tools": TOOLS, "stop_token_ids": client.encode("</tool_call>")}
+    assert client.ask_both_ways(THOUGHT + written("hermes", *OSLO), **fields).calls == [OSLO]
+
+
+def test_prose_may_open_with_reasoning_that_the_parser_takes_to_be_over(client):
+    assert client.ask_both_ways(THOUGHT + "Hello.", tools=TOOLS, **QUICK) == finished("Hello.", reasoning="Hm.")
+
+
 def test_a_prefill_of_prose_starts_the_constraint_afresh(client):
     assert client.ask_both_ways(ANSWER, **JSON, **prefilled("Here it is:")) == finished(ANSWER)
+    for prose in ("Answer:", "A good answer is "):
+        assert client.ask_both_ways("B", guided_choice=["A", "B"], **prefilled(prose)) == finished("B")
 
 
 def test_a_prefill_that_leaves_the_constraint_is_refused_with_the_place(client):

@@ -63,6 +63,15 @@ def test_tools_together_with_a_response_format(http):
     assert_conforms(SCHEMA, arguments(answers))
 
 
+def test_choosing_a_built_in_tool_forces_no_function(http):
+    built_in = {"type": "web_search_preview"}
+    tools = [{"type": "function", "name": "f", "parameters": SCHEMA}, built_in]
+    reply = http.post(
+        "/v1/responses", json={"input": "Go.", "max_output_tokens": 9, "tools": tools, "tool_choice": built_in}
+    )
+    assert reply.status_code < 500 and '"function_call"' not in reply.text
+
+
 def test_the_responses_and_messages_endpoints(http):
     fields = {
         "model": MODEL,

@@ -138,3 +138,15 @@ def test_allowed_tools_are_enforced_or_refused(mode):
     if mode == "auto":
         with pytest.raises(ConstraintError, match="cannot enforce allowed_tools"):
             Served("xlam", FUNCTIONS, tool_choice=choice)
+
+
+def test_a_parser_that_wants_content_does_not_make_it_of_the_reasoning():
+    options = {"enable_thinking": True, "force_nonempty_content": True}
+    served = Served("qwen3_coder", FUNCTIONS, reasoner="nemotron_v3", chat_template_kwargs=options)
+    assert served.read("Hm.</think>\nHello") == ("Hm.", "Hello", [])
+
+
+def test_a_call_that_no_mask_has_enforced_stays_text():
+    served, call = Served("minimax_m2", FUNCTIONS, reasoner="minimax_m2_append_think"), written("minimax_m2", "x", {})
+    _, content, calls = served.read(call)
+    assert call.strip() in content and not calls

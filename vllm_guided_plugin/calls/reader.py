@@ -36,11 +36,14 @@ class Delta:
 class OutputReader:
     """For one output. Without a layout, all of it is content. Its methods raise `MisreadError`.
 
-    `kinds` holds, for each tool's number, the types that the values of its keys can have.
+    `kinds` holds, for each tool's number, the types that the values of its keys can have. `thought` opens and closes
+    reasoning that prose may start with.
     """
 
-    def __init__(self, layout: Layout | None, kinds: dict[int, ValueKinds]) -> None:
-        self._layout, self._kinds = layout, kinds
+    def __init__(
+        self, layout: Layout | None, kinds: dict[int, ValueKinds], thought: tuple[str, str] | None = None
+    ) -> None:
+        self._layout, self._kinds, self._thought = layout, kinds, thought
         self._text, self._delta = Scanner(), Delta()
         self._dropped = set(layout.family.strays if layout else ())
         self.is_in_call = False
@@ -84,6 +87,8 @@ class OutputReader:
             opening, closing = map(re.escape, family.thought)
             if (yield from text.match(opening, may_end=True)):
                 yield from text.up_to(closing, self._reason)
+        elif self._thought and layout.has_prose and not family.thought:
+            yield from self._leading_thought(layout, *self._thought)
         for block in layout.blocks if layout.tools else ():
             starts: object
             if block.trigger:
@@ -102,6 +107,17 @@ class OutputReader:
                 yield from self._rest_as_content()
                 return
         yield from self._prose(layout)
+
+    def _leading_thought(self, layout: Layout, opening: str, closing: str) -> Reads[None]:
+        """Up to its closing, or to the first call."""
+        if not (yield from self._text.match(rf"\s*{re.escape(opening)}", may_end=True)):
+            return
+        blocks = {block.trigger: block for block in layout.blocks if block.trigger}
+        found = yield from self._text.up_to("|".join(map(re.escape, [closing, *blocks])), self._reason)
+        if found[0] in blocks:
+            yield from self._block(layout, blocks[found[0]])
+        else:
+            yield from self._text.match(r"\n*(?=[^\n])", may_end=True)
 
     def _rest_as_content(self) -> Reads[None]:
         yield from self._text.up_to(_NEVER, lambda piece: self._delta.content.append(piece))

@@ -23,6 +23,8 @@ class Exchange:
     requests: list[RequestNotes] = field(default_factory=list)
     # Whether one of its constrained outputs has ended before it was whole.
     has_cut_output: bool = False
+    # Whether its endpoint parses a call's arguments for the response, and so cannot send a part of them.
+    parses_arguments: bool = False
     # Whether `guided_finish` has steered one of its outputs.
     was_steered: bool = False
 

@@ -28,6 +28,8 @@ class RequestNotes:
     sent: Any = None
     # Whether this server generates its output too, and does not only render it.
     is_served_here: bool = False
+    # For a batch, the request that has been made for each conversation, by the `id` of that.
+    members: dict[int, Any] = field(default_factory=dict)
 
     lenient_tools: LenientTools = field(default_factory=LenientTools)
     # The names of the tools whose arguments its constraint covers, and a note on each that may be called freely.

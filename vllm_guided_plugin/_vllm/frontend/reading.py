@@ -14,6 +14,7 @@ from vllm.entrypoints.generate.base.protocol import DeltaFunctionCall, DeltaMess
 from ...calls.reader import CallPiece, Delta, OutputReader
 from ...calls.scanner import MisreadError
 from ...log import log_if_a_bug
+from ...request.spellings import parsed
 from ..patching import Call, wraps
 from ..stop_reasons import FAILED_BY_A_BUG
 from .errors import output_failure
@@ -45,8 +46,13 @@ class _Output:
         assert notes.admitted is not None
         plan, self._vocabulary, prompt = notes.admitted
         self._notes, self._family = notes, notes.layout and notes.layout.family
-        self.splitter = Splitter(parser.reasoning_parser, self._vocabulary, prompt, notes.opening)
-        self._reader = OutputReader(notes.layout, plan.value_kinds)
+        # The core goes on from a prefix, whatever the prompt says of reasoning.
+        reasoner = None if notes.prefix else parser.reasoning_parser
+        self.splitter = Splitter(reasoner, self._vocabulary, prompt, notes.opening)
+        # A parser may take the end of an earlier turn's reasoning for that of this one, which is then prose.
+        thought = reasoner and (reasoner.reasoning_start_str, reasoner.reasoning_end_str)
+        may_think = thought and all(thought) and self.splitter.starts_at_answer
+        self._reader = OutputReader(notes.layout, plan.value_kinds, thought if may_think else None)
         self._last_token = -1
         if notes.prefix:
             self._reader.read_prefill(notes.prefix)
@@ -54,8 +60,8 @@ class _Output:
     def read(self, text: str, tokens: Sequence[int], is_last: bool) -> tuple[Parts, Delta]:
         params, names = self._notes.params, self._vocabulary.names
         self._last_token = tokens[-1] if len(tokens) else self._last_token
-        stop = names.get(self._last_token, "") if self._last_token in params.all_stop_token_ids else ""
-        if is_last and params.include_stop_str_in_output:
+        stop = self._vocabulary.decoded([self._last_token]) if self._last_token in params.all_stop_token_ids else ""
+        if is_last and params.include_stop_str_in_output and self._last_token in names:
             text = text.removesuffix(stop)
         parts = self.splitter.split(text, tokens, is_last)
         if not self._notes.keeps_special_tokens:
@@ -88,13 +94,19 @@ def _parse(call: Call) -> Any:
     reasoning = content = None
     if parts.ends_reasoning:
         call["model_output"], call["model_output_token_ids"] = parts.reasoning, parts.reasoning_tokens
-        reasoning, content, _ = call.proceed()
+        if parts.answer.strip():
+            _expect_an_answer(call)
+        reasoning, content, unenforced_calls = call.proceed()
+        if unenforced_calls:
+            reasoning, content = parser.reasoning_parser.extract_reasoning(parts.reasoning, call["request"])
     if not output.keeps_as_content():
         reasoning, content = reasoning or content, None
     calls = [
         FunctionCall(id=output.id_for(piece), name=piece.name, arguments="".join(piece.arguments))
         for piece in delta.calls
     ]
+    if calls and current_exchange().parses_arguments and not isinstance(parsed(calls[-1].arguments), dict):
+        calls[-1].arguments = "{}"
     return _joined(reasoning, delta.reasoning), _joined(content, delta.content), calls
 
 
@@ -109,6 +121,8 @@ def _parse_delta(call: Call) -> Any:
     if parts.reasoning or parts.reasoning_tokens or parts.ends_reasoning:
         call["delta_text"], call["delta_token_ids"] = parts.reasoning, parts.reasoning_tokens
         call["finished"] = parts.ends_reasoning
+        if output.splitter.has_reached_answer:
+            _expect_an_answer(call)
         if (theirs := call.proceed()) is not None:
             reasoning, content = theirs.reasoning, theirs.content
     if not output.keeps_as_content():
@@ -121,6 +135,13 @@ def _parse_delta(call: Call) -> Any:
     # A stream shows only the fields that are set.
     given = {name: value for name, value in fields.items() if value}
     return DeltaMessage(**given) if given else None
+
+
+def _expect_an_answer(call: Call) -> None:
+    """vLLM's parser is not shown the answer, and with this option would make the reasoning the content."""
+    if (options := getattr(call["request"], "chat_template_kwargs", None) or {}).get("force_nonempty_content"):
+        update = {"chat_template_kwargs": options | {"force_nonempty_content": False}}
+        call["request"] = call["request"].model_copy(update=update)
 
 
 def _delta_call(piece: CallPiece, output: _Output) -> Any:

@@ -151,6 +151,12 @@ def patch_chat(module: ModuleType) -> None:
     tool_choices.patch_chat(module)
     prepares_body(module.ChatCompletionRequest)(_in_vllm_s_spelling)
 
+    @wraps(module.BatchChatCompletionRequest, "to_chat_completion_request")
+    def _(call: Call) -> Any:
+        """vLLM makes each request of a batch again to read its output, and that one would have no notes."""
+        made, key = notes_of(call["self"]).members, id(call["messages"])
+        return made.get(key) or made.setdefault(key, call.proceed())
+
     @wraps(module.ChatCompletionRequest, "resolve_reasoning_ended")
     def _(call: Call) -> Any:
         """Before 0.36, vLLM takes reasoning that is not to be shown for reasoning that has ended."""
@@ -181,6 +187,7 @@ def patch_responses(module: ModuleType) -> None:
 def patch_messages(module: ModuleType) -> None:
     @prepares_body(module.AnthropicMessagesRequest)
     def _(body: dict[str, Any]) -> dict[str, Any]:
+        current_exchange().parses_arguments = True
         with as_validation_errors():
             return with_one_messages_format(without_envelopes(body))
 

@@ -39,7 +39,7 @@ class Splitter:
             if not reasoner.is_reasoning_end(self._tokens):
                 self._gate = Gate(reasoner, vocabulary)
                 self._stage = self._gate.first_stage(prompt, opening)
-        self._prompt_length = len(self._tokens)
+        self._prompt_length, self.starts_at_answer = len(self._tokens), self._stage is ANSWER
         # The line breaks to drop before the reasoning, and before the answer.
         self._leading = self._between = 0
         self._is_reasoning = self._stage is REASONING

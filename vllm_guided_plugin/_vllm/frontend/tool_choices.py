@@ -106,6 +106,7 @@ def callable_functions(request: Any, parser: Any) -> tuple[list[Function], list[
 
     allowed = allowed_by(request) if request.tool_choice != "none" else None
     named = getattr(getattr(request.tool_choice, "function", request.tool_choice), "name", None)
+    is_built_in_forced = named is None and not isinstance(request.tool_choice, str | None)
     # gpt-oss is shown a namespace as it is, and not the functions in it.
     keeps_namespaces = getattr(parser.tool_parser, "structural_tag_model", None) == "harmony"
     functions: dict[str, Function] = {}
@@ -119,7 +120,7 @@ def callable_functions(request: Any, parser: Any) -> tuple[list[Function], list[
         others += [] if shown else [each.alone()]
         for tool in shown:
             inner = getattr(tool, "function", tool)
-            if named in (None, inner.name):
+            if named in (None, inner.name) and not is_built_in_forced:
                 is_strict = inner.strict is True or bool(grammar)
                 functions[inner.name] = Function(inner.name, inner.parameters, is_strict, grammar, tool)
     return list(functions.values()), others

@@ -73,7 +73,8 @@ _FRONTEND = (
     ),
     Seam(
         f"{OPENAI}.chat_completion.protocol",
-        f"ChatCompletionRequest: {REQUEST} to_beam_search_params(...) tools tool_choice resolve_reasoning_ended(...)",
+        f"ChatCompletionRequest: {REQUEST} to_beam_search_params(...) tools tool_choice resolve_reasoning_ended(...); "
+        "BatchChatCompletionRequest: to_chat_completion_request(messages)",
         "frontend.requests.patch_chat",
     ),
     Seam(
