@@ -2,12 +2,12 @@
 
     python benchmarks/resume.py jsonschemabench/maskbench/data --count 1000
 
-`schemas.py` says where the folder comes from. After each cut, the masks must let the rest of the instance through, and
-a model that picks tokens at random must end with a value that `jsonschema` accepts.
+`schemas.py` says where the folder comes from. After each cut, the first mask must be that of an output which was never
+cut, and the rest of the instance must pass. For every tenth, a model that picks tokens at random goes on instead, under
+`guided_finish: close`, and `jsonschema` must accept what it ends with.
 """
 
 import argparse
-import itertools
 import json
 import random
 import re
@@ -23,30 +23,33 @@ from schemas import OPTIONS, cases_in
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.vocabulary import Vocabulary
 
-RANDOM_TOKENS = 8
+SPARE_TOKENS, RANDOM_EVERY = 10, 10
 
 
-def resumed(stack, vocabulary, schema, data, rng):
-    cut = rng.randrange(1, len(data))
-    options = OPTIONS | {"guided_prefix": data[:cut]}
-    request = stack.open(options, json=json.dumps(schema))
-    if not all(stack.step(request, token) for token in [*vocabulary.longest_tokens(data[cut:]), vocabulary.eos]):
+def resumed(stack, vocabulary, schema, data, rng, also_at_random):
+    cut, source = rng.randrange(1, len(data)), json.dumps(schema)
+    options, rest = OPTIONS | {"guided_prefix": data[:cut]}, [*vocabulary.longest_tokens(data[cut:]), vocabulary.eos]
+    request, uncut = stack.open(options, json=source), stack.open(OPTIONS, json=source)
+    if not all(stack.advance(uncut, token) for token in vocabulary.longest_tokens(data[:cut])):
+        return "is rejected without a cut"
+    if not np.array_equal(*stack.masks([request, uncut])):
+        return "has another mask"
+    if not all(stack.step(request, token) for token in rest):
         return "rejects its own rest"
-    request, written = stack.open(options | {"guided_finish": "close"}, json=json.dumps(schema)), data[:cut]
-    request.max_tokens = RANDOM_TOKENS + 2 * len(data) + 50
-    for count in itertools.count():
-        allowed = np.flatnonzero(np.unpackbits(stack.masks([request])[0].view(np.uint8), bitorder="little"))
-        # After a few tokens of any kind, it ends what it can.
-        endings = [token for sign in (b"}", b"]", b'"') if (token := vocabulary.ids[sign][0]) in allowed]
-        token = int(rng.choice(endings if endings and count >= RANDOM_TOKENS else allowed))
-        token = vocabulary.eos if vocabulary.eos in allowed else token
+    if not also_at_random:
+        return "valid"
+    request, written = stack.open(options | {"guided_finish": "close"}, json=source), data[:cut]
+    request.max_tokens = len(rest) + SPARE_TOKENS
+    while request.num_output_tokens < request.max_tokens:
+        token = int(
+            rng.choice(np.flatnonzero(np.unpackbits(stack.masks([request])[0].view(np.uint8), bitorder="little")))
+        )
         if not stack.advance(request, token):
-            return "fails"
+            return "fails at random"
         if token == vocabulary.eos:
             return verdict_on(schema, written.decode())
-        if request.num_output_tokens == request.max_tokens:
-            return "is cut again"
         written += vocabulary.tokens[token]
+    return "is cut again at random"
 
 
 def verdict_on(schema, text):
@@ -75,7 +78,9 @@ if __name__ == "__main__":
         except ConstraintError:
             continue
         try:
-            verdict = resumed(stack, vocabulary, case["schema"], texts[0].encode(), rng)
+            verdict = resumed(
+                stack, vocabulary, case["schema"], texts[0].encode(), rng, verdicts.total() % RANDOM_EVERY == 0
+            )
         except ConstraintError as error:
             verdict = f"is refused: {error}"
         verdicts[verdict.partition(":")[0]] += 1

@@ -27,6 +27,9 @@ class Layout(NamedTuple):
     def blocks(self) -> list[Block]:
         """Those that the output may hold or, if no tool may be called, must not."""
         blocks = [block for block in self.family.blocks if self.has_prose or not block.is_lax]
+        if any(block.is_lax for block in blocks) and not self.is_single:
+            # Every call is then followed by prose, of which a closing is part. A lexer needs no context for that.
+            blocks = [block._replace(separator=None, closing="") for block in blocks]
         return [block for block in blocks if block.trigger or not self.format_may_look_like_a_call]
 
     @property

@@ -14,7 +14,7 @@ from typing import TypeVar
 from . import charset
 from .arena import current_arena
 from .charset import CharSet
-from .derivatives import edges, moves
+from .derivatives import edges, holds, moves
 from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
 
 State = TypeVar("State", bound=Hashable)
@@ -30,6 +30,15 @@ def intersect(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
     """Like `both`, but `EMPTY` whenever no text is left."""
     node = both(wanted, unwanted)
     return EMPTY if is_empty(node) else node
+
+
+def avoiding(node: Node, unwanted: Node) -> Node:
+    """The node's texts that are not unwanted. A list of literals stays one, which is far cheaper to work with."""
+    literals = node.parts if type(node) is Alt else (node,)
+    if all(type(literal) is Text for literal in literals):
+        return alt(*(each for each in literals if type(each) is Text and not holds(unwanted, each.data)))
+    has_the_characters = intersect([repeat(chars(alphabet(node))), unwanted]) is not EMPTY
+    return intersect([node, complement(unwanted)]) if has_the_characters else node
 
 
 def is_empty(node: Node) -> bool:

@@ -21,7 +21,7 @@ from ..language import charset
 from ..language.arena import Arena, current_arena
 from ..language.automata import longest
 from ..language.derivatives import after
-from ..language.nodes import Both, Chars, Lexeme, Node, Repeat, Seq, Text, walk
+from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Seq, Text, alt, seq, walk
 from ..language.reading import Native
 from ..recognizer.strings import takes_any_text
 from ..recognizer.tokens import allowed
@@ -131,7 +131,16 @@ def _terminals_to_try(order: list[Node], is_first: bool) -> list[Node]:
             if is_count or is_product or not counted.isdisjoint(node.parts):
                 counted.add(node)
     terminals = [node.parts[0] for node in order if type(node) is Lexeme and node.parts[0] in counted]
-    return [node for node in terminals if not (is_first and _is_counted_string(node, counted))]
+    terminals = [node for node in terminals if not (is_first and _is_counted_string(node, counted))]
+    return list(dict.fromkeys(map(_without_key, terminals)))
+
+
+def _without_key(terminal: Node) -> Node:
+    """In markup a terminal starts with its key, which costs nothing and is all that tells most of them apart."""
+    if type(terminal) is Alt:
+        return alt(*map(_without_key, terminal.parts))
+    first = terminal.parts[0] if type(terminal) is Seq else None
+    return seq(*terminal.parts[1:]) if type(first) is Text and len(first.data) > 1 else terminal
 
 
 def _is_wide(node: Node) -> bool:

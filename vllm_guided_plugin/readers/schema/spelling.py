@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import complement, intersect, longest
+from ...language.automata import avoiding, intersect, longest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
 from ...language.lexing import MOST_WHITESPACE
@@ -73,9 +73,7 @@ class Style:
         return lexeme(seq(self.gap, text(":"), self.gap))
 
     def string(self, decoded: Node, canonical: bool) -> Node:
-        spelled = _quoted(
-            decoded if self.unwanted is EMPTY else intersect([decoded, complement(self.unwanted)]), canonical
-        )
+        spelled = _quoted(decoded if self.unwanted is EMPTY else avoiding(decoded, self.unwanted), canonical)
         return lexeme(with_leaves(spelled, self.leaf) if self.leaf else spelled)
 
     def escaped(self, decoded: Node) -> Node:

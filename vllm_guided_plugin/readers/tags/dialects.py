@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import complement, intersect
+from ...language.automata import avoiding, intersect
 from ...language.demands import Demands
 from ...language.derivatives import matches
 from ...language.nodes import (
@@ -139,7 +139,7 @@ class Gemma(Dialect):
     _KEY = r"""[^\s:,{}\[\]()<"'](?:[^\n:,{}\[\]<"]*[^\s:,{}\[\]<"])?"""
 
     def string(self, decoded: Node) -> Node:
-        quote, inside = self.markers.literal(GEMMA_QUOTE), intersect([decoded, complement(self._unwanted)])
+        quote, inside = self.markers.literal(GEMMA_QUOTE), avoiding(decoded, self._unwanted)
         return seq(quote, self.markers.free(inside), quote)
 
     def only_argument(self, key: str, language: Node) -> Node:

@@ -7,7 +7,7 @@ that value, and any other text for a string. So a string must not look like one 
 import re
 from dataclasses import dataclass, field
 
-from ...language.automata import complement, intersect
+from ...language.automata import avoiding, intersect
 from ...language.derivatives import matches
 from ...language.nodes import (
     ANYTHING,
@@ -175,10 +175,10 @@ class Parameters:
     def _string(self, value: Conjunction, rivals: list[Node]) -> Node:
         decoded = self._decoded(value)
         unwanted = alt(self.compiler.style.unwanted, *rivals)
-        string = intersect([decoded, complement(unwanted)])
+        string = avoiding(decoded, unwanted)
         if decoded is ANYTHING or not self.element.trims_line_breaks:
             return self.markers.free(string)
-        bare = intersect([decoded, complement(alt(unwanted, regex(r"\n.*|.*\n")))])
+        bare = avoiding(decoded, alt(unwanted, regex(r"\n.*|.*\n")))
         return self.markers.free(alt(seq(text("\n"), string, text("\n")), bare))
 
 

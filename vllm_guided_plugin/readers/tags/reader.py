@@ -53,6 +53,9 @@ def read_tag(
     if "structures" in document:
         places |= {id(tag["content"]): f"#/structures/{index}/schema" for index, tag in enumerate(top["tags"])}
     try:
+        # Prose is read after its calls, which would all have to be read again.
+        for special in (node["special_tokens"] for _, node in nodes if node["type"] == "prose"):
+            markers_of(vocabulary, False).with_special(None if special is True else special or ())
         root = (reader := _Reader(places, tools, style, markers_of(vocabulary, False), reading)).read_whole(top)
     except MarkerNeededError:
         root = (reader := _Reader(places, tools, style, markers_of(vocabulary, True), reading)).read_whole(top)
