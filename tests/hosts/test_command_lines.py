@@ -11,7 +11,7 @@ import pytest
 from support import MODEL
 
 from vllm_guided_plugin import Settings
-from vllm_guided_plugin._vllm.engine_args import settings_of
+from vllm_guided_plugin._vllm.engine_args import has_tool_parser, settings_of
 from vllm_guided_plugin.settings import flag
 
 TOOLS = "--enable-auto-tool-choice --tool-call-parser"
@@ -86,6 +86,7 @@ def others(arguments, config):
 def test_each_flag_and_variable_leaves_every_other_setting_as_it_was(flags, monkeypatch):
     arguments, config = started(flags)
     assert arguments.structured_outputs_config.reasoning_parser == COMMAND_LINES[flags]
+    assert has_tool_parser(config.structured_outputs_config) is bool(arguments.tool_call_parser)
     expected = others(arguments, config)
     for setting in dataclasses.fields(Settings):
         value, name = other_value(setting), flag(setting.name)[2:].replace("-", "_")

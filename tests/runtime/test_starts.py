@@ -12,6 +12,7 @@ from vllm_guided_plugin.language.nodes import EMPTY, EPSILON, Node
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.runtime.common import common_nodes
+from vllm_guided_plugin.runtime.sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 WORD = {"type": "string", "pattern": "^[a-z]{1,3}$"}
 
@@ -66,3 +67,9 @@ def test_an_early_output_gets_an_engine_when_it_needs_one(masker, failure):
     assert not matcher.accept(guided.tokens('": "abcd')) and matcher.accept(guided.tokens('": "abc"}'))
     assert [given_up.engine for given_up in matcher.given_up] == ["guidance"] * bool(failure)
     assert failure or matcher.lease.compiled is matcher.cache.compiling.result()
+
+
+def test_the_sample_for_tools_is_in_the_view_that_tools_use():
+    guided = Guided("regex", "a")
+    guided.plan = sample_plan(guided.vocabulary, in_prose=True)
+    assert guided.plan.traits.view == "markers" and guided.accepts(SAMPLE_TRIGGER + SAMPLE_OUTPUT.decode())

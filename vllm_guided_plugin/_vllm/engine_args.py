@@ -18,12 +18,18 @@ _ARGUMENTS = [ARGUMENT_PREFIX + setting.name for setting in fields(Settings)]
 _SWITCHES = ("disable_any_whitespace", "disable_additional_properties")
 # The attribute of vLLM's config that holds the plugin's arguments.
 _CARRIED = "_guided_arguments"
+_HAS_TOOL_PARSER = "_guided_has_tool_parser"
 
 
 def settings_of(config: Any) -> Settings:
     """From a `StructuredOutputsConfig`, on which the plugin's arguments ride to every process."""
     shared = tuple([(name, getattr(config, name)) for name in ("backend", *_SWITCHES)])
     return _combined(shared + getattr(config, _CARRIED, ()))
+
+
+def has_tool_parser(config: Any) -> bool:
+    """Whether a server's command line names one, which vLLM does not tell its engine core."""
+    return getattr(config, _HAS_TOOL_PARSER, False)
 
 
 @lru_cache(maxsize=8)
@@ -59,6 +65,13 @@ def patch(module: ModuleType) -> None:
         _configure(module, call["self"])
         _warn_of_the_rust_front_end()
         return call["self"].structured_outputs_config
+
+    @wraps(module.EngineArgs, "from_cli_args")
+    def _(call: Call) -> Any:
+        engine_args = call.proceed()
+        if getattr(call["args"], "tool_call_parser", None):
+            setattr(engine_args.structured_outputs_config, _HAS_TOOL_PARSER, True)
+        return engine_args
 
     @wraps(module.EngineArgs, "add_cli_args")
     def _(call: Call) -> Any:

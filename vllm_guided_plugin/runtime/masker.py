@@ -25,7 +25,7 @@ from .leases import Compiled
 from .matcher import Matcher
 from .pacing import Pacer
 from .positions import Position
-from .sample import SAMPLE_OUTPUT, sample_plan
+from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 _ROWS = 64
 _COMPILE_THREADS = 8
@@ -70,12 +70,12 @@ class Masker:
         self.misses = self.budget.evictions = self.failover.switches = 0
         return self.planner.take_totals() | totals
 
-    def warm(self) -> None:
-        """Build what every plan needs now, so that the first request does not wait for it."""
-        plan, stops = sample_plan(self.vocabulary), Stops(frozenset([self.vocabulary.eos]))
+    def warm(self, in_prose: bool = False) -> None:
+        """Build what every plan needs now, so that no request waits for it. `in_prose` is for plans with tools."""
+        plan, stops = sample_plan(self.vocabulary, in_prose), Stops(frozenset([self.vocabulary.eos]))
         matcher = Matcher(self, self._new_cache(plan, CacheKey(pack(plan), stops)))
         matcher.cache.arena.deadline = Deadline()
-        matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_OUTPUT) or [])
+        matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_TRIGGER.encode() * in_prose + SAMPLE_OUTPUT) or [])
         matcher.cache.compiling.result()
         matcher.cache.clear()
         self._grown.clear()

@@ -15,10 +15,15 @@ _LISTS = {f"{kind}s": {"type": "array", "items": {"type": kind}} for kind in _VA
 _SCHEMA = {"type": "object", "properties": {"records": {"type": "array", "items": _RECORD}, "last": _RECORD, **_LISTS}}
 _LISTED = {f"{kind}s": [value, value] for kind, value in _VALUES.items()}
 SAMPLE_OUTPUT = json.dumps({"records": [_VALUES], **_LISTED, "last": _VALUES}).encode()
+SAMPLE_TRIGGER = "call:"
 
 
-def sample_plan(vocabulary: Vocabulary) -> Plan:
-    """Made in this process, since it is known to be cheap."""
+def sample_plan(vocabulary: Vocabulary, in_prose: bool = False) -> Plan:
+    """Made in this process, since it is known to be cheap. Prose takes special tokens, and so their view."""
     # First, as in a helper, so that the two come out the same.
     json_prelude()
-    return make_plan(vocabulary, Settings(), Constraint("json", json.dumps(_SCHEMA)))
+    if not in_prose:
+        return make_plan(vocabulary, Settings(), Constraint("json", json.dumps(_SCHEMA)))
+    rules = [[SAMPLE_TRIGGER, {"type": "json_schema", "json_schema": _SCHEMA}]]
+    prose = {"type": "prose", "rules": rules, "loop": True, "excludes": [], "special_tokens": True}
+    return make_plan(vocabulary, Settings(), Constraint("structural_tag", json.dumps({"format": prose})))

@@ -22,7 +22,7 @@ from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
 from ...runtime.resuming import Resumption
 from ...runtime.sample import sample_plan
 from ...timings import Timings
-from ..engine_args import settings_of
+from ..engine_args import has_tool_parser, settings_of
 from ..gate import ANSWER, can_tell_the_end, opening_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
@@ -67,6 +67,8 @@ class GuidedManager(StructuredOutputManager):
             # A tokenizer that no engine supports matters only to a request with a constraint.
             with suppress(ConstraintError):
                 self.masker.warm()
+                if has_tool_parser(vllm_config.structured_outputs_config):
+                    self.masker.warm(in_prose=True)
                 stops = model_config.try_get_generation_config().get("eos_token_id") or []
                 stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
                 for plan in preloaded(self.masker.planner, vllm_config.structured_outputs_config):

@@ -17,7 +17,8 @@ FLAGS = Feature(
         Seam(
             "vllm.engine.arg_utils",
             "AsyncEngineArgs StructuredOutputsConfig; "
-            "EngineArgs: structured_outputs_config add_cli_args(parser) create_structured_outputs_config()",
+            "EngineArgs: structured_outputs_config add_cli_args(parser) create_structured_outputs_config() "
+            "from_cli_args(args)",
             "engine_args.patch",
             early=True,
         ),
