@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .errors import ConstraintError
-from .settings import KEY_ORDERS, REMOVED_ENGINE, Settings, flag, read_backend
+from .settings import KEY_ORDERS, PATTERN_MODES, REMOVED_ENGINE, Settings, flag, read_backend
 
 Kind = Literal["json", "json_object", "regex", "choice", "grammar", "structural_tag"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -16,7 +16,7 @@ _OPTIONS: dict[str, tuple[object, ...]] = {
     "guided_extra_keys": ("allow", "forbid"),
     "guided_finish": ("cut", "close"),
     "guided_key_order": KEY_ORDERS,
-    "guided_patterns": ("search", "whole"),
+    "guided_patterns": PATTERN_MODES,
     "guided_unenforceable": ("refuse", "best_effort"),
     "guided_schema_in_prompt": (True, False),
 }
@@ -42,7 +42,7 @@ class Constraint:
     extra_keys: bool = False
     close: bool = False
     key_order: str = "auto"
-    whole_patterns: bool = False
+    patterns: str = "auto"
     best_effort: bool = False
     lenient_tools: tuple[int, ...] = ()
     # The request's `cache_salt`. Nothing that is cached for one salt makes another's request quicker.
@@ -87,7 +87,7 @@ class Constraint:
             options.get("guided_extra_keys") == "allow" and not closed,
             options.get("guided_finish", settings.finish) == "close",
             options.get("guided_key_order", settings.key_order),
-            options.get("guided_patterns", settings.patterns) == "whole",
+            options.get("guided_patterns", settings.patterns),
             best_effort=_is_best_effort(options, settings),
             lenient_tools=lenient if isinstance(lenient := options.get(LENIENT_TOOLS), LenientTools) else (),
         )

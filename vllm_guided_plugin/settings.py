@@ -9,6 +9,7 @@ from .errors import ConstraintError
 
 ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
 KEY_ORDERS = ("auto", "required", "any", "schema")
+PATTERN_MODES = ("auto", "search", "whole")
 ARGUMENT_PREFIX = "guided_decoding_"
 # Older vLLMs have this engine. Asking for it states no preference.
 REMOVED_ENGINE = "lm-format-enforcer"
@@ -59,9 +60,10 @@ class Settings:
         KEY_ORDERS,
     )
     patterns: str = _setting(
-        "search",
-        "Whether a schema's pattern may match anywhere in a string, or must match it whole.",
-        ("search", "whole"),
+        "auto",
+        "Whether a schema's pattern may match anywhere in a string, or must match it whole. "
+        "'auto' matches it whole unless it is a fragment.",
+        PATTERN_MODES,
     )
     schema_in_prompt: bool = _setting(False, "Show the model a response format's schema, in the last user message.")
 

@@ -44,7 +44,8 @@ class Reading:
     narrowed: dict[Note, None] = field(default_factory=dict)
     dropped: dict[Note, None] = field(default_factory=dict)
     warnings: dict[Note, None] = field(default_factory=dict)
-    whole_patterns: bool = False
+    # The value of `guided_patterns`.
+    patterns: str = "auto"
     # Whether the language may be a greedy one, which only llguidance can run.
     has_lexer: bool = False
 
@@ -57,7 +58,7 @@ class Reading:
 
     def inner(self, best_effort: bool = False) -> "Reading":
         """For a part of the constraint, whose notes are kept apart until they are absorbed."""
-        return Reading(self.settings, best_effort, whole_patterns=self.whole_patterns)
+        return Reading(self.settings, best_effort, patterns=self.patterns)
 
     def cannot_enforce(self, error: ConstraintError) -> None:
         """Refuse or, with `best_effort`, record what is left out."""
@@ -86,6 +87,18 @@ class Reading:
             return json.loads(source)
         except json.JSONDecodeError as error:
             place = line_and_column(source, error.pos)
-            raise ConstraintError("malformed", f"invalid JSON: {error.msg}", place) from None
+            raise ConstraintError("malformed", f"invalid JSON: {_cause_of(error)}", place) from None
         except ValueError as error:
             raise ConstraintError("malformed", f"invalid JSON: {error}") from None
+
+
+def _cause_of(error: json.JSONDecodeError) -> str:
+    """In the user's terms, for text that was copied from a chat or from an editor's settings."""
+    found = error.doc[error.pos :]
+    if found.startswith("```") or (not error.doc[: error.pos].strip() and "\n```" in found):
+        return "it is in a Markdown fence; keep only what is between the ``` lines"
+    if found.startswith(("//", "/*")):
+        return 'JSON has no comments; remove this one, or put it under "$comment"'
+    if found.startswith(("}", "]")) and error.doc[: error.pos].rstrip().endswith(","):
+        return "JSON has no comma before a closing bracket"
+    return error.msg

@@ -53,7 +53,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
 
 
 def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], constraint: Constraint) -> Plan:
-    reading = Reading(settings, constraint.best_effort, whole_patterns=constraint.whole_patterns)
+    reading = Reading(settings, constraint.best_effort, patterns=constraint.patterns)
     reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
     try:
         language = read_language(constraint, vocabulary, reading)

@@ -60,7 +60,11 @@ def _of_roster(roster: Roster, texts: Mapping[Node, bytes | None], inner: int) -
     comma = len(texts[roster.punctuation.comma] or b"")
     sizes = [comma + len(roster.member_text(number, texts.__getitem__)) for number in range(len(roster.entries))]
     asked = {number for clause in roster.demands.clauses for number in entries_in(clause.met_by)}
-    return inner + max(sizes) + sum(sizes[number] for number in asked)
+    # A name that has been begun with an escape has to be finished in that spelling.
+    respelled = [
+        max(map(len, entry.spellings)) - len(entry.spellings[0]) for entry in roster.entries if entry.spellings
+    ]
+    return inner + max(sizes) + max(respelled, default=0) + sum(sizes[number] for number in asked)
 
 
 def _of_terminal(node: Node, vocabulary: Vocabulary) -> int:

@@ -1,5 +1,6 @@
 """The nearest valid ending of an output."""
 
+import math
 from typing import NamedTuple
 
 from ..language.arena import current_arena
@@ -101,7 +102,7 @@ class Endings:
         choices = [member for member in members if allowed >> member.entry & 1]
         if not choices:
             return None
-        text, entry = min(choices, key=lambda m: (0, m.entry) if m.entry in owed else (1, len(m.spelling)))
+        text, entry = min(choices, key=lambda m: (m.entry if m.entry in owed else math.inf, len(m.spelling)))
         later = self._of_stack(stack, ledger.after(entry))
         return None if later is None else text + later
 

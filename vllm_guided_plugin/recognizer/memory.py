@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..language.arena import current_arena
 from ..language.nodes import EPSILON, Node, Scope
+from . import numbers
 from .branches import Branch
 from .spellings import Spellings
 
@@ -21,9 +22,8 @@ END_SCOPE, END_MEMBER, START_MEMBER = (Node((), False, 0, False) for _ in range(
 _ATOMS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[-+.\w]++', re.S)
 _PIECES = re.compile(_ATOMS.pattern + rb"|[\[\]{},]", re.S)
 _WHOLE_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.S)
-_ESCAPE = re.compile(
-    rb"\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB]|00[01])....|(\\(?:u[dD][89abAB].*|u.{0,3}|)\Z)|\\.", re.S
-)
+_ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u....|\\u(?![dD][89abAB])....|(\\(?:u[dD][89abAB].*|u.{0,3}|)\Z)|\\.", re.S)
+_QUOTE = ord('"')
 _MOST_RECENT = 16
 _SHALLOW = 16
 _MOST_REMEMBERED, _MOST_GROWN = 500, 200
@@ -58,10 +58,8 @@ class Seen:
         value = text if keyed else _comparable(json.loads(text))
         if value in self.older or value in self.recent:
             return None
-        atoms = [text] if keyed else _ATOMS.findall(text)
-        numbers = [atom.removesuffix(b".0") for atom in atoms if atom[-1:].isdigit()]
-        spelt = {*atoms, *numbers, *(number + b".0" for number in numbers)}
-        new = [atom for atom in spelt if atom not in self.older_atoms and atom not in self.recent_atoms]
+        atoms = {text} if keyed else {numbers.filed(a) if numbers.is_number(a) else a for a in _ATOMS.findall(text)}
+        new = [atom for atom in atoms if atom not in self.older_atoms and atom not in self.recent_atoms]
         # Objects share most of their atoms, and the same `Spellings` keeps its memos.
         recent_atoms = Spellings(sorted(self.recent_atoms.ordered + new)) if new else self.recent_atoms
         compounds = (*self.compounds, _by_path(text)[0]) if text[:1] in b"[{" else self.compounds
@@ -73,7 +71,15 @@ class Seen:
         return Seen(self.older.union(self.recent), atoms, (), _NO_ATOMS, self.compounds)
 
     def has_prefix(self, prefix: bytes) -> bool:
-        return self.recent_atoms.has_prefix(prefix) or self.older_atoms.has_prefix(prefix)
+        """Whether an atom that starts in this way could turn out to be one of an earlier member."""
+        recent, older = self.recent_atoms, self.older_atoms
+        if recent.has_prefix(prefix) or older.has_prefix(prefix):
+            return True
+        return prefix[0] != _QUOTE and (numbers.may_equal(prefix, recent) or numbers.may_equal(prefix, older))
+
+    @property
+    def has_numbers(self) -> bool:
+        return numbers.has_numbers(self.recent_atoms) or numbers.has_numbers(self.older_atoms)
 
     def has_rival(self, text: bytes) -> bool:
         """Whether a member that starts with this text could still turn out to be a repeat."""
@@ -98,6 +104,8 @@ class Seen:
             if not (rivals := rivals & self._at(path).get(atom, 0)):
                 return False
         last = self._at(last_path).items() if unfinished else [(b"", rivals)]
+        if numbers.is_number(unfinished):
+            return any([rivals & holders and numbers.may_equal(unfinished, Spellings([n])) for n, holders in last])
         return any([rivals & holders and atom.startswith(unfinished) for atom, holders in last])
 
     def _at(self, path: Path) -> dict[bytes, int]:
@@ -240,10 +248,14 @@ def _through(junction: Memory, branch: Branch) -> Memory | None:
 
 
 def unescaped(text: bytes) -> bytes:
-    r"""With the characters that need no `\u` written as they are, and without an unfinished escape at its end."""
+    """With only the escapes that JSON needs, each in its shortest form, and without an unfinished one at its end."""
 
     def character(escape: re.Match[bytes]) -> bytes:
-        return b"" if escape[1] else escape[0] if len(escape[0]) == 2 else json.loads(b'"%s"' % escape[0]).encode()
+        if escape[1]:
+            return b""
+        if len(escape[0]) == 2:
+            return b"/" if escape[0] == b"\\/" else escape[0]
+        return json.dumps(json.loads(b'"%s"' % escape[0]), ensure_ascii=False)[1:-1].encode()
 
     return _ESCAPE.sub(character, text) if b"\\" in text else text
 
@@ -276,8 +288,8 @@ def _by_path(text: bytes) -> tuple[dict[Path, bytes], Path, bytes]:
         elif path[-1] == b"":
             path[-1] = piece
         else:
-            found[*path,] = piece.removesuffix(b".0")
-    return found, tuple(path), b"" if path[-1:] == [b""] else unfinished.removesuffix(b".0").removesuffix(b".")
+            found[*path,] = numbers.filed(b"%r" % float(piece)) if numbers.is_number(piece) else piece
+    return found, tuple(path), b"" if path[-1:] == [b""] else unfinished
 
 
 def _comparable(value: Any) -> object:

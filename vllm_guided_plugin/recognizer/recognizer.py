@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from ..errors import EngineError
 from ..language.arena import current_arena
+from ..language.automata import is_empty
 from ..language.derivatives import after, derive, holds
 from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, Scope, Seq, Text
 from ..language.roster import Roster
@@ -19,6 +20,7 @@ from .merging import Merger
 from .names import Prefix
 from .parses import BOTTOM, Head, Parse, ParseState, Stack, Stage, Start
 from .stacks import Stacks
+from .strings import is_finite, takes_any_text
 
 # A state that grows past this many parses is merged.
 _FEW_PARSES = 8
@@ -42,6 +44,12 @@ def _may_take(head: Head, byte: int) -> bool:
     if type(head) is bytes:
         return head[0] == byte
     return head is not None and (type(head) is Prefix or head.next.get(byte) is not EMPTY)  # type: ignore[union-attr]
+
+
+def _without_dead_end(head: Node) -> Node:
+    """`EMPTY` for a free key that could only end as one of the names which it must not be."""
+    excludes_names = type(head) is Both and head.split < len(head.parts) and is_finite(head.parts[-1])
+    return EMPTY if excludes_names and not takes_any_text(head) and is_empty(head) else head
 
 
 def _takers(parses: Iterable[Parse], byte: int) -> list[Parse]:
@@ -143,7 +151,7 @@ class Recognizer:
                         break
                     if lead.nullable and (not is_both or holds(head, data[start : index + 1])):
                         ends.append((index + 1, stack, ledger))
-                head = after(head, data[start:]) if is_both and lead is not EMPTY else lead
+                head = _without_dead_end(after(head, data[start:])) if is_both and lead is not EMPTY else lead
                 head = None if head is EMPTY else (head.data or None) if type(head) is Text else head
             writing = memory if memory is not None and memory.is_writing else None
             if head is not None:
@@ -250,10 +258,10 @@ class Recognizer:
             below = self.stacks.pushed(stages.after_member, below)
             starts += [Start(stages.names, below, moves, marks)] if stages.names.entries else []
             return [(body, below, (*moves, number), marks) for number, body in stages.unnamed]
-        is_empty = stage is stages.opened
-        lead = punctuation.lead if is_empty else punctuation.comma
+        is_first = stage is stages.opened
+        lead = punctuation.lead if is_first else punctuation.comma
         more = moves if lead is EPSILON else (*moves, MORE)
         return [
-            (punctuation.empty_closing if is_empty else punctuation.closing, below, (*moves, END), marks),
+            (punctuation.empty_closing if is_first else punctuation.closing, below, (*moves, END), marks),
             (lead, self.stacks.pushed(stages.before_member, below), more, marks),
         ]

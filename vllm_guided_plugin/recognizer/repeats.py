@@ -11,8 +11,8 @@ from ..bitmasks import allows
 from ..language.arena import current_arena
 from ..plan import Traits
 from ..vocabulary import Vocabulary
-from . import tokens
-from .memory import Memory, first_atom, open_atom, unescaped
+from . import numbers, tokens
+from .memory import Memory, Seen, first_atom, open_atom, unescaped
 from .parses import Parse, ParseState
 from .recognizer import Recognizer
 from .search import can_finish
@@ -31,9 +31,11 @@ _LEAVES_FOR_NEXT, _COMMA = rb'".*,', rb","
 _BEGINS_NEXT, _COMMA_AND_MORE = rb'".*,\s*\S', rb",\s*\S"
 # Tokens that may finish a member without adding anything that tells it from the others.
 _PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
+# Tokens that hide a character behind an escape which it does not need: as they open a string, or before they end one.
+_OPENS_WITH_ESCAPE, _ESCAPE_THEN_QUOTE = rb'"\\(?:[u/]|\Z)', rb'\\[u/].*"'
 _QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
 PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
-PATTERNS += [NEXT_KEY, _WHOLE_NAME, _QUOTE, _ESCAPE, _ANY]
+PATTERNS += [NEXT_KEY, _WHOLE_NAME, _OPENS_WITH_ESCAPE, _ESCAPE_THEN_QUOTE, _QUOTE, _ESCAPE, _ANY]
 _MOST_REMEMBERED = 100
 
 
@@ -45,7 +47,8 @@ class RepeatGuard:
         self._has_only_open_keys = traits.has_only_open_keys
         # How many scopes one token can be in. Markup does not end them with brackets.
         self._reach = math.inf if traits.has_markup else tokens.most_closing_brackets(vocabulary) + 1
-        self.once_seen = [_WHOLE_NAME] * traits.has_markup
+        escapes = [_ESCAPE_THEN_QUOTE, *[_OPENS_WITH_ESCAPE] * (not traits.has_only_open_keys)]
+        self.once_seen = [_WHOLE_NAME] * traits.has_markup + [p for p in escapes if len(vocabulary.matching(p))]
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
     def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
@@ -113,6 +116,17 @@ class RepeatGuard:
             written = written if memory.scope.keyed else open_atom(written)
             yield from self._followers(memory.seen.older_atoms, written, among)
             yield from self._followers(memory.seen.recent_atoms, written, among)
+            if memory.seen.has_numbers and (not written or numbers.is_number(written)):
+                yield from self._digits(memory.seen, written)
+
+    def _digits(self, seen: Seen, written: bytes) -> Iterator[int]:
+        """The tokens of digits after which a number could still turn out to be an earlier one."""
+        among, pending = tokens.spellings(self.vocabulary, b""), [b""]
+        for start in pending:
+            for longer in [start + b"%d" % digit for digit in range(10)]:
+                if among.has_prefix(longer) and seen.has_prefix(written + longer):
+                    pending.append(longer)
+                    yield from self.vocabulary.ids.get(longer, ())
 
     def _followers(self, atoms: Spellings, written: bytes, among: Spellings) -> list[int]:
         if not (atoms.ordered and atoms.has_prefix(written)):

@@ -7,8 +7,10 @@ from itertools import chain, count
 from ..language import charset
 from ..language.arena import current_arena
 from ..language.automata import is_empty, shortest
-from ..language.derivatives import edges, heads, moves
+from ..language.derivatives import derive, edges, heads, moves
 from ..language.nodes import Chars, Node, Text, walk
+from . import numbers
+from .horizon import near
 from .memory import open_atom, unescaped
 from .names import Prefix
 from .parses import Parse, ParseState
@@ -16,6 +18,7 @@ from .recognizer import Recognizer
 from .strings import takes_any_text
 
 _WHITESPACE = charset.of(" \t\n\r")
+_DIGITS, _ZERO, _EXPONENT = charset.of("0123456789"), charset.of("0"), charset.of("eE")
 _MOST_STEPS = 20_000
 
 
@@ -106,12 +109,21 @@ def _ways_on(parse: Parse) -> Iterator[bytes]:
         yield from (data for data, _ in moves(head))
         return
     atom = open_atom(next((m.text for m in memory.scopes(1) if m.text is not None), b"")) if memory else b""
-    for members in _classes(head, atom.startswith(b'"')):
+    classes = _classes(head, atom.startswith(b'"'))
+    for members in _that_change_a_number(classes, head, atom) if numbers.is_number(atom) else classes:
         example = charset.example(members)
         for point in chain([example], (point for point in charset.points(members) if point != example)):
             yield (data := chr(point).encode())
             if not any([risk.seen.has_prefix(unescaped(atom + data)) for risk in risks]):
                 break
+
+
+def _that_change_a_number(classes: list[charset.CharSet], head: Node, start: bytes) -> list[charset.CharSet]:
+    """Without those that only lead to more spellings of the same values, of which there can be millions."""
+    digits = [members for members in classes if charset.intersect(members, _DIGITS)]
+    others = [members[:1] if members == _EXPONENT else members for members in classes if members not in digits]
+    is_padding = digits == [_ZERO] and b"." in start and near(derive(head, ord("0")), 1) is near(head, 1)
+    return others if is_padding or numbers.is_settled(start) else others + digits
 
 
 def _classes(head: Node, in_string: bool) -> list[charset.CharSet]:

@@ -13,6 +13,7 @@ from ...language.lexing import Surroundings
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
 from ...language.reading import Reading
 from .backreferences import unrolled
+from .fragments import is_fragment
 from .parser import Parser, refusal
 from .simulation import ANY_TEXT, Simulation
 from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop, Start, Syntax, UnsupportedError
@@ -29,6 +30,12 @@ def read_pattern(source: str, reading: Reading, whole: bool = False) -> Node:
     with _refusing(source):
         tree = _parse(source, True, reading)
         return item_first(_language(tree if whole else Concat((ANY_TEXT, tree, ANY_TEXT))))
+
+
+def spells_whole_value(source: str, reading: Reading) -> bool:
+    """Whether an ECMA-262 pattern describes all of a string, though it has no anchors to say so."""
+    with _refusing(source):
+        return not is_fragment(_parse(source, True, reading), _language)
 
 
 def read_terminal(source: str, reading: Reading, around: Surroundings | None = None) -> tuple[Node, bool]:

@@ -9,6 +9,7 @@ from ...language import charset
 from ...language.charset import CharSet
 from ...settings import Settings
 from . import classes
+from .surrogates import SURROGATES, with_pairs_joined
 from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop, Start, Syntax
 
 _COUNT = re.compile(r"\{([0-9]*)(,([0-9]*))?\}")
@@ -24,6 +25,10 @@ _NEWLINE = Class(members=((10, 10),))
 
 def refusal(cause: Cause, reason: str, source: str, offset: int) -> ConstraintError:
     return ConstraintError(cause, with_caret(reason, source, offset), line_and_column(source, offset))
+
+
+def _any_of(points: CharSet) -> Class:
+    return Class(members=charset.intersect(points, charset.ALL), surrogates=charset.intersect(points, SURROGATES))
 
 
 class Parser:
@@ -87,6 +92,7 @@ class Parser:
             elif atom := self._atom(depth):
                 items.append(atom)
                 repeated = False
+        items = with_pairs_joined(items) if self.ecma else items
         return items[0] if len(items) == 1 else Concat(tuple(items))
 
     def _quantifier(self) -> tuple[int, int | None] | None:
@@ -118,7 +124,7 @@ class Parser:
         if character == "(":
             return self._group(start, depth)
         if character == "[":
-            return Class(members=self._class(start))
+            return _any_of(self._class(start))
         if character == "\\":
             return self._escape(start)
         if character == ".":
@@ -133,7 +139,7 @@ class Parser:
         return self._character(ord(character))
 
     def _character(self, point: int) -> Syntax:
-        return Class(members=charset.intersect(self._folded(((point, point),)), charset.ALL))
+        return _any_of(self._folded(((point, point),)))
 
     def _folded(self, members: CharSet) -> CharSet:
         return classes.ignoring_case(members, "a" in self.flags or self.ecma) if "i" in self.flags else members
@@ -235,7 +241,7 @@ class Parser:
         negated = self._take("^")
         spans: list[tuple[int, int]] = []
         named: list[CharSet] = []
-        first, allowed, removed = self.at, charset.ALL, charset.of("")
+        first, allowed, removed = self.at, charset.union(charset.ALL, SURROGATES), charset.of("")
         # In Python a leading ] is a member; in ECMA-262 it closes an empty class.
         while (self.at == first and not self.ecma) or not self._take("]"):
             offset = self.at

@@ -22,7 +22,10 @@ class Syntax:
 
 @dataclass(frozen=True, eq=False)
 class Class(Syntax):
+    """One character. No text holds the `surrogates` that it names, unless they turn out to be half of a pair."""
+
     members: CharSet = ()
+    surrogates: CharSet = ()
 
 
 class Concat(Syntax):

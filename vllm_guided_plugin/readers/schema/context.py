@@ -7,6 +7,7 @@ from ...language.nodes import Node
 from ...language.reading import Reading
 from .formulas import Conjunction
 from .normal_form import NormalForm
+from .shapes import Strings
 from .spelling import Style
 
 
@@ -16,6 +17,8 @@ class Context(Protocol):
     normal_form: NormalForm
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node: ...
+
+    def decoded(self, shape: Strings) -> Node: ...
 
     def optional(self, value: Conjunction) -> AbstractContextManager[None]: ...
 

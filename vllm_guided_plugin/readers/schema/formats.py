@@ -1,10 +1,15 @@
 """The formats that are enforced: those of strings as regexes, those of integers as ranges. Others are annotations."""
 
+from dataclasses import replace
+from fractions import Fraction
 from functools import cache
 
-from ...language.nodes import Node
+from ...language.automata import intersect
+from ...language.nodes import ANYTHING, EMPTY, Node
 from ...language.reading import Reading
 from ..regex import read_regex
+from .numbers import number_language
+from .shapes import Bound, Numbers
 
 _HEX = "[0-9a-fA-F]"
 
@@ -14,7 +19,9 @@ _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
 _MONTH_DAY = r"(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
 _DATE = rf"(?:{_YEAR}-{_MONTH_DAY}|(?:\d\d{_FOURTH}|{_FOURTH}00)-02-29)"
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
-_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d+)?(?:[zZ]|[+-]{_CLOCK})"
+_LOCAL_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d+)?"
+_ZONE = f"(?:[zZ]|[+-]{_CLOCK})"
+_TIME = _LOCAL_TIME + _ZONE
 _HOURS = r"T(?:\d+H(?:\d+M(?:\d+S)?)?|\d+M(?:\d+S)?|\d+S)"
 _DURATION = rf"P(?:(?:\d+Y(?:\d+M(?:\d+D)?)?|\d+M(?:\d+D)?|\d+D)(?:{_HOURS})?|{_HOURS}|\d+W)"
 
@@ -29,6 +36,8 @@ _IPV6 = "(?:{})".format(
         + [f"(?:(?:{_H16}:){{0,{count}}}{_H16})?::{tail}" for count, tail in enumerate(_IPV6_TAILS[1:])]
     )
 )
+_IPV4_INTERFACE = rf"{_IPV4}(?:/(?:[12]?\d|3[0-2]))?"
+_IPV6_INTERFACE = rf"{_IPV6}(?:/(?:[1-9]?\d|1[01]\d|12[0-8]))?"
 _LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
 _ATOM = "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]+"
 _EMAIL = rf"{_ATOM}(?:\.{_ATOM})*@{_LABEL}(?:\.{_LABEL})+"
@@ -48,6 +57,11 @@ def _uri(letters: str, relative: bool) -> str:
     absolute = f"[a-zA-Z][a-zA-Z0-9+.-]*:(?:{authority}|/?(?:{path})?)"
     reference = f"{authority}|/(?:{path})?|(?:{of('@')}+(?:/{of(':@/')}*)?)?"
     return f"(?:{absolute}|{reference}){ending}" if relative else absolute + ending
+
+
+def _base64(signs: str, padding: str) -> str:
+    digit = f"[A-Za-z0-9{signs}]"
+    return f"(?:{digit}{{4}})*(?:{digit}{{2}}(?:==){padding}|{digit}{{3}}={padding})?"
 
 
 def _uuid(version: str, variant: str) -> str:
@@ -72,6 +86,11 @@ FORMATS = {
     "date": _DATE,
     "time": _TIME,
     "date-time": f"{_DATE}[tT]{_TIME}",
+    # OpenAPI's registry has those without a zone, and Ajv those in which it is optional.
+    "time-local": _LOCAL_TIME,
+    "date-time-local": f"{_DATE}[tT]{_LOCAL_TIME}",
+    "iso-time": f"{_LOCAL_TIME}{_ZONE}?",
+    "iso-date-time": f"{_DATE}[tT ]{_LOCAL_TIME}{_ZONE}?",
     "duration": _DURATION,
     "email": _EMAIL,
     "idn-email": _EMAIL,
@@ -79,6 +98,10 @@ FORMATS = {
     "idn-hostname": _HOSTNAME,
     "ipv4": _IPV4,
     "ipv6": _IPV6,
+    "ipvanyaddress": f"{_IPV4}|{_IPV6}",
+    "ipv4interface": _IPV4_INTERFACE,
+    "ipv6interface": _IPV6_INTERFACE,
+    "ipvanyinterface": f"{_IPV4_INTERFACE}|{_IPV6_INTERFACE}",
     "uri": _uri("", False),
     "uri-reference": _uri("", True),
     "iri": _uri(_INTERNATIONAL, False),
@@ -93,7 +116,31 @@ FORMATS = {
 INTEGER_RANGES = {
     **{f"int{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for bits in (8, 16, 32, 64, 128)},
     **{f"uint{bits}": (0, 2**bits - 1) for bits in (8, 16, 32, 64, 128)},
+    **{f"{name}{bits}": (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) for name in ("sint", "sfixed") for bits in (32, 64)},
+    **{f"fixed{bits}": (0, 2**bits - 1) for bits in (32, 64)},
     "uint": (0, 2**64 - 1),
+}
+_DECIMAL = r"-?(?:0|[1-9]\d{0,199})(?:\.\d{1,100})?(?:[eE][+-]?\d\d?)?"
+# Numbers and bytes as protocol buffers and OpenAPI put them into a string. Those in `INTEGER_RANGES` may be too.
+ENCODINGS = {
+    "decimal": _DECIMAL,
+    **dict.fromkeys(["float", "double"], f"{_DECIMAL}|NaN|-?Infinity"),
+    **dict.fromkeys(["byte", "base64"], _base64("+/", "")),
+    "base64url": _base64(r"_\-", "?"),
+}
+# For each format, more than any validator takes for it. What is not in there is sure to fail.
+_SUPERSETS = {
+    "date": r"\d{4}-\d\d-\d\d",
+    "time": r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:[zZ]|[+-][\d:]+)?",
+    "date-time": r"\d{4}-\d\d-\d\d[tT\s]\d\d:.*",
+    "duration": r"[+-]?P[\dYMWDTHS.,+-]+",
+    "email": ".*@.*",
+    "hostname": r"[^:@/\s]*",
+    "ipv4": r"\d+\.\d+\.\d+\.\d+",
+    "ipv6": rf"(?:{_HEX}{{0,4}}:){{7}}{_HEX}{{0,4}}|[\da-fA-F:]*(?:::[\da-fA-F:.]*|:[\d.]+\.\d+\.\d+)",
+    "uri": "[a-zA-Z][a-zA-Z0-9+.-]*:.*",
+    "json-pointer": "(?:/.*)?",
+    "uuid": rf"(?:urn:uuid:)?{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
 }
 NARROWED = {
     "regex": "a regex is limited to a subset that every dialect reads",
@@ -104,4 +151,20 @@ NARROWED = {
 
 @cache
 def language(name: str) -> Node:
-    return read_regex(f"(?a){FORMATS[name]}", Reading())
+    if name in INTEGER_RANGES:
+        return number_language(replace(integer_range(name), step=Fraction(1), integer=True)).language
+    return read_regex(f"(?a){FORMATS.get(name) or ENCODINGS[name]}", Reading())
+
+
+def integer_range(name: str) -> Numbers:
+    low, high = INTEGER_RANGES[name]
+    return Numbers(low=Bound(Fraction(low), False), high=Bound(Fraction(high), False))
+
+
+@cache
+def superset(name: str) -> Node:
+    return read_regex(f"(?as){_SUPERSETS[name]}", Reading()) if name in _SUPERSETS else ANYTHING
+
+
+def share_no_string(names: list[str]) -> bool:
+    return len(set(names)) > 1 and intersect(map(superset, names)) is EMPTY

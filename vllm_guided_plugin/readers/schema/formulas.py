@@ -1,7 +1,7 @@
 """A schema as logic over JSON values, free of drafts and references. Formulas compare by identity."""
 
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 from ...errors import ConstraintError
 from ...plan import Note
@@ -35,6 +35,8 @@ Conjunction = tuple[Formula, ...]
 @dataclass(eq=False)
 class All(Formula):
     parts: list[Formula]
+    # For one schema object: the keyword that each part comes from.
+    keywords: list[str] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -42,9 +44,18 @@ class AnyOf(Formula):
     parts: list[Formula]
 
 
+class Tag(NamedTuple):
+    """The key of a discriminator, and the values by which it names one branch."""
+
+    key: str
+    names: Formula
+
+
 @dataclass(eq=False)
 class OneOf(Formula):
     parts: list[Formula]
+    # One for each part, if there is a discriminator.
+    tags: list[Tag | None] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -83,6 +94,13 @@ class AtLeast(Formula):
     inner: Formula
     inner_loss: Note
     outer_loss: Note
+
+
+@dataclass(eq=False)
+class Format(AtLeast):
+    """A string's `format`."""
+
+    name: str
 
 
 @dataclass(eq=False)

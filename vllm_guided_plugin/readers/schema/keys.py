@@ -10,7 +10,7 @@ from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
 
 _MOST_REGIONS = 64
-_FEW_KEYS = 8
+_FEW_KEYS, _MOST_LISTED = 8, 1000
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | No
     owed = dict.fromkeys([*shape.required, *(key for key in mentioned if isinstance(key, str))])
     ordering = [name for name in shape.ordering if name in shape.declared]
     names = dict.fromkeys([*ordering, *shape.declared, *owed, *shape.invited, *shape.properties, *excepted])
-    welcome = {*shape.declared, *shape.required, *shape.invited}
+    welcome = set(shape.known_keys)
 
     def is_possible(name: str) -> bool:
         if closed and name not in welcome and not any(k.explicit and k.include(name) for k, _ in shape.rules):
@@ -54,7 +54,15 @@ def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | No
     possible = dict.fromkeys(filter(is_possible, names))
     if not all(name in possible for name in shape.required):
         return None
-    regions = [region for region in _regions(shape, key_sets, list(names)) if region.explicit or not closed]
+    regions = []
+    for region in _regions(shape, key_sets, list(names)):
+        if closed and not region.explicit:
+            continue
+        # Keys that can run out are counted exactly only as names.
+        if few := texts(region.keys, max(_FEW_KEYS, min(shape.least, _MOST_LISTED))):
+            possible |= dict.fromkeys(few)
+        else:
+            regions.append(region)
     clauses = _open_clauses(shape, normal_form, possible, regions) if shape.clauses else ()
     if not all(clauses):
         return None

@@ -28,8 +28,10 @@ from ...language.nodes import (
 from ...language.reading import Reading
 from ...language.rules import pruned
 from .arrays import ArrayGrammar
+from .branches import OVERLAP, needs_junk, sharing_keys
+from .clashes import clash
 from .formulas import AS_MEANT, Conjunction, joined
-from .normal_form import NormalForm
+from .normal_form import WHOLE_PATTERN, NormalForm
 from .numbers import number_language
 from .objects import ObjectSyntax, json_syntax, object_grammar
 from .reader import REMOTE, read_formula
@@ -65,7 +67,7 @@ class Compiler:
         self._open_optional_keys = 0
 
     def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
-        """A `canonical` value has one spelling, near enough for a guard to foresee a repeat."""
+        """A `canonical` value is compared with others, so it is written as JSON whatever the dialect."""
         key = self.normal_form.essence(conjunction), canonical
         if key in self._values:
             if (known := self._values[key]) is None:
@@ -88,7 +90,9 @@ class Compiler:
         """Around the value of an optional key, which is left out if it cannot be written."""
         for formula in value:
             if self.normal_form.is_impossible((formula,)) and not self.normal_form.forbids((formula,)):
-                self.reading.narrow(formula.place, "no value can meet this schema, so its key is left out")
+                cause = clash((formula,), self.normal_form.is_impossible)
+                reason = "no value can meet this schema, so its key is left out"
+                self.reading.narrow(formula.place, f"{reason}: {cause}" if cause else reason)
         self._open_optional_keys += 1
         try:
             yield
@@ -114,14 +118,28 @@ class Compiler:
 
     def _objects(self, shapes: tuple[Shape, ...], syntax: ObjectSyntax, place: str) -> Node:
         """Closing is a convention, and yields where the schema cannot be met without other keys."""
-        objects = [shape for shape in shapes if isinstance(shape, Objects)]
-        for may_close in (False,) if self.style.extra_keys else (True, False):
-            node = alt(
-                *(object_grammar(s, self, syntax, may_close and s.closes and not s.opens, place) for s in objects)
-            )
+        objects = list(self._natural([shape for shape in shapes if isinstance(shape, Objects)]))
+        if not self.style.extra_keys:
+            if (closed := sharing_keys(objects, self.normal_form)) is None:
+                self.reading.narrow(place, "with this many keys, an object has those of one branch only")
+            node = alt(*(object_grammar(shape, self, syntax, shape.is_closed, place) for shape in closed or objects))
             if node is not EMPTY:
-                break
-        return node
+                return node
+        return alt(*(object_grammar(shape, self, syntax, False, place) for shape in objects))
+
+    def _natural(self, shapes: list[Objects]) -> Iterator[Objects]:
+        """Without the branches of a `oneOf` in which a model would be made to add a wrong key."""
+        for shape in shapes:
+            if not needs_junk(shape, self.normal_form):
+                yield shape
+            elif self.reading.best_effort:
+                self.reading.cannot_enforce(ConstraintError("unsupported", OVERLAP, shape.rivals[0].place))
+                yield shape.without_rivals()
+            elif self.style.extra_keys:
+                self.reading.warn(shape.rivals[0].place, OVERLAP)
+                yield shape
+            else:
+                self.reading.narrow(shape.rivals[0].place, OVERLAP)
 
     def shapes(self, conjunction: Conjunction, kind: str) -> tuple[Shape, ...]:
         shapes, losses = self.normal_form.union(conjunction, kind)
@@ -139,9 +157,9 @@ class Compiler:
 
     def _shape(self, shape: Shape, canonical: bool, place: str) -> Node:
         if isinstance(shape, Strings):
-            return self.style.string(self.decoded(shape), canonical)
+            return self.style.string(self.decoded(shape))
         if isinstance(shape, Numbers):
-            node, is_cut = number_language(shape, canonical)
+            node, is_cut = number_language(shape)
             if is_cut:
                 self.reading.narrow(place, "only the smaller multiples of this step are kept")
             return lexeme(node)
@@ -152,7 +170,9 @@ class Compiler:
         return lexeme(text("null"))
 
     def decoded(self, shape: Strings) -> Node:
-        language = shape.language
+        for whole in shape.whole_patterns if shape.matched_whole else ():
+            self.reading.narrow(whole.place, WHOLE_PATTERN)
+        language = (shape.matched_whole or shape).language
         if not shape.mentions_space:
             return language
         if type(language) is Both and len(language.parts) == language.split == 2:
@@ -174,10 +194,18 @@ class Compiler:
             seen.add(conjunction)
             place = _place(conjunction) or place
         subject = f"the required field {field!r}" if field else "the schema"
-        lost = [note for note in self.reading.narrowed if note.place.startswith(place)] or [*self.reading.narrowed]
-        if lost:
+        losses = [note for note in self.reading.narrowed if note.reason != WHOLE_PATTERN]
+        lost = [note for note in losses if note.place.startswith(place)] or losses
+        if lost and not self.normal_form.is_impossible(conjunction):
             return ConstraintError("unsupported", f"no value for {subject} can be enforced: {lost[0]}", place)
-        return ConstraintError("unsatisfiable", f"no value can meet {subject}", place)
+        cause = clash(conjunction, self._has_no_value)
+        return ConstraintError("unsatisfiable", f"no value can meet {subject}{': ' * bool(cause)}{cause}", place)
+
+    def _has_no_value(self, conjunction: Conjunction) -> bool:
+        try:
+            return pruned(self.value(conjunction)) is EMPTY
+        except ConstraintError:
+            return False
 
     def _demands(self, conjunction: Conjunction) -> list[tuple[str, Conjunction]]:
         demands: list[tuple[str, Conjunction]] = []

@@ -6,11 +6,11 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-from .formats import FORMATS, INTEGER_RANGES
+from .formats import ENCODINGS, FORMATS, INTEGER_RANGES
 from .keywords import ANNOTATIONS, ENFORCED
 from .quirks import TYPE_NAMES
 
-_KEYWORDS, _FORMATS = tuple(ENFORCED), (*FORMATS, *INTEGER_RANGES)
+_KEYWORDS, _FORMATS = tuple(ENFORCED), (*FORMATS, *INTEGER_RANGES, *ENCODINGS)
 _OTHER_FORMATS = {"url": "uri", "guid": "uuid", "timestamp": "date-time"}
 _SLASHES = re.compile(r"/\^.*/[a-z]*|/.*\$/[a-z]*|/.*[\\\[+*].*/[gimsuy]*", re.S)
 _ANCHORED = re.compile(r"(?:\(\?[a-z]+\))?(?:\((?:\?:)?)*(?:\^|\\A|\.[*+]).*(?:\$|\\[zZ]|\.[*+])\)*", re.S)
@@ -37,9 +37,28 @@ def likely_mistakes(
         if _SLASHES.fullmatch(pattern):
             yield "pattern", "the slashes are part of the pattern; JSON Schema takes it without them"
         elif searches and not _ANCHORED.fullmatch(pattern) and pattern not in ("", ".*", ".+", r"\S"):
-            yield "pattern", "any text may surround a match; write ^...$, or set guided_patterns to 'whole'"
+            yield "pattern", "any text may surround a match; write ^...$, or leave guided_patterns at 'auto'"
     if schema.get("nullable") is True and has_draft:
         yield "nullable", "this $schema ignores nullable; add 'null' to the type"
+    yield from _lost_null(schema)
+
+
+def _lost_null(schema: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """One keyword expects null, and another rules it out."""
+    types = schema["type"] if isinstance(schema.get("type"), list) else None
+    values = (
+        [schema["const"]] if "const" in schema else schema["enum"] if isinstance(schema.get("enum"), list) else None
+    )
+    has_type = schema.get("nullable") is True or "null" in (types or ())
+    is_default = schema.get("default", ...) is None
+    if values is not None and None not in values and (has_type or is_default):
+        yield (
+            "const" if "const" in schema else "enum",
+            "null cannot be written, since it is not among the values; add it",
+        )
+    elif types is not None and not has_type and (is_default or None in (values or ())):
+        origin = "the default" if is_default else "among the values"
+        yield "type", f"null is {origin}, but cannot be written; add 'null' to the type"
 
 
 def _is_field(value: Any) -> bool:

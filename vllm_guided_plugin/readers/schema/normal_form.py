@@ -4,6 +4,7 @@ Negation is pushed down to the atoms first, so dropping shapes from any union on
 lost some says so, and is then never taken as proof that something is impossible.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import ConstraintError
@@ -11,8 +12,10 @@ from ...language.automata import TooComplexError, intersect
 from ...language.nodes import ANYTHING, EMPTY, alt
 from ...language.reading import Reading
 from ...plan import Note
+from . import formats
 from .clauses import as_one_shape
 from .formulas import (
+    AS_MEANT,
     FALSE,
     KINDS,
     All,
@@ -21,19 +24,23 @@ from .formulas import (
     Atom,
     Condition,
     Conjunction,
+    Format,
     Formula,
     KeyNames,
     Not,
     OneOf,
+    Tag,
     Types,
     Unenforceable,
     joined,
     negated,
 )
-from .shapes import EVERY, Arrays, Keys, Objects, Option, Shape, Strings
+from .shapes import EVERY, Arrays, Keys, Objects, Option, Rival, Shape, Strings
 
 MOST_SHAPES = 128
 _TOO_MANY = "combinations are kept"
+_ONLY_NAMED = "only the discriminator tells these branches apart, so a validator that ignores it finds two that hold"
+WHOLE_PATTERN = "the pattern spells out a value, so it is matched whole; write ^...$, or put .* at both ends"
 
 
 class Union(NamedTuple):
@@ -121,6 +128,8 @@ class NormalForm:
         If it `merges`, the branches of each choice between objects become the clauses of one.
         """
         flat = self._flattened(parts)
+        if kind == "string" and formats.share_no_string([part.name for part in flat if isinstance(part, Format)]):
+            return Union()
         for part in sorted(flat, key=lambda part: isinstance(part, OneOf) + 2 * isinstance(part, Not)):
             if not union.shapes:
                 break
@@ -149,22 +158,71 @@ class NormalForm:
         return flat
 
     def _exactly_one(self, union: Union, choice: OneOf, kind: str) -> Union:
+        tags = dict(zip(choice.parts, choice.tags, strict=False)) if kind == "object" else {}
         branches = [part for part in choice.parts if kind in self._kinds_of(part)]
         results = []
         for index, branch in enumerate(branches):
             chosen = self._product(union, self._nested((branch,), kind), kind, choice.place)
+            named = self._named(chosen, tag) if (tag := tags.get(branch)) else None
+            chosen = named or chosen
             for other in branches[:index] + branches[index + 1 :]:
-                if chosen.shapes:
-                    chosen = self._restricted(chosen, (negated(other),), kind)
+                if not chosen.shapes:
+                    break
+                apart = self._apart(chosen, branch, other, kind, choice.place)
+                if named and tags[other] and not any(map(self._is_natural, apart.shapes)):
+                    self.reading.warn(choice.place, _ONLY_NAMED)
+                    apart = Union(chosen.shapes, (*chosen.losses, AS_MEANT))
+                chosen = apart
             results.append(chosen)
         return _united(results or [Union((), union.losses)], kind)
+
+    def _named(self, union: Union, tag: Tag) -> Union | None:
+        """The objects that a discriminator gives to their branch. None if the branch rules out its own name."""
+        misnamed = (negated(tag.names),)
+        if all(
+            isinstance(shape, Objects)
+            and tag.key in shape.required
+            and self.is_impossible(joined(shape.value(tag.key), misnamed))
+            for shape in union.shapes
+        ):
+            return union
+        tagged = Objects({tag.key: (tag.names,)}, required=(tag.key,))
+        named = self._product(union, Union((tagged,), (AS_MEANT,)), "object", tag.names.place)
+        return named if named.shapes else None
+
+    def _apart(self, chosen: Union, branch: Formula, other: Formula, kind: str, place: str) -> Union:
+        """The values of one branch of a `oneOf` that fail another."""
+        if kind == "string" and self._formats((branch,)) and (theirs := self._formats((other,))):
+            possible = intersect(map(formats.superset, theirs))
+            if all(intersect([s.language, possible]) is EMPTY for s in chosen.shapes if isinstance(s, Strings)):
+                return chosen
+            unlike = self._product(chosen, Union((Strings(unwanted=(possible,)),)), kind, place)
+            return _united([unlike, self._restricted(chosen, (negated(other),), kind)], kind)
+        apart = self._restricted(chosen, (negated(other),), kind)
+        if kind != "object" or apart.shapes == chosen.shapes:
+            return apart
+        earlier = {clause for shape in chosen.shapes if isinstance(shape, Objects) for clause in shape.clauses}
+        shapes = [
+            replace(shape, rivals=(*shape.rivals, *(Rival(c, place) for c in shape.clauses if c not in earlier)))
+            for shape in apart.shapes
+            if isinstance(shape, Objects)
+        ]
+        return Union(tuple(shapes), apart.losses)
+
+    def _is_natural(self, shape: Shape) -> bool:
+        assert isinstance(shape, Objects)
+        return all(any(self.can_hold(shape, option) for option in clause) for clause in shape.without_junk().clauses)
+
+    def _formats(self, conjunction: Conjunction) -> list[str]:
+        """Those that always apply."""
+        return [part.name for part in self._flattened(conjunction) if isinstance(part, Format)]
 
     def _without(self, union: Union, exclusion: Not, kind: str) -> Union:
         overlapping = union.shapes
         if kind in ("array", "object"):
             excluded = self._nested((exclusion.part,), kind)
             if not excluded.losses:
-                overlapping = tuple(s for s in union.shapes if any(self._met(s, other) for other in excluded.shapes))
+                overlapping = tuple(s for s in union.shapes if any(self.met(s, other) for other in excluded.shapes))
         if not overlapping:
             return union
         rest = self._product(Union(overlapping), self._alone(exclusion, kind), kind, exclusion.place)
@@ -236,7 +294,11 @@ class NormalForm:
         outer, self._expanding = self._expanding, set()
         shapes, losses = self.union((formula,), "string")
         self._expanding = outer
-        names = alt(*(shape.language for shape in shapes if isinstance(shape, Strings)))
+        strings = [shape for shape in shapes if isinstance(shape, Strings)]
+        if every_key:
+            losses += tuple(Note(p.place, WHOLE_PATTERN) for s in strings if s.matched_whole for p in s.whole_patterns)
+            strings = [shape.matched_whole or shape for shape in strings]
+        names = alt(*(shape.language for shape in strings))
         if every_key:
             return Union((Objects(rules=((Keys(intersect([ANYTHING], [names])), (FALSE,)),), opens=True),), losses)
         return Union((Objects(clauses=((Option(Keys(names), ()),),)),) if names is not EMPTY else (), losses)
@@ -251,11 +313,11 @@ class NormalForm:
             for theirs in right.shapes:
                 if len(found) == most:
                     return Union(tuple(found), (*losses, Note(place, f"only the first {most} {_TOO_MANY}")))
-                if shape := self._met(ours, theirs):
+                if shape := self.met(ours, theirs):
                     found[shape] = None
         return Union(tuple(found), losses)
 
-    def _met(self, left: Shape, right: Shape) -> Shape | None:
+    def met(self, left: Shape, right: Shape) -> Shape | None:
         shape = right if left is EVERY[left.kind] else left.meet(right)
         if isinstance(shape, Strings) and shape.values is None:
             try:

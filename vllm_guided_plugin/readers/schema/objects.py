@@ -30,7 +30,7 @@ def json_syntax(context: Context, canonical: bool) -> ObjectSyntax:
     def entry(key: str | Node, value: Conjunction) -> Entry:
         body = context.value(value, canonical)
         if not isinstance(key, str):
-            return Entry((), seq(member(style.string(key, True)), style.colon, body))
+            return Entry((), seq(member(style.string(key)), style.colon, body))
         spellings = style.spellings(key)
         return Entry(spellings, body if spellings else EMPTY)
 

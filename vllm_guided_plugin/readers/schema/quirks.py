@@ -1,5 +1,7 @@
 """Schemas as programs in the field write them, rewritten into what their senders meant."""
 
+import json
+import re
 from typing import Any
 
 from .keywords import ENFORCED
@@ -10,6 +12,7 @@ TYPE_NAMES = {
     **{"none": "null", "nonetype": "null", "bool": "boolean", "int": "integer", "float": "number", "double": "number"},
     **{"str": "string", "list": "array", "tuple": "array", "dict": "object", "type_unspecified": "any"},
 }
+_SCALAR = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]{1,2})?|true|false")
 _ENVELOPE_KEYS = {"name", "strict", "schema", "description", "type"}
 
 
@@ -50,7 +53,16 @@ def as_meant(schema: dict[str, Any], is_draft_3: bool, draft: int | None) -> dic
         meant["type"] = [_type_name(name) for name in _listed(meant["type"])]
         if "any" in meant["type"]:
             del meant["type"]
+    if draft is None and isinstance(meant.get("type"), list) and isinstance(meant.get("enum"), list):
+        meant["enum"] = _unquoted(meant["enum"], meant["type"])
     return meant
+
+
+def _unquoted(values: list[Any], types: list[Any]) -> list[Any]:
+    """Gemini's dialect lists only strings, and so has "15" among the values of an integer."""
+    if "string" in types or not all(isinstance(value, str) and _SCALAR.fullmatch(value) for value in values):
+        return values
+    return [json.loads(value) for value in values]
 
 
 def _type_name(name: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 from referencing import Registry
@@ -15,8 +16,9 @@ from ...language.automata import TooComplexError, intersect
 from ...language.nodes import ANYTHING, EMPTY, Node
 from ...language.reading import Reading
 from ...plan import Note
-from ..regex import read_pattern
+from ..regex import read_pattern, spells_whole_value
 from . import formats
+from .discriminators import tags_of
 from .evaluation import Evaluated, unevaluated
 from .formulas import (
     AS_MEANT,
@@ -28,6 +30,7 @@ from .formulas import (
     AtLeast,
     Atom,
     Condition,
+    Format,
     Formula,
     KeyNames,
     OneOf,
@@ -40,8 +43,8 @@ from .keywords import DRAFTS, ENFORCED, FORMS, foreign_keywords, is_strings
 from .literals import one_of_values
 from .mistakes import likely_mistakes
 from .quirks import as_meant, unwrapped
-from .references import specification
-from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, exact
+from .references import readings_of, specification
+from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, WholePattern, exact
 
 _INTEGER = Atom(Numbers(step=Fraction(1), integer=True))
 _OBJECT = Types(frozenset(["object"]))
@@ -54,6 +57,7 @@ _GROUPS = {
     "prefixItems": "items",
     "additionalItems": "items",
 }
+_TESTS = ("if", "not", "contains")
 _NEGATING = {"not", "oneOf", "if", "maxContains"}
 
 
@@ -72,6 +76,8 @@ class _Site:
     evaluated: Evaluated
     # The schemas around it that have definitions of their own, the innermost first.
     holders: tuple[dict[str, Any], ...]
+    # Whether it only tests a value that is described elsewhere, so that no convention applies to it.
+    is_test: bool
 
 
 def read_formula(document: Any, reading: Reading, is_arguments: bool = False) -> Formula:
@@ -104,7 +110,7 @@ def _integer_range(schema: dict[str, Any], place: str) -> Formula:
     low, high = formats.INTEGER_RANGES[schema["format"]]
     if "enum" in schema or "const" in schema or schema.get("minimum", low) > high or schema.get("maximum", high) < low:
         return TRUE
-    bounds = Numbers(low=Bound(Fraction(low), False), high=Bound(Fraction(high), False))
+    bounds = formats.integer_range(schema["format"])
     return AtLeast(Atom(bounds), AS_MEANT, Note(place, "a validator may ignore a format, so no number fails it"))
 
 
@@ -145,7 +151,9 @@ class _Reader:
             finish()
         return root
 
-    def _schema(self, schema: Any, place: str, resolver: Any, holders: tuple[dict[str, Any], ...] = ()) -> Formula:
+    def _schema(
+        self, schema: Any, place: str, resolver: Any, holders: tuple[dict[str, Any], ...] = (), is_test: bool = False
+    ) -> Formula:
         """The formula, to be filled in later: nothing here recurses, however long a chain of references is."""
         if isinstance(schema, bool):
             return TRUE if schema else FALSE
@@ -153,12 +161,13 @@ class _Reader:
             raise ConstraintError("malformed", "a schema must be an object or a boolean", place)
         if not schema:
             return TRUE
-        key: object = id(schema)
+        key: object = id(schema), is_test
         if self.by_scope:
             key = key, tuple(dict.fromkeys(reversed([uri for uri, _ in resolver.dynamic_scope()])))
         if key not in self.sites:
             holders = (schema, *holders) if "$defs" in schema or "definitions" in schema else holders
-            site = self.sites[key] = _Site(schema, place, resolver, All([], place=place), Evaluated(), holders)
+            site = _Site(schema, place, resolver, All([], place=place), Evaluated(), holders, is_test)
+            self.sites[key] = site
             # Its address is its key, and must not be given to another.
             self.originals.append(schema)
             self.evaluated[site.formula] = site.evaluated
@@ -175,7 +184,7 @@ class _Reader:
                 resolver = resolver.in_subresource(self.specification.create_resource(schema))
             except ValueError as error:
                 raise ConstraintError("malformed", f"invalid identifier: {error}", place) from None
-        return self._schema(schema, place, resolver, site.holders)
+        return self._schema(schema, place, resolver, site.holders, is_test=site.is_test or steps[0] in _TESTS)
 
     def _applied(self, site: _Site, formula: Formula, *conditions: Formula) -> Formula:
         """Note that `formula` looks at the same value as `site`, so that what it evaluates counts."""
@@ -185,7 +194,7 @@ class _Reader:
 
     def _fill(self, site: _Site) -> None:
         site.schema = as_meant(site.schema, self.is_draft_3, self.draft)
-        searches = not self.reading.whole_patterns
+        searches = self.reading.patterns == "search"
         for name, reason in likely_mistakes(site.schema, site.place == "#", self.draft is not None, searches):
             self.reading.warn(pointer(site.place, name) if name else site.place, reason)
         if not self.foreign.isdisjoint(site.schema):
@@ -203,9 +212,11 @@ class _Reader:
         groups = dict.fromkeys(_GROUPS.get(name, name) for name in names)
         for name in sorted(groups, key=lambda name: _is_conditional(schema, name)):
             try:
-                site.formula.parts += self._keyword(site, name)
+                parts = list(self._keyword(site, name))
             except TooComplexError:
                 raise ConstraintError("limit", "the patterns here need too large an automaton", site.place) from None
+            site.formula.parts += parts
+            site.formula.keywords += ["/".join(each for each in names if _GROUPS.get(each, each) == name)] * len(parts)
 
     def _keyword(self, site: _Site, name: str) -> Iterator[Formula]:
         schema, value = site.schema, site.schema.get(name)
@@ -227,8 +238,13 @@ class _Reader:
                 parts = [self._child(site, name, index) for index in range(len(schema[name]))]
                 for part in parts:
                     self._applied(site, part, *([] if name == "allOf" else [part]))
-                combined = {"allOf": All, "anyOf": AnyOf, "oneOf": OneOf}[name]
-                yield self._or_null(site, combined(parts, place=pointer(site.place, name)))
+                place = pointer(site.place, name)
+                if name == "oneOf":
+                    # A schema that names its draft is not OpenAPI.
+                    tags = tags_of(schema, place) if self.draft is None and not site.is_test else []
+                    yield self._or_null(site, OneOf(parts, tags, place=place))
+                else:
+                    yield self._or_null(site, (All if name == "allOf" else AnyOf)(parts, place=place))
             case "not":
                 yield negated(self._child(site, name))
             case "if":
@@ -243,14 +259,9 @@ class _Reader:
                 shape: Any = {"Length": Strings, "Items": Arrays, "Properties": Objects}[name[3:]]
                 yield Atom(shape(**{"least" if name.startswith("min") else "most": int(schema[name])}))
             case "pattern":
-                yield self._string_pattern(schema[name], pointer(site.place, name))
-            case "format" if value in formats.INTEGER_RANGES:
-                yield _integer_range(schema, pointer(site.place, name))
-            case "format" if value in formats.FORMATS and not self._pattern_overrules_format(site):
-                place, narrowing = pointer(site.place, name), formats.NARROWED.get(schema[name])
-                loss = Note(place, "a validator may ignore a format, so no string is taken to fail it")
-                inner = Atom(Strings((formats.language(schema[name]),)))
-                yield AtLeast(inner, Note(place, narrowing) if narrowing else AS_MEANT, loss)
+                yield self._string_pattern(site)
+            case "format":
+                yield from self._format(site)
             case "uniqueItems" if value:
                 loss = Note(pointer(site.place, name), "an array cannot be made to repeat an item")
                 yield AtLeast(Atom(Arrays(unique=True)), AS_MEANT, loss)
@@ -266,12 +277,23 @@ class _Reader:
             case "unevaluatedProperties" | "unevaluatedItems":
                 yield self._unevaluated(site, name)
 
+    def _format(self, site: _Site) -> Iterator[Formula]:
+        schema, name, place = site.schema, site.schema["format"], pointer(site.place, "format")
+        if name in formats.INTEGER_RANGES:
+            yield _integer_range(schema, place)
+        is_open_string = "string" in schema.get("type", ()) and schema.keys().isdisjoint(["enum", "const"])
+        is_encoding = is_open_string and (name in formats.INTEGER_RANGES or name in formats.ENCODINGS)
+        if (name in formats.FORMATS or is_encoding) and not self._pattern_overrules_format(site):
+            narrowing = Note(place, formats.NARROWED[name]) if name in formats.NARROWED else AS_MEANT
+            loss = Note(place, "a validator may ignore a format, so only a string of another one is taken to fail it")
+            yield Format(Atom(Strings((formats.language(name),))), narrowing, loss, name)
+
     def _pattern_overrules_format(self, site: _Site) -> bool:
         schema, place = site.schema, pointer(site.place, "format")
         if "pattern" not in schema:
             return False
         try:
-            pattern, _ = self._pattern(schema["pattern"], place, self.reading.whole_patterns)
+            pattern, _ = self._pattern(schema["pattern"], place, self.reading.patterns == "whole")
             if intersect([pattern, formats.language(schema["format"])]) is not EMPTY:
                 return False
         except (ConstraintError, TooComplexError):
@@ -296,13 +318,13 @@ class _Reader:
     def _reference(self, site: _Site, name: str) -> Formula:
         reference, place = site.schema[name], pointer(site.place, name)
         self.is_dynamic = self.is_dynamic or name != "$ref"
-        for resolver in self._resolvers(site, reference):
+        for spelling, resolver in product(readings_of(reference), self._resolvers(site, reference)):
             try:
-                found = lookup_recursive_ref(resolver) if name == "$recursiveRef" else resolver.lookup(reference)
+                found = lookup_recursive_ref(resolver) if name == "$recursiveRef" else resolver.lookup(spelling)
             except (Unresolvable, ValueError, TypeError, AttributeError):
                 continue
-            target = reference if "#" in reference else f"{reference}#"
-            return self._schema(found.contents, target, found.resolver, site.holders)
+            target = spelling if "#" in spelling else f"{spelling}#"
+            return self._schema(found.contents, target, found.resolver, site.holders, is_test=site.is_test)
         if reference.startswith("#"):
             raise ConstraintError("malformed", f"cannot resolve {reference!r}", place)
         loss = Note(place, f"cannot resolve {reference!r}; {REMOTE}")
@@ -326,12 +348,21 @@ class _Reader:
                 raise error.within(place) from None
         return self.patterns[source, whole]
 
-    def _string_pattern(self, source: str, place: str) -> Formula:
+    def _string_pattern(self, site: _Site) -> Formula:
+        source, place, mode = site.schema["pattern"], pointer(site.place, "pattern"), self.reading.patterns
         try:
-            node, losses = self._pattern(source, place, self.reading.whole_patterns)
+            node, losses = self._pattern(source, place, whole=mode == "whole")
+            whole: tuple[WholePattern, ...] = ()
+            is_anchored = source.startswith("^")
+            if (
+                mode == "auto"
+                and not (site.is_test or is_anchored)
+                and spells_whole_value(source, self.reading.inner())
+            ):
+                whole = (WholePattern(node, self._pattern(source, place, whole=True)[0], place),)
         except ConstraintError as error:
             return Unenforceable("string", error)
-        atom = Atom(Strings((node,), mentions_space=bool(re.search(r"\\[sS]", source))))
+        atom = Atom(Strings((node,), mentions_space=bool(re.search(r"\\[sS]", source)), whole_patterns=whole))
         return AtLeast(atom, Note(place, losses[0].reason), Note(place, losses[0].reason)) if losses else atom
 
     def _properties(self, site: _Site) -> Formula:
@@ -353,7 +384,7 @@ class _Reader:
             others = Keys(intersect([ANYTHING], [keys.pattern for keys, _ in rules]), frozenset(properties))
             rules.append((others, joined((self._child(site, "additionalProperties"),))))
         ordering = tuple(schema["propertyOrdering"]) if is_strings(schema.get("propertyOrdering")) else ()
-        closes = bool(properties or rules)
+        closes, opens = bool(properties or rules) and not site.is_test, opens and not site.is_test
         return Atom(
             Objects(properties, tuple(rules), declared=tuple(properties), closes=closes, opens=opens, ordering=ordering)
         )

@@ -1,8 +1,10 @@
 """How `referencing` finds identifiers and anchors in a document whose draft may be mixed or unstated."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 from referencing import Anchor, Resource, Specification
 from referencing.jsonschema import DynamicAnchor
@@ -10,6 +12,7 @@ from referencing.jsonschema import DynamicAnchor
 from .keywords import ENFORCED
 
 _MAPS = {"$defs", "definitions", *(name for name, keyword in ENFORCED.items() if keyword.form == "map")}
+_DEFINITION = re.compile(r"(?P<holder>#/(?:\$defs|definitions|components/schemas)/)(?P<name>.*[/~%].*)", re.S)
 _APPLICATORS = {name for name, keyword in ENFORCED.items() if keyword.form.startswith("schema")}
 
 
@@ -34,6 +37,14 @@ def specification(draft: int | None) -> Specification[Any]:
                 yield DynamicAnchor(name, spec.create_resource(schema))
 
     return Specification("guided", id_of, _subschemas, _maybe_in_subresource, anchors_in)
+
+
+def readings_of(reference: str) -> list[str]:
+    """The reference and, since generators forget to escape a definition's name, one to the name as it stands."""
+    if not (found := _DEFINITION.fullmatch(reference)):
+        return [reference]
+    name = found["name"].replace("~", "~0").replace("/", "~1")
+    return list(dict.fromkeys([reference, found["holder"] + quote(name, safe="~$[]():,", errors="replace")]))
 
 
 def subschemas(schema: Any) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ...language.automata import intersect, longest
 from ...language.derivatives import matches
-from ...language.nodes import ANY_CHAR, ANYTHING, Chars, Node, Repeat, repeat, words
+from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, Chars, Node, Repeat, repeat, words
 from .formulas import FALSE, Conjunction, Shape, joined, opposite
 
 
@@ -100,8 +100,18 @@ class Numbers(Shape):
         ]
 
 
+class WholePattern(NamedTuple):
+    """A pattern that is meant for all of a string: the strings that hold a match, and those that are one."""
+
+    searched: Node
+    whole: Node
+    place: str
+
+
 @dataclass(frozen=True)
 class Strings(Shape):
+    """`whole_patterns` are a convention, as closing is for objects: they play no part in a negation or a proof."""
+
     kind = "string"
     wanted: tuple[Node, ...] = ()
     unwanted: tuple[Node, ...] = ()
@@ -109,6 +119,7 @@ class Strings(Shape):
     most: int | None = None
     values: tuple[str, ...] | None = None
     mentions_space: bool = False
+    whole_patterns: tuple[WholePattern, ...] = ()
 
     def meet(self, other: "Strings") -> "Strings | None":
         met = Strings(
@@ -118,6 +129,7 @@ class Strings(Shape):
             _lowest(self.most, other.most),
             _common(self.values, other.values),
             self.mentions_space or other.mentions_space,
+            self.whole_patterns + other.whole_patterns,
         )
         if met.values is not None:
             values = tuple(filter(met.holds, met.values))
@@ -138,6 +150,15 @@ class Strings(Shape):
             *([Strings(least=self.most + 1)] if self.most is not None else []),
             *([Strings(unwanted=(words(self.values),))] if self.values is not None else []),
         ]
+
+    @cached_property
+    def matched_whole(self) -> "Strings | None":
+        """The strings that the `whole_patterns` match whole. None if it has no such pattern, or that leaves none."""
+        if not self.whole_patterns:
+            return None
+        whole = {pattern.searched: pattern.whole for pattern in self.whole_patterns}
+        shape = replace(self, wanted=tuple(whole.get(node, node) for node in self.wanted), whole_patterns=())
+        return None if shape.language is EMPTY else shape
 
     @cached_property
     def language(self) -> Node:
@@ -232,6 +253,13 @@ class Option(NamedTuple):
 Clause = tuple[Option, ...]
 
 
+class Rival(NamedTuple):
+    """A clause that is only there to fail another branch of the `oneOf` at `place`."""
+
+    clause: Clause
+    place: str
+
+
 @dataclass(frozen=True, eq=False)
 class Objects(Shape):
     """`declared` orders the keys. `closes` and `opens` say if properties were declared, and other keys mentioned.
@@ -253,6 +281,17 @@ class Objects(Shape):
     opens: bool = False
     # Gemini's `propertyOrdering`, which fixes the order of all declared keys.
     ordering: tuple[str, ...] = ()
+    rivals: tuple[Rival, ...] = ()
+
+    @property
+    def is_closed(self) -> bool:
+        """Unless the request allows extra keys."""
+        return self.closes and not self.opens
+
+    @property
+    def known_keys(self) -> tuple[str, ...]:
+        """The names that it keeps when it is closed."""
+        return tuple(dict.fromkeys(self.declared + self.required + self.invited))
 
     def value(self, name: str) -> Conjunction:
         own = self.properties.get(name, ())
@@ -277,6 +316,7 @@ class Objects(Shape):
             self.closes or other.closes,
             self.opens or other.opens,
             self.ordering or other.ordering,
+            _distinct(self.rivals, other.rivals),
         )
         return None if met.most is not None and max(met.least, len(met.required)) > met.most else met
 
@@ -301,6 +341,23 @@ class Objects(Shape):
         if not self.properties and not self.clauses and len(self.required) == 1:
             return (Option(self.required[0], ()),)
         return None
+
+    def without_rivals(self) -> "Objects":
+        against = {rival.clause for rival in self.rivals}
+        return replace(self, clauses=tuple(clause for clause in self.clauses if clause not in against), rivals=())
+
+    def without_junk(self) -> "Objects":
+        """Without the option to fail a rival branch by giving one of that branch's own keys a wrong value."""
+        if not self.rivals:
+            return self
+        known, plain = self.known_keys, self.without_rivals()
+
+        def is_junk(option: Option) -> bool:
+            key = option.key
+            return bool(option.value) and isinstance(key, str) and key not in known and not self.value(key)
+
+        natural = [tuple(option for option in rival.clause if not is_junk(option)) for rival in self.rivals]
+        return replace(plain, clauses=(*plain.clauses, *natural))
 
     def unclosed(self) -> "Objects":
         return replace(self, closes=False, opens=False)

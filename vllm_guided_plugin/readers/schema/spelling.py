@@ -32,6 +32,9 @@ from ..regex import read_regex
 WHITESPACE = charset.of(" \t\n\r")
 _SHORT_ESCAPES = {'"': '"', "\\": "\\", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 _CONTROLS: CharSet = ((0, 0x1F),)
+_SHORT_CONTROLS = charset.of("\b\f\n\r\t")
+# What the JSON writers of PHP, Go, Java and .NET escape besides, and models have learnt from them.
+_OFTEN_ESCAPED = charset.of("/<>&='+`\"")
 _RAW = charset.negate(charset.union(_CONTROLS, charset.of('"\\')))
 _QUOTE = text('"')
 
@@ -72,13 +75,13 @@ class Style:
     def colon(self) -> Node:
         return lexeme(seq(self.gap, text(":"), self.gap))
 
-    def string(self, decoded: Node, canonical: bool) -> Node:
-        spelled = _quoted(decoded if self.unwanted is EMPTY else avoiding(decoded, self.unwanted), canonical)
+    def string(self, decoded: Node) -> Node:
+        spelled = _quoted(decoded if self.unwanted is EMPTY else avoiding(decoded, self.unwanted))
         return lexeme(with_leaves(spelled, self.leaf) if self.leaf else spelled)
 
     def escaped(self, decoded: Node) -> Node:
         """Part of the inside of a string."""
-        spelled = with_leaves(decoded, _every_canonical_leaf)
+        spelled = with_leaves(decoded, _plain_leaf)
         return with_leaves(spelled, self.leaf) if self.leaf else spelled
 
     def spellings(self, value: str) -> tuple[bytes, ...]:
@@ -95,12 +98,12 @@ class Style:
         return lexeme(seq(EPSILON if is_empty else self.gap, text(bracket)))
 
 
-def _quoted(decoded: Node, canonical: bool) -> Node:
-    """The JSON strings with these values. In a `canonical` one, only what `json.dumps` may escape is escaped.
+def _quoted(decoded: Node) -> Node:
+    """The JSON strings with these values.
 
-    An exclusion works on spellings, so it covers every canonical one, and whatever holds an exclusion is canonical.
+    An exclusion works on spellings, so whatever holds one spells a character in the same ways wherever it stands.
     """
-    leaf = _every_canonical_leaf if _has_exclusion(decoded) else _canonical_leaf if canonical else _any_leaf
+    leaf = _usual_leaf if _has_exclusion(decoded) else _any_leaf
     if type(decoded) is Both:
         # With the quotes inside, llguidance sees that a key takes any plain token, and skips them all at once.
         return decoded.rebuilt([seq(_QUOTE, with_leaves(part, leaf), _QUOTE) for part in decoded.parts])
@@ -113,42 +116,52 @@ def _has_exclusion(node: Node) -> bool:
     )
 
 
-def _canonical_leaf(leaf: Node) -> Node:
+def _any_leaf(leaf: Node) -> Node:
     if type(leaf) is Text:
         return alt(*(text(json.dumps(leaf.data.decode(), ensure_ascii=flag)[1:-1]) for flag in (False, True)))
-    return spelled_character(leaf.members, True) if type(leaf) is Chars else leaf
+    if type(leaf) is not Chars:
+        return leaf
+    # Only large classes take escapes that they do not need: that is where models use them.
+    return spelled_character(leaf.members, charset.ASCII if charset.size(leaf.members) > 0x800 else ())
 
 
-def _every_canonical_leaf(leaf: Node) -> Node:
+def _usual_leaf(leaf: Node) -> Node:
+    return _by_character(leaf, _OFTEN_ESCAPED)
+
+
+def _plain_leaf(leaf: Node) -> Node:
+    return _by_character(leaf, ())
+
+
+def _by_character(leaf: Node, also_escaped: CharSet) -> Node:
     """With each character of a literal escaped or not, as those of a class may be."""
-    if type(leaf) is Text and max(leaf.data, default=0) >= 0x7F:
-        characters = leaf.data.decode()
-        return seq(
-            *(spelled_character(charset.of(c), True) if c >= "\x7f" else _canonical_leaf(text(c)) for c in characters)
-        )
-    return _canonical_leaf(leaf)
+    if type(leaf) is Chars:
+        return spelled_character(leaf.members, also_escaped)
+    if type(leaf) is not Text:
+        return leaf
+    characters = leaf.data.decode()
+    varied = {c for c in characters if c >= "\x7f" or charset.contains(also_escaped, ord(c))}
+    if not varied:
+        return _any_leaf(leaf)
+    return seq(
+        *(spelled_character(charset.of(c), also_escaped) if c in varied else _any_leaf(text(c)) for c in characters)
+    )
 
 
-def _any_leaf(leaf: Node) -> Node:
-    return spelled_character(leaf.members, False) if type(leaf) is Chars else _canonical_leaf(leaf)
-
-
-def spelled_character(members: CharSet, canonical: bool) -> Node:
+def spelled_character(members: CharSet, also_escaped: CharSet = ()) -> Node:
+    """One of the members, as `json.dumps` may write it, or else with any escape if it is one of `also_escaped`."""
     memo = chars(members).memo
-    if (spelled_character, canonical) not in memo:
-        memo[spelled_character, canonical] = _spellings_of(members, canonical)
-    return memo[spelled_character, canonical]
+    if (spelled_character, also_escaped) not in memo:
+        memo[spelled_character, also_escaped] = _spellings_of(members, charset.intersect(members, also_escaped))
+    return memo[spelled_character, also_escaped]
 
 
-def _spellings_of(members: CharSet, canonical: bool) -> Node:
+def _spellings_of(members: CharSet, also_escaped: CharSet) -> Node:
     short = "".join(letter for c, letter in _SHORT_ESCAPES.items() if charset.contains(members, ord(c)))
-    # Only large classes take \u for ASCII too: that is where models use it.
-    if not canonical and charset.size(members) > 0x800:
-        short += "/" * charset.contains(members, ord("/"))
-        basic = _hex(charset.intersect(members, ((0, 0xFFFF),)), 4, True)
-    else:
-        controls = _hex(charset.subtract(charset.intersect(members, _CONTROLS), charset.of("\b\f\n\r\t")), 4, False)
-        basic = alt(controls, _hex(charset.intersect(members, ((0x7F, 0xFFFF),)), 4, True))
+    short += "/" * charset.contains(also_escaped, ord("/"))
+    in_any_case = charset.union(also_escaped, charset.intersect(members, ((0x7F, 0xFFFF),)))
+    controls = charset.subtract(charset.intersect(members, _CONTROLS), charset.union(in_any_case, _SHORT_CONTROLS))
+    basic = alt(_hex(controls, 4, False), _hex(in_any_case, 4, True))
     escape = seq(text("\\"), alt(chars(charset.of(short)), seq(text("u"), alt(basic, _surrogate_pairs(members)))))
     return alt(chars(charset.intersect(members, _RAW)), escape)
 

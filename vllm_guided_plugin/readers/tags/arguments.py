@@ -47,7 +47,7 @@ def read_arguments(
     """The value and then `end`."""
     source = json.dumps([node | {"tool": None}, tool and tool[1:]])
     is_markup = node.get("style") in STYLES
-    options = reading.best_effort, reading.whole_patterns
+    options = reading.best_effort, reading.patterns
     key = current_arena(), source, end if is_markup else None, style, markers, options
 
     def read(schema: Any, inner: Reading) -> tuple[Node, ValueKinds]:

@@ -20,7 +20,7 @@ _MOST_PAIRS = 20_000
 
 
 def input_in_json(language: Node, style: Style) -> Node:
-    string = style.string(language, True) if language.regular else escaped_input(language, '"', style.escaped)
+    string = style.string(language) if language.regular else escaped_input(language, '"', style.escaped)
     return seq(style.opening("{"), lexeme(text(f'"{INPUT_KEY}"')), style.colon, string, style.closing("}"))
 
 

@@ -161,7 +161,7 @@ class Pythonic(Dialect):
     _KEYWORD = r"[\w$@.-]+"
 
     def string(self, decoded: Node) -> Node:
-        return alt(self._double_quoted(decoded, False), self._single_quoted(decoded))
+        return alt(self._double_quoted(decoded), self._single_quoted(decoded))
 
     def only_argument(self, key: str, language: Node) -> Node:
         gap = self.style.gap
@@ -182,8 +182,8 @@ class Pythonic(Dialect):
     def words_for(self, word: str) -> list[str]:
         return [word, "None" if word == "null" else word.capitalize()]
 
-    def _double_quoted(self, decoded: Node, canonical: bool = True) -> Node:
-        quoted = self.style.string(decoded, canonical)
+    def _double_quoted(self, decoded: Node) -> Node:
+        quoted = self.style.string(decoded)
         return quoted if quoted.regular else quoted.parts[0]
 
     def _single_quoted(self, decoded: Node) -> Node:
@@ -198,13 +198,13 @@ def _within_single_quotes(leaf: Node) -> Node:
     if type(leaf) is not Chars:
         return leaf
     quotes = [_ascii(quote) for quote in "'\"" if charset.contains(leaf.members, ord(quote))]
-    return alt(spelled_character(charset.subtract(leaf.members, charset.of("'\"")), True), *quotes)
+    return alt(spelled_character(charset.subtract(leaf.members, charset.of("'\""))), *quotes)
 
 
 def _ascii(character: str) -> Node:
     if character in "'\"":
         return text("\\'" if character == "'" else character)
-    return spelled_character(charset.of(character), True)
+    return spelled_character(charset.of(character))
 
 
 DIALECTS: dict[str, type[Gemma | Pythonic]] = {"gemma": Gemma, "pythonic": Pythonic}

@@ -1,0 +1,44 @@
+"""Arithmetic on the decimal digits of a fraction, and the limits that both notations share."""
+
+from fractions import Fraction
+from functools import cache
+from sys import float_info
+
+from ....language import charset
+from ....language.nodes import Node, chars
+from ....language.reading import Reading
+from ...regex import read_regex
+from ..shapes import exact
+
+# Any decimal with this many significant digits survives a round trip through a double.
+DOUBLE_DIGITS = 15
+# With a two-digit exponent on top, this many digits still make a finite double.
+WHOLE_DIGITS = 200
+# Far more than a double holds. The bound is there so that a model which loops on a digit comes to an end.
+DECIMALS = 100
+SMALLEST, LARGEST = exact(5e-324), exact(float_info.max)
+DIGIT = chars(charset.of("0123456789"))
+
+
+@cache
+def regex(source: str) -> Node:
+    return read_regex(f"(?a){source}", Reading())
+
+
+def decade(value: Fraction) -> int:
+    """The power of ten of a positive number's first significant digit."""
+    guess = len(str(value.numerator)) - len(str(value.denominator))
+    return guess if Fraction(10) ** guess <= value else guess - 1
+
+
+def places(value: Fraction | None) -> int:
+    """How many digits a terminating decimal has after its point."""
+    count = 0
+    while value and (10**count) % value.denominator:
+        count += 1
+    return count
+
+
+def significand(value: Fraction) -> str:
+    """A positive number's digits, from the first to the last that is not zero."""
+    return str(int(value * 10 ** places(value))).rstrip("0")
