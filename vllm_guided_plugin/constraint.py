@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+from .classes import as_schema
 from .errors import ConstraintError
 from .settings import KEY_ORDERS, PATTERN_MODES, REMOVED_ENGINE, Settings, flag, read_backend
 
@@ -132,8 +133,7 @@ def _source(kind: Kind, value: Any, settings: Settings) -> str:
         return value
     if kind in ("regex", "grammar"):
         raise ConstraintError("malformed", "expected a string", kind)
-    if hasattr(value, "model_json_schema"):
-        value = value.model_json_schema()
+    value = as_schema(value)
     try:
         return json.dumps(value)
     except RecursionError:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .classes import as_schema
 from .constraint import KINDS, Constraint, Kind
 from .errors import ConstraintError
 from .settings import Settings
@@ -25,8 +26,7 @@ class GuidedDecodingParams:
     structural_tag: str | None = None
 
     def __post_init__(self) -> None:
-        if hasattr(self.json, "model_json_schema"):
-            self.json = self.json.model_json_schema()
+        self.json = as_schema(self.json)
         if len(kinds := kinds_in(self)) > 1:
             raise ConstraintError("option", f"a request takes one constraint, not {' and '.join(kinds)}")
 

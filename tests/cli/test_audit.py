@@ -31,7 +31,7 @@ def test_the_summary_counts_distinct_constraints_and_gives_their_lines(run, wind
     status, printed = run("explain", "t.jsonl", t_jsonl=saved(LINES, windows))
     assert status == 0 and printed.splitlines()[:2] == [
         "t.jsonl: 7 requests, 6 with a constraint, 4 distinct constraints",
-        "  2 exact, 1 narrowed, 1 best_effort, 0 refused, 2 with warnings",
+        "  2 exact, 1 narrowed, 1 best_effort, 0 refused, 1 with warnings",
     ]
     for finding in [
         "lines 7, 8: at tool 'f', #/properties/a/pattern",

@@ -149,7 +149,7 @@ class Line(pydantic.BaseModel):
     price: decimal.Decimal = pydantic.Field(gt=0)
 class Bill(pydantic.BaseModel):
     lines: list[Line]
-    at: pydantic.NaiveDatetime | None
+    due: datetime.timedelta | None = pydantic.Field(le=datetime.timedelta(days=30))
     fine: datetime.datetime
     code: str
     @pydantic.field_validator("code")
@@ -157,7 +157,7 @@ class Bill(pydantic.BaseModel):
 """
     status, printed = run("explain", "--json", "bills:Bill", bills_py=module)
     places = {note["place"] for note in json.loads(printed)[0]["warnings"] if "the class" in note["reason"]}
-    assert status == 0 and places == {"Line.price", "Bill.at", "Bill.code"}
+    assert status == 0 and places == {"Bill.due", "Bill.code"}
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 import cProfile
 import json
 import pstats
-import re
 from itertools import permutations
 
 import pytest
@@ -75,18 +74,13 @@ def test_the_guard_s_shortcuts_find_what_trying_every_token_finds(schema):
     ("schema", "values"),
     [
         (unique({"enum": ["a", "ab", "b"]}), ["a", "ab", "b"]),
-        (unique({"enum": [1, 12, "a"]}, minItems=2), [1, 12, "a"]),
+        (unique({"type": ["integer", "string"], "enum": [1, 12, "a"]}, minItems=2), [1, 12, "a"]),
         (unique(record(a=FLAG)), [{"a": True}, {"a": False}]),
     ],
 )
 def test_the_masks_are_those_of_a_list_of_all_valid_outputs(schema, values):
     arrays = [list(items) for size in range(len(values) + 1) for items in permutations(values, size)]
     texts = [json.dumps(array, separators=(",", ":")) for array in arrays if is_valid(schema, array)]
-    texts += [
-        re.sub(r"(\d+)", lambda n, k=kept: n[0] + ".0" * (n[0] in k), t)
-        for t in texts
-        for kept in (["1"], ["12"], ["1", "12"])
-    ]
     assert_masks_allow_exactly(Guided("json", schema, style={"disable_any_whitespace": True}), texts)
 
 

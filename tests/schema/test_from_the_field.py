@@ -41,6 +41,13 @@ def pattern(source):
         (pattern("^[a-c[x-z]]$"), "y", "y]"),
         (pattern(r"^[a-c-[\]&&]$"), "[", "d"),
         (pattern(r"^\d\d:\d\d$") | {"format": "time"}, "09:30", "09:30:00Z"),
+        (pattern(r"^[\ud83d\ude00-\ud83d\ude4f]$"), "🙂", "a"),
+        (pattern(r"^(?:\ud83d[\ude00-\ude4f])+$"), "🙂😀", "🚀"),
+        (record(a={"$ref": "#/$defs/io/Pod"}) | {"$defs": {"io/Pod": INTEGER}}, {"a": 1}, {"a": ""}),
+        ({"type": "INTEGER", "format": "enum", "enum": ["101", "201"]}, 101, "101"),
+        (STRING | {"format": "int64"}, str(2**63 - 1), str(2**63)),
+        (STRING | {"format": "byte"}, "aGk=", "aGk"),
+        (STRING | {"format": "decimal"}, "1250.00", "£1,250.00"),
         ({"type": "number", "minimum": 5e-324}, 5e-324, 0),
         ({"type": "number", "maximum": 1.7976931348623157e308}, 1.7976931348623157e308, "1"),
     ],
@@ -69,6 +76,38 @@ def test_a_key_that_is_forbidden_on_purpose_gets_no_note():
     assert Guided("json", {"properties": {"a": False, "b": {"not": {}}}}).plan.fidelity == "exact"
 
 
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [("T-[0-9]{4}", "T-4471"), (r"\d{4}-\d{2}-\d{2}", "2024-05-04"), (r"INV-\d+", "INV-7"), ("S|M|XL", "M")],
+)
+def test_a_pattern_that_spells_out_a_value_is_matched_whole(source, value):
+    guided = Guided("json", pattern(source))
+    assert guided.accepts(f'"{value}"') and not guided.accepts(f'"x {value}"')
+    assert [note.place for note in guided.plan.narrowed] == ["#/pattern"]
+    assert Guided("json", pattern(source), patterns="search").accepts(f'"x {value}"')
+    assert not Guided("json", STRING | {"not": {"pattern": source}}).accepts(f'"x {value}"')
+
+
+@pytest.mark.parametrize("source", [r"\S", "@", "^https?://", r"\.pdf$", "https?://", "[A-Z]", ".+", r"\S+"])
+def test_a_fragment_stays_a_search(source):
+    guided = Guided("json", pattern(source))
+    assert guided.accepts('"https://a@B.org/a b.pdf"') and not guided.accepts('""') and guided.plan.fidelity == "exact"
+
+
+@pytest.mark.parametrize(
+    ("schema", "keywords"),
+    [
+        (STRING | {"enum": [1, 2], "title": "a"}, ["type", "enum"]),
+        (INTEGER | {"minimum": 5, "maximum": 1, "multipleOf": 1}, ["minimum", "maximum"]),
+        (STRING | {"format": "uuid", "maxLength": 8}, ["format", "maxLength"]),
+    ],
+)
+def test_a_refusal_names_the_keywords_that_clash(schema, keywords):
+    with pytest.raises(ConstraintError) as refusal:
+        Guided("json", record(a=schema))
+    assert all(name in refusal.value.reason for name in keywords) and "multipleOf" not in refusal.value.reason
+
+
 def test_patterns_can_match_whole_strings():
     searching, whole = (Guided("json", pattern("a|b+"), patterns=mode) for mode in ("search", "whole"))
     assert searching.accepts('"xay"') and whole.accepts('"bb"') and not whole.accepts('"ab"')
@@ -87,10 +126,12 @@ def test_patterns_can_match_whole_strings():
         (pattern("[0-9]{5}"), "#/pattern", "may surround"),
         (pattern("/[a-z]+/i"), "#/pattern", "slashes"),
         (DRAFT_7 | STRING | {"nullable": True}, "#/nullable", "ignores nullable"),
+        ({"type": ["string", "null"], "enum": ["a"]}, "#/enum", "null cannot be written"),
+        (STRING | {"default": None}, "#/type", "null is the default"),
     ],
 )
 def test_a_likely_mistake_gets_a_warning(schema, place, words):
-    plan = Guided("json", schema).plan
+    plan = Guided("json", schema, patterns="search").plan
     assert plan.fidelity == "exact" and [(note.place, words in note.reason) for note in plan.warnings] == [
         (place, True)
     ]

@@ -110,7 +110,7 @@ def test_an_object_that_declares_properties_is_closed_unless_the_request_opens_i
             {"type": "object", "if": {"properties": {"a": {"const": 1}}}, "then": {"required": ["b"]}},
             '{"a": 2, "z": 1}',
         ),
-        ({"type": "object", "oneOf": [{"properties": {"a": INTEGER}}, {"properties": {"b": INTEGER}}]}, '{"b": "x"}'),
+        ({"type": "object", "oneOf": [record(a=INTEGER), record(b=INTEGER)]}, '{"b": 1}'),
     ],
 )
 def test_closing_neither_widens_a_schema_nor_empties_it(schema, accepted):

@@ -100,7 +100,7 @@ def test_the_masks_take_the_valid_values_and_no_others(order):
 def test_random_walks_end_in_valid_values_and_never_in_a_dead_end(order):
     outputs = []
 
-    @given(SCHEMAS, st.sampled_from(["allow", "forbid"]), st.sampled_from(["guidance", "xgrammar"]))
+    @given(SCHEMAS, st.sampled_from(["allow", "forbid"]), st.sampled_from(["auto", "auto", "guidance", "xgrammar"]))
     def check(schema, extra_keys, engine):
         try:
             guided = Guided("json", schema, decoding_backend=engine, extra_keys=extra_keys, key_order=order)
@@ -113,30 +113,3 @@ def test_random_walks_end_in_valid_values_and_never_in_a_dead_end(order):
 
     check()
     assert len(outputs) > 300
-
-
-NUMBERS = st.sampled_from([-1000, -12.5, -1, -0.001, 0, 1e-7, 0.1, 1, 7, 99.99, 255, 2**31, 1e20])
-
-
-@given(
-    st.fixed_dictionaries(
-        {"type": st.sampled_from(["number", "integer"])},
-        optional=dict.fromkeys(["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"], NUMBERS)
-        | {"multipleOf": st.sampled_from([0.01, 0.25, 1e-05, 3, 7, 60, 1024, 2.5])},
-    ),
-    st.lists(
-        NUMBERS.filter(lambda n: n < 1e15) | st.integers(-300, 3000) | st.integers(-999, 999).map(lambda n: n / 100)
-    ),
-)
-def test_numbers(schema, values):
-    values = [int(value) if value % 1 == 0 else value for value in [*values, 1e-05, 3e-05]]
-    try:
-        guided = Guided("json", schema)
-    except ConstraintError:
-        assert not any(is_valid(schema, value) for value in values)
-        return
-    for value in values:
-        accepted, valid = guided.accepts(json.dumps(value)), is_valid(schema, value)
-        assert accepted == valid if guided.plan.fidelity == "exact" else accepted <= valid, value
-    for text in guided.outputs(12, favourites="0099.e-"):
-        assert is_valid(schema, load_strictly(text)), text

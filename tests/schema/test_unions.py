@@ -4,7 +4,9 @@ import json
 import random
 
 import pytest
-from support import INTEGER, STRING, Guided, assert_conforms, is_valid, load_strictly, tekken_vocabulary
+from support import INTEGER, STRING, Guided, assert_conforms, is_valid, load_strictly, record, tekken_vocabulary
+
+from vllm_guided_plugin import ConstraintError
 
 EXPRESSION = {"$ref": "#/$defs/expression"}
 
@@ -109,9 +111,48 @@ def test_from_deep_inside_walks_and_closing_end_in_valid_values(extra_keys):
 @pytest.mark.parametrize("dead", [STRING, {"type": "string", "maxLength": 9}])
 def test_a_branch_that_has_failed_adds_no_token(live, dead):
     """An engine does not know that the second branch needed `first`, and goes on with it."""
-    ours = {"type": "object", "properties": {"name": live}}
+    ours = {"type": "object", "properties": {"name": live}, "additionalProperties": False}
     other = {"properties": {"first": INTEGER, "name": dead, "more": INTEGER}, "required": ["first", "name"]}
     both = Guided("json", {"type": "object", "anyOf": [ours, other]}, vocabulary=tekken_vocabulary())
     alone = Guided("json", ours, vocabulary=tekken_vocabulary())
     for text in ['{"name":', '{"name": "', '{"name": "a', '{"name": "ab"']:
         assert both.after(text).mask() == alone.after(text).mask(), text
+
+
+CONTACT = [record(name=STRING, email=STRING), record(name=STRING, phone=STRING)]
+
+
+def test_a_closed_object_takes_the_keys_of_every_branch_that_can_hold_at_once():
+    guided = Guided("json", {"anyOf": CONTACT})
+    assert guided.accepts('{"name": "a", "email": "b", "phone": "c"}')
+    assert not guided.accepts('{"name": "a", "email": "b", "fax": "c"}')
+    tagged = Guided("json", {"anyOf": [record(kind={"const": 1}, a=INTEGER), record(kind={"const": 2}, b=INTEGER)]})
+    assert not tagged.accepts('{"kind": 1, "a": 1, "b": 1}')
+
+
+PETS = {
+    "oneOf": [{"$ref": "#/$defs/Cat"}, {"$ref": "#/$defs/Dog"}],
+    "$defs": {
+        name: {"type": "object", "properties": {"kind": STRING, key: INTEGER}, "required": ["kind"]}
+        for name, key in [("Cat", "lives"), ("Dog", "barks")]
+    },
+}
+
+
+def test_branches_that_only_junk_could_tell_apart_are_refused():
+    with pytest.raises(ConstraintError, match="write anyOf"):
+        Guided("json", PETS)
+
+
+def test_a_discriminator_chooses_the_branch():
+    guided = Guided("json", PETS | {"discriminator": {"propertyName": "kind", "mapping": {"dog": "#/$defs/Dog"}}})
+    assert guided.accepts('{"kind": "Cat", "lives": 9}') and guided.accepts('{"kind": "dog"}')
+    assert not any(map(guided.accepts, ['{"kind": "Cat", "barks": "x"}', '{"kind": "cow"}']))
+
+
+@pytest.mark.parametrize(
+    "values", [{"ipv4": "10.0.0.1", "ipv6": "::1"}, {"date": "2024-05-04", "date-time": "2024-05-04T10:00:00Z"}]
+)
+def test_formats_that_share_no_string_keep_their_branches_apart(values):
+    guided = Guided("json", STRING | {"oneOf": [{"format": name} for name in values]})
+    assert all(guided.accepts(f'"{value}"') for value in values.values()) and not guided.accepts('"a"')

@@ -1,4 +1,4 @@
-"""A pydantic class as a constraint, with warnings where the class rejects what its JSON schema allows."""
+"""A pydantic class as a constraint, with warnings where the class checks what no JSON schema can."""
 
 import importlib
 import sys
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..classes import as_schema
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
 from ..plan import Note
 from ..request.bodies import Asked
 
 _BOUNDS = {"gt", "ge", "lt", "le"}
-_TIMES = ("datetime", "date", "time", "timedelta")
 
 
 def is_class_name(source: str) -> bool:
@@ -24,11 +24,14 @@ def read_class(source: str) -> Asked:
     """From `module:Name`, imported from the current folder."""
     from pydantic import TypeAdapter
 
+    from ..classes.generator import AcceptedValues
+
     module, _, name = source.partition(":")
     sys.path.insert(0, "")
     try:
-        adapter = TypeAdapter(getattr(importlib.import_module(module), name))
-        schema = adapter.json_schema()
+        adapter = TypeAdapter(loaded := getattr(importlib.import_module(module), name))
+        is_model = hasattr(loaded, "model_json_schema")
+        schema = as_schema(loaded) if is_model else adapter.json_schema(schema_generator=AcceptedValues)
     except Exception as error:
         raise ConstraintError("malformed", f"cannot load a schema from it: {error}", source) from None
     warnings = tuple(dict.fromkeys(_surprises(adapter.core_schema, name)))
@@ -55,18 +58,15 @@ def _surprises(node: Any, place: str) -> Iterator[Note]:
 
 
 def _stricter(kind: str, node: dict[str, Any]) -> str | None:
-    if kind == "decimal":
-        return "a Decimal may be written as a string, which its bounds and digits do not reach; use float, or a pattern"
-    if kind in _TIMES and node.get("tz_constraint") == "naive":
-        return "the format always has a time zone, and a naive value must have none; use a string with a pattern"
-    if kind in _TIMES and ("now_op" in node or node.keys() & _BOUNDS):
-        return "a schema cannot bound a date or a time"
-    if kind == "dict" and node.get("keys_schema", {}).get("type") in ("int", "float", "bool"):
-        return "its keys must be numbers or booleans, and the schema allows any"
-    if kind in ("url", "multi-host-url") and node.get("allowed_schemes"):
-        return "the format allows any scheme"
+    if kind == "timedelta" and any(node.get(name) or (name in node and name[0] == "l") for name in _BOUNDS):
+        return "a schema cannot bound a duration; use a number of seconds"
+    if kind == "json":
+        return "a schema does not reach JSON inside a string; use the inner type itself"
     if kind.startswith("function-"):
         function = node["function"]["function"]
-        if not getattr(function, "__module__", "").startswith(("pydantic", "builtins", "pathlib")):
-            return f"the schema knows nothing of the validator {getattr(function, '__name__', 'function')}"
+        name = getattr(function, "__qualname__", "function")
+        if "network" in name.lower():
+            return "a schema cannot tell a network's address from a host's"
+        if not getattr(function, "__module__", "").startswith(("pydantic", "builtins", "pathlib", "ipaddress")):
+            return f"the schema knows nothing of the validator {name.rpartition('.')[2]}"
     return None

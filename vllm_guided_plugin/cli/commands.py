@@ -19,7 +19,7 @@ from ..request.files import read_text
 from ..settings import ENGINE_NAMES, Settings, add_flags, from_environment, from_flags
 from .explain import explain
 from .mismatches import described
-from .sources import load, sources_of
+from .sources import load, load_schema, sources_of
 
 _SOURCES = "a .json, .jsonl, .yaml, .lark, .gbnf, .ebnf or .regex file, or a pydantic class as module:Name"
 _PLANNING_SETTINGS = (
@@ -36,6 +36,8 @@ def main(arguments: list[str] | None = None) -> int:
     given = parser.parse_args(arguments)
     if given.command == "doctor":
         return _doctor(given)
+    if given.command == "bundle":
+        return _bundle(given)
     if given.command != "diagnose" and not given.sources and given.regex is None:
         parser.error("give a constraint: a file, module:Name or --regex")
     try:
@@ -77,6 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     text = check.add_mutually_exclusive_group(required=True)
     text.add_argument("--text", help="the text")
     text.add_argument("--file", type=Path, help="a file with the text; its final line break is ignored")
+    bundle = commands.add_parser("bundle", help="print a schema and the files that it refers to as one document")
+    bundle.add_argument("source", metavar="SCHEMA", help="a .json or .yaml file, or a pydantic class as module:Name")
     sample = commands.add_parser("sample", help="print random outputs")
     sample.add_argument("-n", "--count", type=int, default=5)
     sample.add_argument("--seed", type=int)
@@ -124,6 +128,16 @@ def _check(given: argparse.Namespace, asked: Asked, settings: Settings) -> int:
     else:
         print(described(mismatch, text))
     return int(mismatch is not None)
+
+
+def _bundle(given: argparse.Namespace) -> int:
+    """A refusal goes to stderr, since the output is mostly sent to a file."""
+    try:
+        print(json.dumps(load_schema(given.source, Settings(**from_environment(os.environ))), indent=2))
+    except ValueError as error:
+        print(f"refused: {error}", file=sys.stderr)
+        return 1
+    return 0
 
 
 def _doctor(given: argparse.Namespace) -> int:

@@ -92,6 +92,8 @@ class Asked(NamedTuple):
     warnings: tuple[Note, ...] = ()
     # Whether it is a tool that is enforced by default alone: it is not strict, and no call is forced.
     is_optional: bool = False
+    # In a schema from a file, the references to documents that are not beside it.
+    unresolved: tuple[str, ...] = ()
 
 
 def read_request(body: dict[str, Any]) -> dict[str, Asked]:

@@ -9,8 +9,10 @@ from typing import Any
 from ..errors import ConstraintError
 from ..language.reading import Reading
 from ..params import GuidedDecodingParams
+from ..plan import Note
 from ..settings import Settings
 from .bodies import Asked, body_in, is_request, read_request
+from .bundling import bundle
 
 KIND_OF_SUFFIX = {
     ".json": "json",
@@ -39,15 +41,12 @@ def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
     kind = kind or KIND_OF_SUFFIX.get(path.suffix.lower())
     if kind is None:
         raise ConstraintError("option", f"cannot tell the kind from the name; use one of {' '.join(KIND_OF_SUFFIX)}")
-    if path.is_file() and path.stat().st_size > 4 * settings.max_size:
-        raise settings.exceeded("max_size", f"the file has {path.stat().st_size} bytes")
-    source = read_text(path)
     if kind == "grammar":
-        return _only(grammar=source)
+        return _only(grammar=_source(path, settings))
     if kind == "regex":
         # The line break with which an editor ends a file is not part of the regex.
-        return _only(regex=source.rstrip("\n"))
-    document = _load_yaml(source, settings) if kind == "yaml" else Reading(settings).load_json(source)
+        return _only(regex=_source(path, settings).rstrip("\n"))
+    document = _document(path, settings, kind)
     if (request := _as_request(document)) is not None:
         if not (constraints := read_request(request)):
             raise ConstraintError("malformed", "the request has no constraint and no tool")
@@ -56,7 +55,28 @@ def read_file(path: Path, settings: Settings, kind: str | None = None) -> Found:
         return _only(choice=document)
     if isinstance(document, dict) and document.get("type") == "structural_tag":
         return _only(structural_tag=json.dumps(document))
-    return {"output": Asked(GuidedDecodingParams(json=json.dumps(document)), {}, document)}
+    schema, files, unresolved = bundle(document, path, lambda other: _other_document(other, settings))
+    advice = Note("#", "a server reads no file that a $ref names; send what `vllm-guided bundle` prints")
+    params = GuidedDecodingParams(json=json.dumps(schema))
+    return {"output": Asked(params, {}, schema, warnings=(advice,) * bool(files), unresolved=tuple(unresolved))}
+
+
+def _source(path: Path, settings: Settings) -> str:
+    if path.is_file() and path.stat().st_size > 4 * settings.max_size:
+        raise settings.exceeded("max_size", f"the file has {path.stat().st_size} bytes")
+    return read_text(path)
+
+
+def _document(path: Path, settings: Settings, kind: str) -> Any:
+    source = _source(path, settings)
+    return _load_yaml(source, settings) if kind == "yaml" else Reading(settings).load_json(source)
+
+
+def _other_document(path: Path, settings: Settings) -> Any:
+    try:
+        return _document(path, settings, KIND_OF_SUFFIX[path.suffix.lower()])
+    except ConstraintError as error:
+        raise error.within(path.name) from None
 
 
 def read_lines(path: Path, settings: Settings) -> Iterator[tuple[int, Found | ConstraintError]]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from ...classes import as_schema
 from ...constraint import KINDS
 from ...errors import ConstraintError
 from ...params import GuidedDecodingParams, kinds_in, request_options
@@ -81,8 +82,8 @@ def patch_llm(module: ModuleType) -> None:
 def _read_options_request(options: Any) -> GuidedDecodingParams | None:
     """From a dict, or an object, with the `guided_*` fields of an HTTP request and `guided_json_object`."""
     given = dict(options if isinstance(options, Mapping) else getattr(options, "__dict__", {}))
-    if hasattr(given.get("guided_json"), "model_json_schema"):
-        given["guided_json"] = given["guided_json"].model_json_schema()
+    if "guided_json" in given:
+        given["guided_json"] = as_schema(given["guided_json"])
     found = [Spelled("guided_json_object", "json_object", True)] if given.pop("guided_json_object", None) else []
     if (tag := given.pop("structural_tag", None)) is not None:
         found.append(Spelled("structural_tag", "structural_tag", tag))

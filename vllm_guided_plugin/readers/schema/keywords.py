@@ -59,6 +59,7 @@ ENFORCED = {
     "dependencies": Keyword("map", 4, 7),
     "dependentRequired": Keyword("map", 2019),
     "dependentSchemas": Keyword("map", 2019),
+    "x-guided-number": Keyword("object"),
 }
 # The keywords that assert nothing and are common enough not to be taken for a mistake.
 ANNOTATIONS = frozenset(
@@ -66,6 +67,11 @@ ANNOTATIONS = frozenset(
     | {"$comment", "title", "description", "default", "examples", "example", "deprecated", "readOnly", "writeOnly"}
     | {"contentEncoding", "contentMediaType", "contentSchema", "discriminator", "propertyOrdering", "propertyOrder"}
 )
+
+
+def draft_of(document: object) -> int | None:
+    stated = document.get("$schema") if isinstance(document, dict) else None
+    return next((draft for name, draft in DRAFTS.items() if name in str(stated)), None)
 
 
 @cache
@@ -88,6 +94,7 @@ FORMS = {
     "boolean": (lambda value: isinstance(value, bool), "true or false"),
     "list": (lambda value: isinstance(value, list), "a list"),
     "map": (lambda value: isinstance(value, dict), "an object"),
+    "object": (lambda value: isinstance(value, dict), "an object"),
     "names": (lambda value: isinstance(value, str) or is_strings(value), "a type's name or a list of them"),
     "number": (_is_number, "a number"),
     "number or boolean": (lambda value: _is_number(value) or isinstance(value, bool), "a number"),

@@ -39,9 +39,10 @@ from .formulas import (
     joined,
     negated,
 )
-from .keywords import DRAFTS, ENFORCED, FORMS, foreign_keywords, is_strings
+from .keywords import ENFORCED, FORMS, draft_of, foreign_keywords, is_strings
 from .literals import one_of_values
 from .mistakes import likely_mistakes
+from .numerals import number_in_string
 from .quirks import as_meant, unwrapped
 from .references import readings_of, specification
 from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, WholePattern, exact
@@ -129,9 +130,8 @@ class _Reader:
     ) -> None:
         self.document, self.reading = document, reading
         self.by_scope, self.own_keywords_only = by_scope, own_keywords_only
-        stated = document.get("$schema") if isinstance(document, dict) else None
-        self.draft = next((draft for name, draft in DRAFTS.items() if name in str(stated)), None)
-        self.is_draft_3 = "draft-03" in str(stated)
+        self.draft = draft_of(document)
+        self.is_draft_3 = isinstance(document, dict) and "draft-03" in str(document.get("$schema"))
         self.foreign = foreign_keywords(self.draft or 2020)
         self.specification = specification(self.draft)
         self.root_resolver = Registry().resolver_with_root(self.specification.create_resource(document))
@@ -262,6 +262,8 @@ class _Reader:
                 yield self._string_pattern(site)
             case "format":
                 yield from self._format(site)
+            case "x-guided-number":
+                yield number_in_string(schema[name], pointer(site.place, name))
             case "uniqueItems" if value:
                 loss = Note(pointer(site.place, name), "an array cannot be made to repeat an item")
                 yield AtLeast(Atom(Arrays(unique=True)), AS_MEANT, loss)
