@@ -14,6 +14,7 @@ import referencing
 
 from vllm_guided_plugin.bitmasks import allows, to_flags
 from vllm_guided_plugin.constraint import LENIENT_TOOLS, Constraint, LenientTools
+from vllm_guided_plugin.language.sources import source_for
 from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
 from vllm_guided_plugin.planning.texts import follow
@@ -74,9 +75,10 @@ class Guided:
             kind, value, options | {LENIENT_TOOLS: LenientTools(lenient)}, settings, **(style or {})
         )
         self.plan = make_plan(self.vocabulary, settings or Settings(), constraint)
+        self.source = source_for(self.plan.quotes, options)
 
     def open(self, stops=None):
-        return self.masker.open(self.plan, stops)
+        return self.masker.open(self.plan, stops, self.source)
 
     def tokens(self, text):
         return self.vocabulary.fewest_tokens(text.encode())

@@ -47,7 +47,8 @@ def check(
 ) -> Mismatch | None:
     """None if the masks would let a model write exactly `text`."""
     masker = _masker(settings or Settings())
-    matcher = masker.open(explain(params, options, settings))
+    plan = explain(params, options, settings)
+    matcher = masker.open(plan, source=_source(plan, options))
     for offset, character in enumerate([*text, ""]):
         with masker.lock:
             mask = matcher.mask()
@@ -73,9 +74,9 @@ def sample(
     """Random outputs that meet the constraint, leaning towards short and readable ones."""
     masker, rng = _masker(settings or Settings()), random.Random(seed)
     plan = explain(params, {"guided_finish": "close"} | (options or {}), settings)
-    outputs: list[str] = []
+    outputs, source = list[str](), _source(plan, options)
     for attempt in range(200 * count):
-        matcher, budget = masker.open(plan), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
+        matcher, budget = masker.open(plan, source=source), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
         while not matcher.is_finished and not matcher.error and len(matcher.tokens) < budget:
             with masker.lock:
                 allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)))
@@ -87,6 +88,12 @@ def sample(
     if len(outputs) < count:
         raise ConstraintError("limit", "random outputs of this constraint seldom come to an end")
     return outputs
+
+
+def _source(plan: Plan, options: Options) -> tuple[str, ...]:
+    from .language.sources import source_for
+
+    return source_for(plan.quotes, options)
 
 
 def _weight(token: int) -> float:

@@ -23,6 +23,8 @@ _OPTIONS: dict[str, tuple[object, ...]] = {
 }
 # The start of the output, which the prompt holds already.
 PREFIX_OPTION = "guided_prefix"
+# The text, or the texts, that quotes are pieces of.
+SOURCE_OPTION = "guided_source"
 # The option that holds a `LenientTools`.
 LENIENT_TOOLS = "_lenient_tools"
 
@@ -112,8 +114,11 @@ def check_options(options: Mapping[str, Any]) -> None:
         elif name == PREFIX_OPTION:
             if not isinstance(value, str | bytes):
                 raise ConstraintError("option", "expected a string", name)
+        elif name == SOURCE_OPTION:
+            if not all(isinstance(text, str) for text in (value if isinstance(value, list | tuple) else [value])):
+                raise ConstraintError("option", "expected a string, or a list of them", name)
         elif name not in _OPTIONS:
-            known = ", ".join([_BACKEND_OPTION, *_OPTIONS, PREFIX_OPTION])
+            known = ", ".join([_BACKEND_OPTION, *_OPTIONS, PREFIX_OPTION, SOURCE_OPTION])
             raise ConstraintError("option", f"unknown option; the options are {known}", name)
         elif value not in _OPTIONS[name]:
             known = ", ".join(str(choice).lower() for choice in _OPTIONS[name])

@@ -19,6 +19,15 @@ class Note(NamedTuple):
         return printable(f"at {self.place}: {self.reason}" if self.place else self.reason)
 
 
+class QuoteDemand(NamedTuple):
+    """What a quote needs of a request's source: `different` different pieces of `least` to `most` characters."""
+
+    place: str
+    least: int
+    most: int | None
+    different: int = 1
+
+
 class Traits(NamedTuple):
     """What the matcher and the request checks need to know about the language."""
 
@@ -66,6 +75,8 @@ class Plan:
     warnings: tuple[Note, ...] = ()
     # By the number of each tool in a tag. It is for the reader of the output.
     value_kinds: dict[int, ValueKinds] = field(default_factory=dict, repr=False)
+    # With any, its masks depend on the request's source, and no engine gives them.
+    quotes: tuple[QuoteDemand, ...] = field(default=(), repr=False)
 
     @property
     def fidelity(self) -> Literal["exact", "narrowed", "best_effort"]:
@@ -95,7 +106,7 @@ class Plan:
 
     @cached_property
     def _packed(self) -> str:
-        head = [self.report(), self.spare_engines, self.traits, list(self.value_kinds.items())]
+        head = [self.report(), self.spare_engines, self.traits, list(self.value_kinds.items()), self.quotes]
         return f"guided:{json.dumps(head)}\n{self.language}\n{self.printed}"
 
 
@@ -110,11 +121,12 @@ def is_packed(text: str | None) -> bool:
 
 def unpack(text: str) -> Plan:
     head, language, printed = text.removeprefix("guided:").split("\n", 2)
-    report, spare_engines, traits, value_kinds = json.loads(head)
+    report, spare_engines, traits, value_kinds, quotes = json.loads(head)
     narrowed, dropped, warnings = (
         tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped", "warnings")
     )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
-    plan = Plan(*decision, printed, language, tuple(spare_engines), Traits(*traits), warnings, dict(value_kinds))
+    for_the_matcher = printed, language, tuple(spare_engines), Traits(*traits)
+    plan = Plan(*decision, *for_the_matcher, warnings, dict(value_kinds), tuple(QuoteDemand(*each) for each in quotes))
     vars(plan)["_packed"] = text
     return plan

@@ -12,6 +12,7 @@ import torch
 from .bitmasks import stacked
 from .errors import EngineError
 from .kernels import apply_masks
+from .language.sources import source_for
 from .params import GuidedDecodingParams, to_constraint
 from .planning import Planner
 from .runtime import MaskCache, Masker, Matcher, Stops
@@ -47,6 +48,7 @@ class GuidedLogitsProcessor:
         self._stops = frozenset([self._vocabulary.eos] if stop_token_ids is None else stop_token_ids)
         self._constraint = to_constraint(params, options, self._settings)
         self._make_plan()
+        self._source = source_for(self.plan.quotes, options)
         self.reset()
 
     def reset(self) -> None:
@@ -74,7 +76,7 @@ class GuidedLogitsProcessor:
         outputs = [tuple(row[start:]) for row in rows]
         previous, self._sequences = self._sequences, {}
         # Compiling needs no lock, and so holds up no other thread.
-        cache = self._cache = self._cache or self._masker.cache(self.plan, Stops(self._stops))
+        cache = self._cache = self._cache or self._masker.cache(self.plan, Stops(self._stops), source=self._source)
         with self._masker.lock:
             for output in dict.fromkeys(outputs):
                 self._sequences[output] = self._matcher(output, previous, cache)

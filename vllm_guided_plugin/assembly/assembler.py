@@ -12,6 +12,7 @@ from ..recognizer.names import Prefix
 from ..recognizer.parses import Head, Stack
 from ..recognizer.recognizer import Recognizer
 from .pieces import NOTHING, Piece, Pieces, Tails
+from .quotes import holds_excerpt
 from .strings import QUOTE
 from .terminals import first_bytes, has_text, is_free_key, literals, string_shape
 
@@ -49,10 +50,10 @@ class _NeedsEngineError(Exception):
 
 
 class Assembler:
-    """For one plan. Call it inside the plan's arena."""
+    """For one plan. Call it inside the plan's arena. If it `is_unaided`, it leaves no terminal to an engine."""
 
-    def __init__(self, recognizer: Recognizer, pieces: Pieces) -> None:
-        self.recognizer, self.pieces = recognizer, pieces
+    def __init__(self, recognizer: Recognizer, pieces: Pieces, *, is_unaided: bool = False) -> None:
+        self.recognizer, self.pieces, self.is_unaided = recognizer, pieces, is_unaided
         self._passages: dict[tuple[Head, Tails], _Passage | None] = {}
 
     def clear(self) -> None:
@@ -103,7 +104,7 @@ class Assembler:
 
     def _passage(self, head: Head, tails: Tails) -> _Passage:
         if (key := (head, tails)) not in self._passages:
-            passage = self._passages[key] = self._new_passage(head, tails)
+            passage = self._passages[key] = self._new_passage(head, tails) or self._unaided_passage(head, tails)
             is_own = passage is not None and passage is not _NO_PASSAGE
             current_arena().other_bytes += 150 + (400 + 200 * len(passage.spellings) if passage and is_own else 0)
         if (passage := self._passages[key]) is None:
@@ -117,6 +118,8 @@ class Assembler:
             return self._through_literals([head], tails) if head[0] in tails.next_bytes else _NO_PASSAGE
         if not isinstance(head, Node) or tails.next_bytes.isdisjoint(first_bytes(head)):
             return _NO_PASSAGE
+        if self.is_unaided and holds_excerpt(head):
+            return None
         if head.boolean:
             return self._through_free_key(head, tails) if is_free_key(head) else None
         if texts := literals(head):
@@ -124,6 +127,13 @@ class Assembler:
         if (split := self.pieces.split(near(head, self.recognizer.horizon), tails)) is None:
             return None
         return _Passage(split.inside, [], [_Exit(split.beyond)] if split.beyond else [])
+
+    def _unaided_passage(self, head: Head, tails: Tails) -> _Passage | None:
+        if not self.is_unaided or not isinstance(head, Node):
+            return None
+        splits = self.pieces.split_unaided(near(head, self.recognizer.horizon), tails)
+        inside = tuple([piece for split in splits for piece in split.inside])
+        return _Passage(inside, [], [_Exit(split.beyond) for split in splits if split.beyond])
 
     def _through_literals(self, texts: list[bytes], tails: Tails) -> _Passage:
         tokens, points = set[int](), set[int]()

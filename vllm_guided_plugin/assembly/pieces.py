@@ -9,14 +9,17 @@ import numpy as np
 from ..bitmasks import from_flags, set_bits
 from ..language.arena import current_arena
 from ..language.derivatives import derive
-from ..language.nodes import EMPTY, EPSILON, Node
+from ..language.nodes import EMPTY, EPSILON, Node, seq
 from ..vocabulary import Vocabulary
+from .quotes import alternatives, common_start, holds_excerpt, trie_of_those_holding, verbatim_tokens
 from .strings import QUOTE, Ending, StringWalk, plain_up_to, walk_string
+from .tables import digest, walk_table
 from .terminals import StringShape, fingerprint, first_bytes, string_shape
 from .trie import NOWHERE, ROOT, TokenTrie, all_tokens, odd_tokens
 
-# Some tokens. A number stands for all those that a JSON string holds as they are, with up to that many characters.
-Piece = frozenset[int] | int
+# Some tokens, as a set or as a mask. A number stands for all those that a JSON string holds as they are, with up to
+# that many characters.
+Piece = frozenset[int] | bytes | int
 # A terminal that an engine would be quicker at is left to it: a wide one that more than a few tokens enter, and
 # any whose walk takes too many steps or makes too many new nodes.
 _FEW_TOKENS, _MOST_STEPS, _MOST_NODES = 64, 5_000, 500
@@ -62,6 +65,7 @@ class Pieces:
         self._splits: dict[tuple[str, Tails], Split | None] = {}
         self._walks: dict[tuple[str, Tails, bool], StringWalk | None] = {}
         self._after: dict[tuple[Tails, int], Tails | None] = {}
+        self._tables: dict[tuple[bytes, Tails], Split] = {}
         self._masks: dict[frozenset[frozenset[int]], bytes] = {}
         # An estimate, in bytes.
         self.size = 0
@@ -84,6 +88,35 @@ class Pieces:
         self._grow(len(found.key) + 5 * _BYTES_PER_ITEM + (8 * len(split.endings) if split else 0))
         self._splits[key] = split
         return split
+
+    def split_unaided(self, terminal: Node, tails: Tails) -> list[Split]:
+        """For any terminal, where no engine can be asked. There is one for each of its alternatives."""
+        return [self._split_alternative(each, tails) for each in alternatives(terminal)]
+
+    def _split_alternative(self, terminal: Node, tails: Tails) -> Split:
+        if first_bytes(terminal).isdisjoint(tails.next_bytes):
+            return NOTHING
+        if not holds_excerpt(terminal):
+            return self.split(terminal, tails) or self._shared_table(terminal, tails)
+        verbatim: tuple[Piece, ...] = ()
+        if tails is self.whole and (excerpt := common_start(terminal)):
+            verbatim = (bytes(from_flags(verbatim_tokens(excerpt, self.vocabulary))),)
+            current_arena().other_bytes += 4 * self.vocabulary.mask_words
+            # Any other token has an escape, or leaves the excerpt.
+            leaving = first_bytes(seq(*terminal.parts[1:])).union(b"\\" if excerpt.of.delimiter else b"")
+            tails = self.tails(trie_of_those_holding(self.vocabulary, leaving), [ROOT]) or tails
+        split = (None if terminal.boolean else self._split(terminal, tails)) or self._table(terminal, tails)
+        return Split((*verbatim, *split.inside), split.beyond)
+
+    def _shared_table(self, terminal: Node, tails: Tails) -> Split:
+        if (split := self._tables.get(key := (digest(terminal), tails))) is None:
+            split = self._tables[key] = self._table(terminal, tails)
+        return split
+
+    def _table(self, terminal: Node, tails: Tails) -> Split:
+        inside, ends = walk_table(terminal, tails.trie, tails.points)
+        self._grow(len(inside))
+        return Split((inside,), self.tails(tails.trie, ends))
 
     def split_literal(self, data: bytes, tails: Tails) -> tuple[list[int], list[int]]:
         """The tokens that stop inside the text, and the points at its end."""
@@ -111,19 +144,21 @@ class Pieces:
         """The tokens of all these pieces. Small ones are often one plan's own, so only the rest is remembered."""
         large: list[frozenset[int]] = []
         few: list[int] = []
-        plain = 0
+        plain, masks = 0, []
         for piece in pieces:
             if isinstance(piece, int):
                 plain = max(plain, piece)
+            elif isinstance(piece, bytes):
+                masks.append(np.frombuffer(piece, np.uint8))
             elif len(piece) > _SMALL_PIECE:
                 large.append(piece)
             else:
                 few += piece
         mask = bytearray(self._union(frozenset(large)))
         set_bits(mask, few, True)
-        if plain:
+        for more in [*masks, plain_up_to(self.vocabulary, plain)] if plain else masks:
             bits = np.frombuffer(mask, np.uint8)
-            bits |= plain_up_to(self.vocabulary, plain)
+            bits |= more
         return mask
 
     def _union(self, pieces: frozenset[frozenset[int]]) -> bytes:
@@ -188,6 +223,7 @@ class Pieces:
         """What is common is soon learnt again, so a full table just starts over. What it gave out stays valid."""
         if self.size > self._capacity:
             self._tails, self._splits, self._walks, self._after, self._masks, self.size = {}, {}, {}, {}, {}, 0
+            self._tables = {}
         self.size += size
         # The plan that asked keeps the piece alive after that.
         current_arena().other_bytes += size

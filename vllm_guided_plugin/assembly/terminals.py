@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..language import charset
 from ..language.arena import current_arena
 from ..language.derivatives import derive, leading_parts
+from ..language.excerpts import Excerpt
 from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, repeat, seq
 from ..recognizer.strings import is_finite, is_in_free_string
 
@@ -33,7 +34,7 @@ class StringShape(NamedTuple):
 
 
 def fingerprint(node: Node) -> Fingerprint | None:
-    """None for an intersection, and for an expression so large that no other plan is likely to have it."""
+    """None for an intersection or an excerpt, and for an expression so large that no other plan will have it."""
     if fingerprint not in node.memo:
         new = node.memo[fingerprint] = None if node.boolean else _fingerprint(node)
         current_arena().other_bytes += 150 + len(new.key) if new else 0
@@ -42,6 +43,8 @@ def fingerprint(node: Node) -> Fingerprint | None:
 
 
 def _fingerprint(node: Node) -> Fingerprint | None:
+    if type(node) is Excerpt:
+        return None
     if type(node) is Text:
         return Fingerprint(repr(node.data), False) if len(node.data) < _LONGEST_KEY else None
     if type(node) is Chars:
@@ -65,6 +68,8 @@ def first_bytes(node: Node) -> frozenset[int]:
     if found is None:
         if type(node) is Text:
             found = frozenset(node.data[:1])
+        elif type(node) is Excerpt:
+            found = node.first_bytes()
         elif type(node) is Chars:
             ascii_members = () if node.pending else charset.intersect(node.members, charset.ASCII)
             found = frozenset(charset.points(ascii_members)).union(_NOT_ASCII if ascii_members != node.members else ())

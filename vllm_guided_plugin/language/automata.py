@@ -15,6 +15,7 @@ from . import charset
 from .arena import current_arena
 from .charset import CharSet
 from .derivatives import edges, holds, moves
+from .excerpts import Excerpt
 from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
 
 State = TypeVar("State", bound=Hashable)
@@ -56,6 +57,8 @@ def shortest(node: Node) -> bytes | None:
         found = node.data
     elif type(node) is Both or type(node) is Chars:
         found = _search(node)
+    elif type(node) is Excerpt:
+        found = node.shortest()
     else:
         found = shortest_from(node, [shortest(part) for part in node.parts])
     node.memo[shortest] = found

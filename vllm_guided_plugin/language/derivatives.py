@@ -5,7 +5,25 @@ from collections.abc import Iterator
 from . import charset
 from .arena import Arena
 from .charset import CharSet
-from .nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, chars, seq, text
+from .excerpts import Excerpt
+from .nodes import (
+    ANY_CHAR,
+    ANYTHING,
+    EMPTY,
+    EPSILON,
+    Alt,
+    Both,
+    Chars,
+    Node,
+    Quote,
+    Repeat,
+    Seq,
+    Text,
+    alt,
+    chars,
+    seq,
+    text,
+)
 
 # For each count of continuation bytes: the first lead byte, and the code points that take that many.
 _UTF8 = {1: (0xC0, (0x80, 0x7FF)), 2: (0xE0, (0x800, 0xFFFF)), 3: (0xF0, (0x10000, 0x10FFFF))}
@@ -30,6 +48,10 @@ def derive(node: Node, byte: int) -> Node:
     elif type(node) is Repeat:
         rest = derive(node.parts[0], byte)
         result = rest if rest is EMPTY else seq(rest, node.after_one())
+    elif type(node) is Excerpt:
+        result = node.derivative(byte)
+    elif type(node) is Quote:
+        result = derive(node.parts[0], byte)
     else:
         result = node.rebuilt([derive(part, byte) for part in node.parts])
     node.next[byte] = result
@@ -92,6 +114,8 @@ def heads(node: Node) -> frozenset[CharSet]:
         found = frozenset([()] if mid_character else [((ord(first), ord(first)),)] if first else [])
     elif type(node) is Chars:
         found = frozenset([() if node.pending else node.members])
+    elif type(node) is Excerpt:
+        found = node.heads()
     else:
         found = frozenset().union(*map(heads, leading_parts(node)))
     node.memo[heads] = found

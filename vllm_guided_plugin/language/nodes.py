@@ -8,7 +8,7 @@ terminals. The rest (`Rule`, `Lexeme`, `Scope`, `Member`, `Roster` and whatever 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from os.path import commonprefix
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from . import charset
 from .arena import current_arena
@@ -110,6 +110,25 @@ class Both(Node):
 
     def rebuilt(self, parts: list[Node]) -> Node:
         return both(parts[: self.split], parts[self.split :])
+
+
+class QuoteSpelling(NamedTuple):
+    """A quote's length in characters, and how it is written: between delimiters with escapes, or raw without."""
+
+    least: int
+    most: int | None
+    delimiter: bytes
+    is_one_line: bool
+
+
+class Quote(Node):
+    """A piece of a source that is not known yet, which holds no `markup`. Until it is, its one part stands in."""
+
+    __slots__ = ("markup", "spelling")
+
+    def __init__(self, relaxed: Node, markup: Node, spelling: QuoteSpelling) -> None:
+        Node.__init__(self, (relaxed,), False, relaxed.least)
+        self.markup, self.spelling = markup, spelling
 
 
 class Lexeme(Node):

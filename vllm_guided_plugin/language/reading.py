@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ..errors import ConstraintError, line_and_column
-from ..plan import Note, ValueKinds
+from ..plan import Note, QuoteDemand, ValueKinds
 from ..settings import Settings
 from ..vocabulary import View
 from .nodes import Node
@@ -44,6 +44,7 @@ class Reading:
     narrowed: dict[Note, None] = field(default_factory=dict)
     dropped: dict[Note, None] = field(default_factory=dict)
     warnings: dict[Note, None] = field(default_factory=dict)
+    quotes: dict[QuoteDemand, None] = field(default_factory=dict)
     # The value of `guided_patterns`.
     patterns: str = "auto"
     # Whether the language may be a greedy one, which only llguidance can run.
@@ -73,6 +74,7 @@ class Reading:
             (self.warnings, inner.warnings),
         ):
             ours.update({Note(f"{place}, {note.place}" if note.place else place, note.reason): None for note in theirs})
+        self.quotes.update({each._replace(place=f"{place}, {each.place}"): None for each in inner.quotes})
 
     def load_json(self, source: str) -> Any:
         source = source.removeprefix("\ufeff")

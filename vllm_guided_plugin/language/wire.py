@@ -6,7 +6,7 @@ The first records may be a prelude, which many plans have in common, and which i
 
 import json
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from . import nodes
 from .arena import current_arena
 from .charset import CharSet
 from .demands import Clause, Demands
-from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Repeat, Rule, Scope, Seq, Text, walk
+from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Quote, QuoteSpelling, Repeat, Rule, Scope, Seq, Text, walk
 from .roster import Entry, Punctuation, Roster
 
 _SEPARATOR = "\x1e"
@@ -61,6 +61,10 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
             records.append(f"&{node.split};{below}")
         elif type(node) is Scope:
             records.append(f"o{node.keyed:d} {node.room};{below}")
+        elif type(node) is Quote:
+            least, most, delimiter, is_one_line = node.spelling
+            markup = dumps(node.markup, list(walk(node.markup)))
+            records.append(f"q{json.dumps([markup, least, most, delimiter.decode(), is_one_line])};{below}")
         else:
             assert type(node) is Roster
             records.append(f"k{_roster_head(node)};{below}")
@@ -76,13 +80,19 @@ def _leaf_record(node: Text | Chars) -> str:
     return record
 
 
-def loads(dumped: str, prelude: Mapping[int, Node] | None = None) -> Node:
+def loads(dumped: str, prelude: Mapping[int, Node] | None = None, bind: Callable[[Quote], Node] | None = None) -> Node:
     """A rule's body is read when it is first used. Use the result only inside the arena that is current now.
 
-    With the nodes that `load_prelude` gave for its prelude, that is not read again.
+    With the nodes that `load_prelude` gave for its prelude, that is not read again. `bind` gives what each quote is
+    read as, and without it a quote is any string of its lengths.
     """
     current_arena().tables.append(table := _Table(dumped))
     table.loaded.update(prelude or {})
+    for number, record in enumerate(table.records if bind else ()):
+        if bind and record[0] == "q":
+            markup, least, most, delimiter, is_one_line = json.loads(record[1:].rpartition(";")[0])
+            spelling = QuoteSpelling(least, most, delimiter.encode(), is_one_line)
+            table.loaded[number] = bind(Quote(nodes.EMPTY, loads(markup), spelling))
     return _load(table, int(table.records[-1].split()[0]))
 
 
@@ -171,6 +181,8 @@ def _branch(head: str, parts: list[Node]) -> Node:
             return nodes.lexeme(parts[0])
         case "m":
             return nodes.member(parts[0])
+    if head[0] == "q":
+        return parts[0]
     if head[0] == "k":
         return _roster(head[1:], parts)
     values = list(map(int, head[1:].split()))

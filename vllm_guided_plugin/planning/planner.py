@@ -12,6 +12,7 @@ from cachetools import LRUCache, TTLCache
 
 from ..constraint import Constraint
 from ..errors import ConstraintError, OverloadedError
+from ..language.sources import Source
 from ..plan import Plan, pack
 from ..settings import Settings, flag
 from ..timings import Timings
@@ -91,13 +92,13 @@ class Planner:
                     del self._jobs[constraint]
                     job.cancelled.set()
 
-    def follow(self, plan: Plan, text: str | bytes, salt: str | None = None) -> Progress:
+    def follow(self, plan: Plan, text: str | bytes, salt: str | None = None, source: Source = ()) -> Progress:
         """How far the text follows the plan. The last few answers are kept, since a request asks twice."""
-        key = hash((pack(plan), text, salt))
+        key = hash((pack(plan), text, salt, source))
         with self._lock:
             progress = self._followed.get(key)
         if progress is None:
-            progress = self.pool.run(follow, plan, self.vocabulary.view(plan.traits.view).spelled(text))
+            progress = self.pool.run(follow, plan, self.vocabulary.view(plan.traits.view).spelled(text), source)
             with self._lock:
                 self._followed[key] = progress
         return progress

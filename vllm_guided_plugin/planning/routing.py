@@ -57,11 +57,21 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
     try:
         language = read_language(constraint, vocabulary, reading)
+        order = [] if isinstance(language.root, Native) else list(walk(language.root))
+        prelude = json_prelude() if constraint.kind in ("json", "json_object", "structural_tag") else wire.NO_PRELUDE
+        dumped = "" if isinstance(language.root, Native) else wire.dumps(language.root, order, prelude)
+        if reading.quotes:
+            # Engines know nothing of quotes, and this reads each as any string.
+            order = list(walk(relaxed := wire.loads(dumped)))
+            language = language._replace(root=relaxed)
         root, view = language.root, language.view
-        order = [] if isinstance(root, Native) else list(walk(root))
         traits = traits_of(language, order, constraint, vocabulary)
     except TooComplexError:
         raise NoEngineError("limit", "the constraint needs too large an automaton") from None
+    if reading.quotes and not traits.has_recognizer:
+        raise ConstraintError(
+            "limit", "a pattern beside this quote is nested too deeply", next(iter(reading.quotes)).place
+        )
     needs = _feature_tests(language, order, constraint)
     names = (
         sorted(ENGINES, key=lambda name: name != constraint.backend) if constraint.fallback else [constraint.backend]
@@ -100,10 +110,8 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         reason = f"this is in {FEATURES[root.feature]}, so {name} gets it as it is, and its rules are all that hold"
         reading.dropped[Note("", reason)] = None
     notes = tuple(reading.narrowed), tuple(reading.dropped)
-    prelude = json_prelude() if constraint.kind in ("json", "json_object", "structural_tag") else wire.NO_PRELUDE
-    dumped = "" if isinstance(root, Native) else wire.dumps(root, order, prelude)
-    warnings, kinds = tuple(reading.warnings), language.value_kinds or {}
-    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, warnings, kinds)
+    warnings, kinds, quotes = tuple(reading.warnings), language.value_kinds or {}, tuple(reading.quotes)
+    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, warnings, kinds, quotes)
 
 
 def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -> str | bytes:

@@ -8,6 +8,7 @@ from ..bitmasks import allows
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
+from ..language.sources import Binder, Source
 from ..plan import Plan
 from ..recognizer.grammars import recognizer_for
 from ..recognizer.parses import ParseState, is_complete, without_dead
@@ -26,19 +27,20 @@ class Progress(NamedTuple):
     is_whole: bool = False
 
 
-def follow(vocabulary: Vocabulary, settings: Settings, plan: Plan, data: bytes) -> Progress:
+def follow(vocabulary: Vocabulary, settings: Settings, plan: Plan, data: bytes, source: Source = ()) -> Progress:
     """`data` is as the plan's view of the vocabulary spells it."""
     if not plan.traits.has_recognizer:
         return _follow_in_engine(vocabulary, plan, data)
     with Arena() as arena:
         try:
-            return _follow_in_recognizer(vocabulary, plan, data)
+            return _follow_in_recognizer(vocabulary, plan, data, source)
         finally:
             arena.empty()
 
 
-def _follow_in_recognizer(vocabulary: Vocabulary, plan: Plan, data: bytes) -> Progress:
-    recognizer = recognizer_for(wire.loads(plan.language), vocabulary.longest, plan.traits)
+def _follow_in_recognizer(vocabulary: Vocabulary, plan: Plan, data: bytes, source: Source) -> Progress:
+    root = wire.loads(plan.language, bind=Binder(source).bound if source else None)
+    recognizer = recognizer_for(root, vocabulary.longest, plan.traits)
 
     def after(state: ParseState, piece: bytes) -> ParseState | None:
         following = without_dead(recognizer.after(state, piece))

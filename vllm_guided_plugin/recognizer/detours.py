@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ..language.automata import longest, shortest
 from ..language.demands import entries_in
+from ..language.excerpts import Excerpt
 from ..language.nodes import Alt, Both, Chars, Member, Node, Repeat, Seq, Text, children, walk
 from ..language.roster import Roster
 from ..language.rules import recursive_rules
@@ -16,6 +17,7 @@ _TO_DIFFER = 3
 _SAMPLE = 200
 # What the brackets that one token opens may take to close.
 _NESTED = 12
+_LONGEST_ESCAPE = len(r"\ud83d\ude00")
 
 
 def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: Vocabulary, is_grammar: bool) -> int:
@@ -85,6 +87,8 @@ def farthest_ending(node: Node) -> int:
                 found, later = max(found, farthest_ending(part) + later), later + len(shortest(part) or b"")
         elif type(node) is Repeat:
             found = farthest_ending(node.parts[0]) + max(0, node.low - 1) * len(shortest(node.parts[0]) or b"")
+        elif type(node) is Excerpt:
+            found = node.of.widest * node.least + _LONGEST_ESCAPE
         elif type(node) is Both:
             found = len(shortest(node) or b"") + sum(map(farthest_ending, node.parts[: node.split])) + _TO_DIFFER
         else:

@@ -14,12 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..assembly import Assembler, Pieces
+from ..assembly import Assembler, Pieces, quotes
 from ..bitmasks import allows, set_bits
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
 from ..language.nodes import walk
+from ..language.sources import Binder, Source
 from ..plan import Plan
 from ..recognizer.destinations import Destinations
 from ..recognizer.grammars import recognizer_for
@@ -59,6 +60,8 @@ class CacheKey(NamedTuple):
     stops: Stops
     # The request's `cache_salt`.
     salt: str | None = None
+    # What its quotes are pieces of, if it has any.
+    source: Source = ()
 
 
 class MaskCache:
@@ -95,6 +98,7 @@ class MaskCache:
         self.closer: Closer | None = None
         # What a drafter has learnt about the plan's outputs. It refers to positions, and goes with them.
         self.learnt: object = None
+        self._source_bytes = 0
         self._store, self._held = store, set[bytes]()
         self._positions: dict[ParseState, Position] = {}
         self._within: dict[Parse, Position] = {}
@@ -113,14 +117,19 @@ class MaskCache:
 
     def _load(self, pieces: Pieces, common: CommonNodes) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
-        root = wire.loads(plan.language, common.by_number)
+        binder = Binder(self.key.source)
+        root = wire.loads(plan.language, common.by_number, binder.bound if plan.quotes else None)
+        for excerpt in binder.excerpts:
+            quotes.warm(excerpt, vocabulary)
+        self._source_bytes = binder.size
         self.arena.tables.append(common.arena)
         recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits)
         if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
             # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
             # thousands of a large one's. Here that holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
-        self.assembler = Assembler(recognizer, pieces) if traits.is_assembled else None
+        if traits.is_assembled or plan.quotes:
+            self.assembler = Assembler(recognizer, pieces, is_unaided=bool(plan.quotes))
         self.order = OrderGuard(recognizer, vocabulary, traits) if traits.has_rosters else None
         self.repeats = RepeatGuard(recognizer, vocabulary, traits) if traits.has_guards else None
         self.start = self._position(recognizer.start())
@@ -131,8 +140,8 @@ class MaskCache:
     @property
     def size(self) -> int:
         """An estimate of its memory, without the masks, which the store counts."""
-        engines = sum([compiled.size for compiled in self.engines()]) or _COMPILING_BYTES
-        return self.arena.size + 12 * len(self.key.packed_plan) + engines
+        engines = sum([compiled.size for compiled in self.engines()]) or _COMPILING_BYTES * (not self.compiling.done())
+        return self.arena.size + 12 * len(self.key.packed_plan) + engines + self._source_bytes
 
     @property
     def mask_bytes(self) -> int:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from ..assembly.quotes import alternatives, common_start, verbatim_tokens
 from ..bitmasks import allows, from_flags, set_bits
 from ..language.arena import current_arena
+from ..language.nodes import Node
 from ..plan import Traits
 from ..recognizer import tokens
 from ..recognizer.destinations import NOWHERE, UNTRIED, Destinations
@@ -113,7 +115,10 @@ class Closer:
         assert position.mask is not None and position.state is not None
         allowed, data = tokens.allowed(position.mask), self.vocabulary.tokens
         allowed = allowed[~np.isin(allowed, list(self.ending))]
-        reached = destinations.of(position.state, allowed, _MOST_STEPS)
+        is_quoted, quoted_bytes = self._quoted(position.state)
+        reached = np.full(len(allowed), UNTRIED, np.int32)
+        is_tried = ~is_quoted[allowed]
+        reached[is_tried] = destinations.of(position.state, allowed[is_tried], _MOST_STEPS)
         example = np.zeros(reached.max(initial=NOWHERE) + 1, np.int64)
         example[reached] = allowed
         present = np.flatnonzero(np.bincount(reached))
@@ -123,12 +128,21 @@ class Closer:
         groups[allowed] = numbers[reached]
         needed = [self._needed(self.recognizer.after(position.state, data[t])) for t in example[present].tolist()]
         if UNTRIED in present:
-            needed[present.tolist().index(UNTRIED)] = self._needed(position.state) + self._margin
+            needed[present.tolist().index(UNTRIED)] = self._needed(position.state) + (quoted_bytes or self._margin)
         costs = _Costs(groups, np.array([0, *needed]), {})
         if position.is_shared:
             self._costs[position] = costs
             current_arena().other_bytes += groups.nbytes + 500
         return costs
+
+    def _quoted(self, state: ParseState) -> tuple[npt.NDArray[np.bool_], int]:
+        """The tokens that go on with a common excerpt, too many to try, and the most that one adds to an ending."""
+        flags, added = np.zeros(len(self.vocabulary.tokens), np.bool_), 0
+        heads = [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
+        for excerpt in filter(None, [common_start(each) for head in heads for each in alternatives(head)]):
+            flags |= verbatim_tokens(excerpt, self.vocabulary)
+            added = max(added, excerpt.of.widest * max(excerpt.least, 1))
+        return flags, added
 
     def _needed(self, state: ParseState) -> int:
         current_arena().deadline.check()

@@ -1,7 +1,7 @@
 """Works out the masks of a batch: from the caches where it can, and with one call to each engine for the rest."""
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock, Semaphore
 from time import perf_counter
@@ -12,6 +12,7 @@ import numpy as np
 from ..deadline import Deadline
 from ..engines.base import Engine
 from ..errors import TooSlowError
+from ..language.sources import Source
 from ..log import reason_for
 from ..plan import Plan, pack
 from ..planning import Planner
@@ -80,14 +81,17 @@ class Masker:
         matcher.cache.clear()
         self._grown.clear()
 
-    def cache(self, plan: Plan, stops: Stops, salt: str | None = None) -> MaskCache:
+    def cache(self, plan: Plan, stops: Stops, salt: str | None = None, source: Source = ()) -> MaskCache:
         """On any thread. Compiles the plan, unless its cache is there already."""
-        key = CacheKey(pack(plan), stops, salt)
+        key = CacheKey(pack(plan), stops, salt, source)
         return self.budget.add(key, lambda: self._new_cache(plan, key))
 
     def _new_cache(self, plan: Plan, key: CacheKey) -> MaskCache:
         _index(vocabulary := self.vocabulary.view(plan.traits.view))
-        if starts_early := plan.traits.starts_without_engine and self._early_starts.acquire(blocking=False):
+        compiling: Future[Compiled]
+        if starts_early := bool(plan.quotes):
+            (compiling := Future()).cancel()
+        elif starts_early := plan.traits.starts_without_engine and self._early_starts.acquire(blocking=False):
             compiling = self._early_threads.submit(self.failover.compile, plan, plan.engine)
             compiling.add_done_callback(lambda _: self._early_starts.release())
         else:
@@ -101,8 +105,9 @@ class Masker:
             compiling.result()
         return cache
 
-    def open(self, plan: Plan, stops: Iterable[int] | None = None) -> Matcher:
-        return Matcher(self, self.cache(plan, Stops(frozenset([self.vocabulary.eos] if stops is None else stops))))
+    def open(self, plan: Plan, stops: Iterable[int] | None = None, source: Source = ()) -> Matcher:
+        ending = Stops(frozenset([self.vocabulary.eos] if stops is None else stops))
+        return Matcher(self, self.cache(plan, ending, source=source))
 
     def masks(self, matchers: list[Matcher]) -> list[bytes]:
         """The mask at each matcher's position."""

@@ -42,6 +42,8 @@ class Pacer:
 
     def catch_up(self, matcher: Matcher, until: float) -> bool:
         """Feed one output's engine until that time. Returns whether there is nothing more to feed it."""
+        if matcher.cache.plan.quotes:
+            return True
         given_up = len(matcher.given_up)
         try:
             if (compiled := self._failover.engine_of(matcher)) is not None:

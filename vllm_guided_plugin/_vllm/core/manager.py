@@ -15,6 +15,7 @@ from vllm.v1.structured_output import StructuredOutputManager
 from ...bitmasks import MaskRows, set_bits
 from ...constraint import PREFIX_OPTION
 from ...errors import INTERNAL_ERROR, ConstraintError, printable
+from ...language.sources import source_for
 from ...log import for_the_log, log_if_a_bug, logger, reason_for
 from ...plan import is_packed, unpack
 from ...runtime import CacheKey, MaskCache, Masker, Stops
@@ -72,7 +73,8 @@ class GuidedManager(StructuredOutputManager):
                 stops = model_config.try_get_generation_config().get("eos_token_id") or []
                 stops = frozenset([self.masker.vocabulary.eos, *([stops] if isinstance(stops, int) else stops)])
                 for plan in preloaded(self.masker.planner, vllm_config.structured_outputs_config):
-                    self.masker.cache(plan, Stops(stops))
+                    if not plan.quotes:
+                        self.masker.cache(plan, Stops(stops))
 
     @cached_property
     def masker(self) -> Masker:
@@ -134,7 +136,7 @@ class GuidedManager(StructuredOutputManager):
             config = self.vllm_config.structured_outputs_config
             constraint = served_constraint(params.structured_outputs, options_of(params), config, request.cache_salt)
             plan = planner.plan(constraint)
-        return self.masker.cache(plan, stops, request.cache_salt)
+        return self.masker.cache(plan, stops, request.cache_salt, source_for(plan.quotes, params.extra_args))
 
     def _grammar(self, request: Any, cache: MaskCache) -> Grammar:
         grammar, params = Grammar(self.masker, cache), request.sampling_params

@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
-from ...constraint import LENIENT_TOOLS, PREFIX_OPTION, Constraint, check_options
+from ...constraint import LENIENT_TOOLS, PREFIX_OPTION, SOURCE_OPTION, Constraint, check_options
 from ...errors import ConstraintError, OverloadedError
-from ...plan import Note, Plan, pack
+from ...plan import Note, Plan, pack, unpack
 from ...planning import Planner
 from ...readers.tags.tools import place_of_tool
 from ...runtime.conflicts import check_conflicts
@@ -28,6 +28,7 @@ from .exchange import current_exchange
 from .notes import Admitted, RequestNotes
 from .prefixes import check_prefix, check_prefix_ahead
 from .prompts import instruction_for
+from .sources import given_source, has_quote, texts_of_prompt, with_source
 
 # The `cache_salt` of the prompt whose parameters vLLM is checking.
 _salt: ContextVar[str | None] = ContextVar("salt", default=None)
@@ -54,6 +55,7 @@ def salt_of(prompt: Any) -> str | None:
 
 
 def _check(params: Any, plan: Plan, planner: Planner) -> None:
+    given_source(plan, params.extra_args)
     check_conflicts(
         plan,
         planner.vocabulary,
@@ -149,7 +151,19 @@ def patch_input_processor(module: ModuleType) -> None:
             # The core gets a copy of the parameters, in which a client cannot have set this.
             if not isinstance(options.get(OPENING), Opening):
                 params.extra_args = options | {OPENING: Opening()}
+            if SOURCE_OPTION not in options and has_quote(params.structured_outputs):
+                _quote_the_prompt(call["self"], call["prompt"], request)
         return request
+
+
+def _quote_the_prompt(processor: Any, prompt: Any, request: Any) -> None:
+    params, config = request.sampling_params, processor.vllm_config.structured_outputs_config
+    with as_vllm_errors():
+        vocabulary = planner_for(processor.model_config, config, processor.renderer.tokenizer).vocabulary
+        params.extra_args = with_source(
+            params.extra_args, texts_of_prompt(prompt, request.prompt_token_ids, vocabulary)
+        )
+        given_source(unpack(params.structured_outputs._backend), params.extra_args)
 
 
 def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:

@@ -41,6 +41,8 @@ class RequestNotes:
     # The text that its constraint goes on from, and whether that is a prefill, which may turn out to be prose.
     prefix: str = ""
     is_prefill: bool = False
+    # What it has for quotes to be pieces of. None if that is its prompt.
+    source: list[str] | None = None
     opening: Opening = field(default_factory=Opening)
 
     # Whether the plugin can read its output: by the layout or, without one, as it is.

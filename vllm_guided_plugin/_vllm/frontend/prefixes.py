@@ -13,6 +13,7 @@ from ...plan import Plan
 from ...planning import Planner
 from ...planning.texts import Progress
 from .notes import RequestNotes
+from .sources import given_source
 
 
 def prefill_of(request: Any) -> str:
@@ -69,10 +70,11 @@ async def check_prefix_ahead(
     """Follow the prefix off the event loop."""
     if not (prefix := (params.extra_args or {}).get(PREFIX_OPTION)):
         return
-    progress = await asyncio.to_thread(planner.follow, plan, prefix, salt)
+    source = given_source(plan, params.extra_args)
+    progress = await asyncio.to_thread(planner.follow, plan, prefix, salt, source)
     if notes and notes.is_prefill and not progress.is_valid_start:
         if (solid := prefix.lstrip()) != prefix:
-            progress = await asyncio.to_thread(planner.follow, plan, solid, salt)
+            progress = await asyncio.to_thread(planner.follow, plan, solid, salt, source)
         is_prose = not progress.is_valid_start and _is_prose(
             solid, _followed(planner, plan, solid, progress), notes.layout
         )
@@ -89,7 +91,7 @@ def check_prefix(planner: Planner, plan: Plan, params: Any, salt: str | None, na
     """Refuse a prefix that no valid output starts with."""
     if not (prefix := (params.extra_args or {}).get(PREFIX_OPTION)):
         return
-    if not (progress := planner.follow(plan, prefix, salt)).is_valid_start:
+    if not (progress := planner.follow(plan, prefix, salt, given_source(plan, params.extra_args))).is_valid_start:
         text = prefix if isinstance(prefix, str) else prefix.decode(errors="replace")
         offset = len(_followed(planner, plan, prefix, progress))
         reason = with_caret("no valid output goes on like this", text, offset)

@@ -12,6 +12,7 @@ from ...settings import Settings
 from ..engine_args import settings_of
 from ..patching import Call, wraps
 from .notes import notes_of
+from .sources import has_quote, texts_of_messages, with_source
 
 _INSTRUCTION = "Answer with JSON that meets this JSON Schema:\n"
 
@@ -52,7 +53,15 @@ def _chat(call: Call) -> Any:
         texts = [instruction_for(each.structured_outputs, each.extra_args, settings) for each in each_params]
         shown = [_with_text(own, text, "text") if text else own for own, text in zip(conversations, texts, strict=True)]
         call["messages"] = shown[0] if is_one else shown
+        if any(has_quote(each.structured_outputs) for each in each_params):
+            call["sampling_params"] = list(map(_quoting, each_params, conversations))
     return call.proceed()
+
+
+def _quoting(params: Any, conversation: list[Any]) -> Any:
+    params = params.clone()
+    params.extra_args = with_source(params.extra_args, texts_of_messages(conversation))
+    return params
 
 
 def _with_text(messages: list[Any], text: str, part_type: str) -> list[Any]:

@@ -28,6 +28,7 @@ from .errors import as_validation_errors, as_vllm_errors
 from .exchange import current_exchange
 from .notes import RequestNotes, notes_of
 from .prefixes import prefill_of
+from .sources import has_quote, texts_of_request, with_source
 
 
 def fold(request: Any) -> None:
@@ -57,6 +58,8 @@ def fold(request: Any) -> None:
     if (backend := extra.get("guided_decoding_backend")) is not None:
         request.vllm_xargs = {**(request.vllm_xargs or {}), "guided_decoding_backend": backend}
     notes.sent = request.structured_outputs or formatted
+    if has_quote(notes.sent, getattr(request, "tools", None)):
+        notes.source = texts_of_request(request)
     given_prefix = (request.vllm_xargs or {}).get(PREFIX_OPTION)
     notes.is_prefill = given_prefix is None
     notes.prefix = prefill_of(request) if notes.is_prefill else given_prefix if isinstance(given_prefix, str) else ""
@@ -121,6 +124,8 @@ def _add_options(params: Any, notes: RequestNotes) -> None:
         options.setdefault("guided_finish", "cut")
     if notes.is_readable:
         params.spaces_between_special_tokens = False
+    if notes.source is not None:
+        params.extra_args = with_source(options, notes.source)
 
 
 def _patch_completion_request(request_class: Any) -> None:

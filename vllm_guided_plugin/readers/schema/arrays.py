@@ -9,6 +9,7 @@ from ...language.nodes import EMPTY, EPSILON, Node, alt, member, repeat, scope, 
 from ...language.roster import Entry, Punctuation, roster
 from .context import Context
 from .formulas import Conjunction, joined, opposite
+from .quotes import demand_different_quotes
 from .shapes import Arrays, Strings
 from .variety import variety
 
@@ -45,6 +46,8 @@ class ArrayGrammar:
         empty = self.style.closing("]", is_empty=True) if self._can_end(start) else EMPTY
         array = seq(self.style.opening("["), alt(self._next(start), empty))
         room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
+        if self.unique and demand_different_quotes(array, shape.least, self.place, self.context.reading):
+            room = min(room, shape.least)
         return scope(array, False, room) if self.unique else array
 
     def labels(self) -> list[str]:

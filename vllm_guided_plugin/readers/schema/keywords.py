@@ -60,6 +60,7 @@ ENFORCED = {
     "dependentRequired": Keyword("map", 2019),
     "dependentSchemas": Keyword("map", 2019),
     "x-guided-number": Keyword("object"),
+    "x-guided-quote": Keyword("boolean"),
 }
 # The keywords that assert nothing and are common enough not to be taken for a mistake.
 ANNOTATIONS = frozenset(

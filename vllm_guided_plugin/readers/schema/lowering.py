@@ -34,6 +34,7 @@ from .formulas import AS_MEANT, Conjunction, joined
 from .normal_form import WHOLE_PATTERN, NormalForm
 from .numbers import number_language
 from .objects import ObjectSyntax, json_syntax, object_grammar
+from .quotes import is_enforced_quote, quoted
 from .reader import REMOTE, read_formula
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 from .spelling import Style
@@ -157,7 +158,10 @@ class Compiler:
 
     def _shape(self, shape: Shape, canonical: bool, place: str) -> Node:
         if isinstance(shape, Strings):
-            return self.style.string(self.decoded(shape))
+            string = self.style.string(self.decoded(shape))
+            if is_enforced_quote(shape, self.reading) and string is not EMPTY:
+                return lexeme(quoted(shape, string.parts[0], self.style.markup, b'"'))
+            return string
         if isinstance(shape, Numbers):
             node, is_cut = number_language(shape)
             if is_cut:

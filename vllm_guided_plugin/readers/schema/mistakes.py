@@ -20,7 +20,8 @@ def likely_mistakes(
     schema: dict[str, Any], is_root: bool, has_draft: bool, searches: bool
 ) -> Iterator[tuple[str, str]]:
     """In one schema object, each as the keyword at fault, or nothing, and a reason."""
-    unknown = [name for name in schema if name not in ENFORCED and name not in ANNOTATIONS and name[:2] != "x-"]
+    unknown = [name for name in schema if name not in ENFORCED and name not in ANNOTATIONS]
+    unknown = [name for name in unknown if not name.startswith("x-") or name.startswith("x-guided")]
     for name in unknown:
         if (meant := _near_miss(name, _KEYWORDS)) and meant not in schema:
             yield name, f"{name!r} is not a keyword, and is ignored; did you mean {meant!r}?"

@@ -35,6 +35,7 @@ from .formulas import (
     joined,
     negated,
 )
+from .quotes import refuse_quote
 from .shapes import EVERY, Arrays, Keys, Objects, Option, Rival, Shape, Strings
 
 MOST_SHAPES = 128
@@ -295,6 +296,8 @@ class NormalForm:
         shapes, losses = self.union((formula,), "string")
         self._expanding = outer
         strings = [shape for shape in shapes if isinstance(shape, Strings)]
+        for shape in strings:
+            refuse_quote(shape, "a key cannot be a quote", self.reading)
         if every_key:
             losses += tuple(Note(p.place, WHOLE_PATTERN) for s in strings if s.matched_whole for p in s.whole_patterns)
             strings = [shape.matched_whole or shape for shape in strings]

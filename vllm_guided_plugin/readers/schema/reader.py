@@ -44,6 +44,7 @@ from .literals import one_of_values
 from .mistakes import likely_mistakes
 from .numerals import number_in_string
 from .quirks import as_meant, unwrapped
+from .quotes import quote_formula
 from .references import readings_of, specification
 from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, WholePattern, exact
 
@@ -264,6 +265,8 @@ class _Reader:
                 yield from self._format(site)
             case "x-guided-number":
                 yield number_in_string(schema[name], pointer(site.place, name))
+            case "x-guided-quote" if value:
+                yield quote_formula(pointer(site.place, name))
             case "uniqueItems" if value:
                 loss = Note(pointer(site.place, name), "an array cannot be made to repeat an item")
                 yield AtLeast(Atom(Arrays(unique=True)), AS_MEANT, loss)

@@ -120,6 +120,8 @@ class Strings(Shape):
     values: tuple[str, ...] | None = None
     mentions_space: bool = False
     whole_patterns: tuple[WholePattern, ...] = ()
+    # The place of the keyword that makes it a quote. Its other fields, and its `language`, know nothing of that.
+    quoted_at: str | None = None
 
     def meet(self, other: "Strings") -> "Strings | None":
         met = Strings(
@@ -130,10 +132,11 @@ class Strings(Shape):
             _common(self.values, other.values),
             self.mentions_space or other.mentions_space,
             self.whole_patterns + other.whole_patterns,
+            self.quoted_at or other.quoted_at,
         )
         if met.values is not None:
             values = tuple(filter(met.holds, met.values))
-            return Strings(values=values) if values else None
+            return Strings(values=values, quoted_at=met.quoted_at) if values else None
         return None if met.most is not None and met.least > met.most else met
 
     def holds(self, value: str) -> bool:

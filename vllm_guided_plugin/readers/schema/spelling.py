@@ -12,6 +12,7 @@ from ...language.charset import CharSet
 from ...language.derivatives import matches
 from ...language.lexing import MOST_WHITESPACE
 from ...language.nodes import (
+    ANYTHING,
     EMPTY,
     EPSILON,
     Both,
@@ -43,13 +44,13 @@ _QUOTE = text('"')
 class Style:
     """Whitespace belongs to the punctuation beside it, so no two runs of it ever meet.
 
-    Inside a structural tag, strings avoid the `unwanted` ones, and `leaf` keeps special tokens out of them.
+    Inside a structural tag, no string holds `markup`, and `leaf` keeps special tokens out of them.
     """
 
     gap: Node
     extra_keys: bool
     key_order: str
-    unwanted: Node = EMPTY
+    markup: Node = EMPTY
     leaf: Callable[[Node], Node] | None = None
 
     @classmethod
@@ -66,6 +67,11 @@ class Style:
             reason = f"it matches no run of up to {MOST_WHITESPACE} JSON whitespace characters"
             raise ConstraintError("unsatisfiable", reason, "whitespace_pattern")
         return cls(gap, extra_keys, key_order)
+
+    @cached_property
+    def unwanted(self) -> Node:
+        """The strings that hold markup."""
+        return seq(ANYTHING, self.markup, ANYTHING)
 
     @cached_property
     def comma(self) -> Node:

@@ -12,7 +12,7 @@ from ...language.nodes import EMPTY, Node, Rule, alt, seq, words
 from ...language.reading import Reading
 from ...language.rules import joining_terminals
 from ...plan import ValueKinds
-from ..markers import Markers, containing, ordinary
+from ..markers import Markers, ordinary
 from ..schema import Compiler, Style
 from .custom_tools import INPUT_KEY, input_in_json, input_in_markup
 from .dialects import DIALECTS
@@ -71,8 +71,8 @@ def _compile(
     schema: Any, node: Format, tool: Tool | None, end: Node, style: Style, markers: Markers, reading: Reading
 ) -> tuple[Node, ValueKinds]:
     element, is_verbatim = element_of(node, end), bool(node.get("verbatim"))
-    unwanted = alt(words(node.get("excludes") or ()), element.breaks() if element else EMPTY)
-    style = replace(style, unwanted=containing(unwanted), leaf=ordinary if markers.enabled else None)
+    markup = alt(words(node.get("excludes") or ()), element.breaks() if element else EMPTY)
+    style = replace(style, markup=markup, leaf=ordinary if markers.enabled else None)
     kind = DIALECTS.get(node.get("style", "json"))
     dialect = kind(schema, style, reading, markers) if kind else None
     compiler = dialect or Compiler(schema, style, reading, is_arguments=tool is not None)

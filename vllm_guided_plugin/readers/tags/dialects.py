@@ -36,6 +36,7 @@ from ..schema import Compiler, Style
 from ..schema.arrays import ArrayGrammar
 from ..schema.formulas import Conjunction
 from ..schema.objects import ObjectSyntax
+from ..schema.quotes import is_enforced_quote, quoted
 from ..schema.shapes import Arrays, Booleans, Numbers, Shape, Strings
 from ..schema.spelling import spelled_character
 from .custom_tools import escaped_input, raw_input
@@ -52,6 +53,10 @@ class Dialect(Compiler, ABC):
     @abstractmethod
     def string(self, decoded: Node) -> Node:
         """The spellings of these strings, as a regular expression."""
+
+    @abstractmethod
+    def quote(self, shape: Strings) -> Node:
+        """The spellings of a piece of the source."""
 
     @abstractmethod
     def only_argument(self, key: str, language: Node) -> Node:
@@ -78,7 +83,9 @@ class Dialect(Compiler, ABC):
         if canonical or isinstance(shape, Numbers):
             return super()._shape(shape, canonical, place)
         if isinstance(shape, Strings):
-            return lexeme(self.string(self.decoded(shape)))
+            return lexeme(
+                self.quote(shape) if is_enforced_quote(shape, self.reading) else self.string(self.decoded(shape))
+            )
         if isinstance(shape, Arrays):
             return _Array(self._with_enforceable_uniqueness(shape, place), self, place).build()
         plain = [str(value).lower() for value in shape.values] if isinstance(shape, Booleans) else ["null"]
@@ -142,6 +149,10 @@ class Gemma(Dialect):
         quote, inside = self.markers.literal(GEMMA_QUOTE), avoiding(decoded, self._unwanted)
         return seq(quote, self.markers.free(inside), quote)
 
+    def quote(self, shape: Strings) -> Node:
+        mark, inside = self.markers.literal(GEMMA_QUOTE), avoiding(shape.language, self._unwanted)
+        return seq(mark, quoted(shape, self.markers.free(inside), text(GEMMA_QUOTE)), mark)
+
     def only_argument(self, key: str, language: Node) -> Node:
         quote, gap = self.markers.literal(GEMMA_QUOTE), self.style.gap
         inside = raw_input(language, self._unwanted, self._unwanted, self.markers, self.reading)
@@ -163,12 +174,16 @@ class Pythonic(Dialect):
     def string(self, decoded: Node) -> Node:
         return alt(self._double_quoted(decoded), self._single_quoted(decoded))
 
+    def quote(self, shape: Strings) -> Node:
+        spellings = {b'"': self._double_quoted(shape.language), b"'": self._single_quoted(shape.language)}
+        return alt(*(quoted(shape, relaxed, self.style.markup, mark) for mark, relaxed in spellings.items()))
+
     def only_argument(self, key: str, language: Node) -> Node:
         gap = self.style.gap
-        quoted = [escaped_input(language, '"', self.style.escaped)]
+        spelled = [escaped_input(language, '"', self.style.escaped)]
         # A grammar's rules are changed in place, so it can have one spelling only.
-        quoted += [self._single_quoted(language)] if language.regular else []
-        return seq(text("("), gap, text(f"{key}="), gap, alt(*quoted), gap, text(")"))
+        spelled += [self._single_quoted(language)] if language.regular else []
+        return seq(text("("), gap, text(f"{key}="), gap, alt(*spelled), gap, text(")"))
 
     def syntaxes(self) -> list[ObjectSyntax]:
         """The keys of one object all take the same quote, so that none can be repeated under the other."""
@@ -183,8 +198,8 @@ class Pythonic(Dialect):
         return [word, "None" if word == "null" else word.capitalize()]
 
     def _double_quoted(self, decoded: Node) -> Node:
-        quoted = self.style.string(decoded)
-        return quoted if quoted.regular else quoted.parts[0]
+        string = self.style.string(decoded)
+        return string if string.regular else string.parts[0]
 
     def _single_quoted(self, decoded: Node) -> Node:
         return self.markers.free(seq(text("'"), with_leaves(decoded, _within_single_quotes), text("'")))

@@ -32,6 +32,7 @@ from ..markers import Markers
 from ..schema import Compiler
 from ..schema.formulas import Conjunction
 from ..schema.objects import ObjectSyntax
+from ..schema.quotes import is_enforced_quote, quoted, refuse_quote
 from ..schema.shapes import Numbers, Strings
 from .styles import ANY_KEY, LOOKALIKES, Element, regex
 
@@ -112,7 +113,9 @@ class Parameters:
             start = seq(name, self._middle(kind, skipped))
             if kind == "string":
                 rivals = [] if is_typed else self._rivals(kinds, own, value)
-                terminals.append(seq(start, self._string(value, rivals), self.closing))
+                # A quote that spells null is read as null, which is then valid too.
+                allows_quotes = is_typed or kinds.names - {"string"} <= own & {"null"}
+                terminals.append(seq(start, self._string(value, rivals, allows_quotes), self.closing))
             elif kind in _BRACKETS and (not is_rival or kind in kinds.nested):
                 inside = Rule(node, is_opaque=True)
                 containers.append(seq(lexeme(seq(start, self.gap)), inside, lexeme(seq(self.gap, self.closing))))
@@ -168,18 +171,36 @@ class Parameters:
             text(self.markers.marked(before)[skipped:]), self.gap if gap else EPSILON, self.markers.literal(after)
         )
 
-    def _decoded(self, value: Conjunction) -> Node:
-        shapes = [shape for shape in self.compiler.shapes(value, "string") if isinstance(shape, Strings)]
-        return alt(*map(self.compiler.decoded, shapes))
+    def _strings(self, value: Conjunction) -> list[Strings]:
+        return [shape for shape in self.compiler.shapes(value, "string") if isinstance(shape, Strings)]
 
-    def _string(self, value: Conjunction, rivals: list[Node]) -> Node:
-        decoded = self._decoded(value)
+    def _decoded(self, value: Conjunction) -> Node:
+        return alt(*map(self.compiler.decoded, self._strings(value)))
+
+    def _string(self, value: Conjunction, rivals: list[Node], allows_quotes: bool = True) -> Node:
+        shapes, reading = self._strings(value), self.compiler.reading
+        if not allows_quotes:
+            for shape in shapes:
+                refuse_quote(shape, "in this model's calls, a quote can share its key with null only", reading)
+        quotes = [shape for shape in shapes if allows_quotes and is_enforced_quote(shape, reading)]
+        others = alt(*(self.compiler.decoded(shape) for shape in shapes if shape not in quotes))
+        return alt(self._raw(others, rivals), *map(self._quote, quotes))
+
+    def _raw(self, decoded: Node, rivals: list[Node]) -> Node:
         unwanted = alt(self.compiler.style.unwanted, *rivals)
         string = avoiding(decoded, unwanted)
         if decoded is ANYTHING or not self.element.trims_line_breaks:
             return self.markers.free(string)
         bare = avoiding(decoded, alt(unwanted, regex(r"\n.*|.*\n")))
         return self.markers.free(alt(seq(text("\n"), string, text("\n")), bare))
+
+    def _quote(self, shape: Strings) -> Node:
+        style = self.compiler.style
+        relaxed = self.markers.free(avoiding(shape.language, style.unwanted))
+        quote = quoted(shape, relaxed, style.markup)
+        if not self.element.trims_line_breaks:
+            return quote
+        return alt(seq(text("\n"), quote, text("\n")), quoted(shape, relaxed, style.markup, is_one_line=True))
 
 
 def _as_terminal(node: Node) -> Node | None:
