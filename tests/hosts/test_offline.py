@@ -1,6 +1,7 @@
 """A real `LLM` with real weights, and the offline examples."""
 
 import copy
+import json
 import pickle
 import re
 import sqlite3
@@ -170,3 +171,12 @@ def test_every_example_has_a_test():
     tests = "".join(path.read_text() for path in Path(__file__).parents[1].rglob("test_*.py"))
     for example in Path(lark_arithmetic.__file__).parent.glob("[a-z]*.py"):
         assert f"{example.stem}.main(" in tests
+
+
+def test_a_quote_is_a_piece_of_the_prompt_or_of_the_user_s_messages(llm):
+    guided = GuidedDecodingParams(json={"type": "string", "x-guided-quote": True})
+    shared = params(guided_decoding=guided, max_tokens=20, temperature=0)
+    tokens = {"prompt_token_ids": llm.get_tokenizer().encode("<|im_start|>7 8 9")}
+    results = [*llm.generate(["1 2 3", tokens], shared), *llm.chat([{"role": "user", "content": "4 5 6"}], shared)]
+    for result, source in zip(results, ["1 2 3", "7 8 9", "4 5 6"], strict=True):
+        assert json.loads(result.outputs[0].text) in source

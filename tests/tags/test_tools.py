@@ -189,3 +189,28 @@ def test_no_input_of_a_recursive_grammar_spells_markup_across_its_terminals(pars
     for seed in range(10):
         [(_, arguments)] = served.calls_in(served.guided.closed_output(seed, 80))
         assert lark.Lark(grammar).parse(arguments["input"])
+
+
+QUOTE = STRING | {"x-guided-quote": True}
+SOURCE = 'It\'s "Zoë" \\ 😀\n<b>x</b> </parameter> </arg_value> <|"|> null'
+
+
+@pytest.mark.parametrize("parser", [*MARKUP_STYLES, "hermes", "gemma4", "pythonic"])
+def test_an_argument_can_quote_in_every_style(parser):
+    schema = record(quote={"anyOf": [QUOTE | {"minLength": 2}, {"type": "null"}]}, then=STRING)
+    served = Served(parser, [function("cite", schema, strict=True)], options={"source": SOURCE}, **FORCED)
+    for quote in ['It\'s "Zoë" \\ 😀\n<b>x', "\n<", "</paramet", None]:
+        text = written(parser, "cite", arguments := {"quote": quote, "then": "anything"})
+        assert served.accepts(text) and served.calls_in(text) == [("cite", arguments)], quote
+    for quote in ["Zoe", "x</b>  ", "Z", FORMATS[parser].unwritable or ""]:
+        assert not served.accepts(written(parser, "cite", {"quote": quote, "then": ""})), quote
+
+
+@pytest.mark.parametrize("parser", ["qwen3_coder", "glm47", "gemma4", "pythonic"])
+def test_random_quotes_are_read_back_as_pieces_of_the_source(parser):
+    tools, options = [function("cite", record(quote=QUOTE), strict=True)], {"source": SOURCE, "finish": "close"}
+    served = Served(parser, tools, options=options, **FORCED)
+    for seed in range(5):
+        text = served.guided.closed_output(seed, 60)
+        ((_, arguments),) = served.calls_in(text)
+        assert arguments["quote"] in SOURCE and arguments["quote"], text
