@@ -40,6 +40,16 @@ class ConstraintError(ValueError):
         return ConstraintError(self.cause, self.reason, f"{place}, {self.place}" if self.place else place)
 
 
+class TimingError(ConstraintError):
+    """A refusal that a measurement of time has caused. It is never remembered, since the next one may differ."""
+
+    def __init__(self, error: ConstraintError) -> None:
+        super().__init__(error.cause, error.reason, error.place)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TimingError, (ConstraintError(self.cause, self.reason, self.place),)
+
+
 class OverloadedError(RuntimeError):
     """Too many constraints are waiting to be planned. The same request may succeed later."""
 

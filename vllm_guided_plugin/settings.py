@@ -45,11 +45,13 @@ class Settings:
     )
     max_size: int = _setting(4_000_000, "The longest constraint, in characters.")
     max_nesting: int = _setting(200, "The deepest nesting of JSON containers or of groups in a constraint.")
-    max_seconds: float = _setting(20.0, "The time allowed for planning one constraint.")
-    max_step_seconds: float = _setting(0.5, "The time allowed for a step's masks, past which the slow request fails.")
+    max_seconds: float = _setting(20.0, "The CPU time allowed for planning one constraint.")
+    max_step_seconds: float = _setting(0.5, "The CPU time for one constraint's masks in a step, past which they fail.")
     helpers: int = _setting(4, "The most helper processes that plan at once.")
     helper_memory_mb: int = _setting(2048, "The memory allowed to one helper process.")
-    max_queue: int = _setting(256, "The most constraints that wait for a helper, past which requests get a 503.")
+    max_queue: int = _setting(
+        2048, "The places for constraints that wait for a helper, past which requests get a 503. Each holds 20 kB."
+    )
     cache_mb: int = _setting(256, "The memory for cached masks, parse states, compiled grammars and engines' matchers.")
     mask_table: bool = _setting(False, "Keep masks on the worker's device and send it row numbers.")
     preload: str = _setting("", "A folder of constraints to plan and compile at start-up.")

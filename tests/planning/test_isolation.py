@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +19,7 @@ from vllm_guided_plugin.errors import OverloadedError
 from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.plan import pack, unpack
 from vllm_guided_plugin.planning import Planner
+from vllm_guided_plugin.planning.turns import Turn, Turns
 
 pytestmark = pytest.mark.slow
 
@@ -61,12 +63,12 @@ def test_a_helper_compiles_for_xgrammar_without_torch():
         assert not any("libtorch" in part.path for part in psutil.Process(*planner.pool.process_ids()).memory_maps())
 
 
-def test_an_overrun_costs_one_refusal_which_is_remembered():
-    with planner_with(max_seconds=1) as planner:
+def test_an_overrun_costs_one_refusal_which_is_not_remembered():
+    with planner_with(max_seconds=0.3) as planner:
         for _ in range(2):
             with pytest.raises(ConstraintError, match="--guided-decoding-max-seconds"):
                 planner.plan(endless())
-        assert (planner.planned, planner.pool.restarts) == (1, 1)
+        assert (planner.planned, planner.pool.restarts) == (2, 2)
         assert planner.plan(QUICK).engine == "guidance"
 
 
@@ -83,15 +85,54 @@ def test_a_helper_cannot_take_more_memory_than_it_is_given():
         assert planner.plan(QUICK).engine == "guidance"
 
 
-def test_a_helper_that_is_killed_is_replaced():
-    with planner_with(helpers=1, max_seconds=120) as planner, ThreadPoolExecutor(1) as pool:
-        planner.plan(QUICK)
-        helper = psutil.Process(planner.pool.process_ids()[0])
-        before, result = helper.cpu_times().user, pool.submit(planner.plan, endless())
-        wait_until(lambda: helper.cpu_times().user > before + 0.1)
-        helper.kill()
-        assert "crashed" in str(result.exception())
-        assert planner.plan(Constraint("regex", "b+")).engine == "guidance"
+def signal_once(vocabulary, settings, mark, number):
+    """A job that ends its first helper, or every one if there is nowhere to leave a mark."""
+    if mark is None or not mark.exists():
+        if mark is not None:
+            mark.touch()
+        os.kill(os.getpid(), number)
+    return "done"
+
+
+def test_a_job_whose_helper_dies_is_tried_again_and_only_its_own_crashes_are_held_against_it(tmp_path):
+    with planner_with(helpers=2) as planner:
+        assert planner.pool.run(signal_once, tmp_path / "mark", signal.SIGKILL) == "done"
+        with pytest.raises(ConstraintError, match="crashed"):
+            planner.pool.run(signal_once, None, signal.SIGSEGV)
+        with pytest.raises(OverloadedError):
+            planner.pool.run(signal_once, None, signal.SIGKILL)
+
+
+def wait_without_working(vocabulary, settings):
+    """A job on a busy machine: it gets a little of the CPU now and then."""
+    for _ in range(4):
+        time.sleep(0.3)
+        until = time.process_time() + 0.03
+        while time.process_time() < until:
+            pass
+    return "done"
+
+
+def test_time_in_which_a_helper_has_no_cpu_does_not_count():
+    with planner_with(max_seconds=0.8) as planner:
+        assert planner.pool.run(wait_without_working) == "done"
+
+
+def test_a_small_job_goes_first_and_slow_ones_leave_it_a_helper():
+    turns, never = Turns(helpers=2), threading.Event()
+    running = [Turn.of(0, is_slow=True), Turn.of(0, is_slow=False)]
+    slow, large, small = Turn.of(0, is_slow=True), Turn.of(90_000, is_slow=False), Turn.of(100, is_slow=False)
+    with ThreadPoolExecutor(3) as pool:
+        for turn in running:
+            turns.wait(turn, never)
+        for turn in (slow, large, small):
+            pool.submit(turns.wait, turn, never)
+        wait_until(lambda: len(turns._quick + turns._slow) == 3)
+        assert not turns.go_on_as_slow(running[1])
+        for ended, granted in [(running[1], small), (small, large), (running[0], slow)]:
+            assert not granted.granted.is_set()
+            turns.release(ended)
+            assert granted.granted.is_set()
 
 
 def test_a_helper_that_dies_while_idle_costs_no_request():
@@ -111,15 +152,6 @@ def test_a_stalled_helper_is_replaced_and_its_constraint_is_served():
             planner.plan(Constraint("regex", f"a{len(constraint.source)}"))
             os.kill(planner.pool.process_ids()[0], signal.SIGSTOP)
             assert planner.plan(constraint).fidelity == "exact"
-
-
-def test_an_overrun_is_not_remembered_for_ever():
-    with planner_with(max_seconds=1) as planner:
-        for _ in range(2):
-            with pytest.raises(ConstraintError, match="--guided-decoding-max-seconds"):
-                planner.plan(endless())
-            planner._passing.expire(time.monotonic() + 61)
-        assert planner.planned == 2
 
 
 def test_a_bug_in_a_helper_is_logged_with_its_traceback(monkeypatch):

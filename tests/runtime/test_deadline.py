@@ -11,3 +11,21 @@ def test_each_piece_of_work_between_steps_is_excused_one_collection():
         assert not deadline.has_passed()
     gc.collect()
     assert deadline.has_passed()
+
+
+def test_a_plan_that_uses_up_a_step_takes_no_time_from_another(monkeypatch):
+    now = [0.0]
+    for clock in ("monotonic", "thread_time"):
+        monkeypatch.setattr(f"vllm_guided_plugin.deadline.{clock}", lambda: now[0])
+    monkeypatch.setattr("vllm_guided_plugin.deadline._full_collections", lambda: 0)
+    deadline = Deadline(seconds=1)
+    deadline.begin_step()
+    for plan, seconds, is_late in [
+        ("slow", 2, True),
+        ("other", 0.9, False),
+        ("slow", 0.05, False),
+        ("slow", 0.2, True),
+    ]:
+        deadline.begin_work(plan)
+        now[0] += seconds
+        assert deadline.has_passed() == is_late

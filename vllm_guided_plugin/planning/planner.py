@@ -4,26 +4,30 @@ import asyncio
 import copy
 import threading
 import time
+from collections import Counter
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache, TTLCache
 
 from ..constraint import Constraint
-from ..errors import ConstraintError, OverloadedError
+from ..errors import ConstraintError, OverloadedError, TimingError
 from ..language.sources import Source
 from ..plan import Plan, pack
 from ..settings import Settings, flag
 from ..timings import Timings
 from ..vocabulary import Vocabulary
-from .pool import CrashError, HungEngineError, PassingError, Pool
+from .pool import HungEngineError, PassingError, Pool
 from .routing import make_plan
 from .texts import Progress, follow
 
 _CACHE_BYTES = 64 << 20
-# How long a refusal for time, memory or a crash stands, so that retries do not keep the helpers busy.
+# How long a refusal for memory or a crash stands, so that retries do not keep the helpers busy.
 _PASSING_SECONDS = 60
+# What a place in the queue holds, in characters. A larger constraint takes more places.
+_PLACE_SIZE = 20_000
 
 
 @dataclass
@@ -31,6 +35,7 @@ class _Job:
     result: Future[Plan] = field(default_factory=Future)
     cancelled: threading.Event = field(default_factory=threading.Event)
     waiters: int = 0
+    places: int = 1
 
 
 class _Result(NamedTuple):
@@ -57,10 +62,12 @@ class Planner:
         self._passing: TTLCache[Constraint, _Result] = TTLCache(
             _CACHE_BYTES // 4, _PASSING_SECONDS, getsizeof=_Result.size
         )
-        self._crashed: TTLCache[int, bool] = TTLCache(1000, _PASSING_SECONDS)
+        self._overran: LRUCache[int, bool] = LRUCache(1000)
         self._preloaded: dict[Constraint, Plan] = {}
         self._followed: LRUCache[int, Progress] = LRUCache(4096)
         self._jobs: dict[Constraint, _Job] = {}
+        # How many jobs there are, by the places that each takes.
+        self._waiting: Counter[int] = Counter()
         self._lock = threading.Lock()
 
     def preload(self, constraint: Constraint) -> Plan:
@@ -89,7 +96,7 @@ class Planner:
             with self._lock:
                 job.waiters -= 1
                 if not job.waiters and self._jobs.get(constraint) is job:
-                    del self._jobs[constraint]
+                    self._forget(constraint)
                     job.cancelled.set()
 
     def follow(self, plan: Plan, text: str | bytes, salt: str | None = None, source: Source = ()) -> Progress:
@@ -98,7 +105,8 @@ class Planner:
         with self._lock:
             progress = self._followed.get(key)
         if progress is None:
-            progress = self.pool.run(follow, plan, self.vocabulary.view(plan.traits.view).spelled(text), source)
+            data = self.vocabulary.view(plan.traits.view).spelled(text)
+            progress = self.pool.run(follow, plan, data, source, size=len(data))
             with self._lock:
                 self._followed[key] = progress
         return progress
@@ -125,8 +133,8 @@ class Planner:
 
     def _remember(self, constraint: Constraint, outcome: Plan | ConstraintError) -> None:
         with self._lock:
-            if isinstance(outcome, CrashError) and hash(constraint) not in self._crashed:
-                self._crashed[hash(constraint)] = True
+            if isinstance(outcome, TimingError):
+                self._overran[hash(constraint)] = True
                 return
             results = self._passing if isinstance(outcome, PassingError) else self._results
             # A copy of an error holds no traceback.
@@ -136,9 +144,12 @@ class Planner:
 
     def _make(self, constraint: Constraint, job: _Job) -> Plan:
         hung: tuple[str, ...] = ()
+        with self._lock:
+            is_slow = hash(constraint) in self._overran
+        run = partial(self.pool.run, size=len(constraint.source), is_slow=is_slow, salt=constraint.salt)
         while True:
             try:
-                plan: Plan = self.pool.run(make_plan, constraint, hung, salt=constraint.salt, cancelled=job.cancelled)
+                plan: Plan = run(make_plan, constraint, hung, cancelled=job.cancelled)
             except HungEngineError as error:
                 hung += (error.engine,)
             except ConstraintError as error:
@@ -151,9 +162,13 @@ class Planner:
     def _join(self, constraint: Constraint) -> tuple[_Job, bool]:
         with self._lock:
             if is_new := constraint not in self._jobs:
-                if len(self._jobs) >= self.settings.helpers + self.settings.max_queue:
+                # It will wait only for those that are no larger, so large ones cannot crowd out a small one.
+                places = 1 + len(constraint.source) // _PLACE_SIZE
+                taken = sum([count * size for size, count in self._waiting.items() if size <= places])
+                if taken >= self.settings.helpers * places + self.settings.max_queue:
                     raise OverloadedError(f"too many constraints are waiting to be planned ({flag('max_queue')})")
-                self._jobs[constraint] = _Job()
+                self._jobs[constraint] = _Job(places=places)
+                self._waiting[places] += 1
                 # A running future cannot be cancelled by one of the callers that share it.
                 self._jobs[constraint].result.set_running_or_notify_cancel()
             job = self._jobs[constraint]
@@ -172,4 +187,7 @@ class Planner:
                 self.seconds += (seconds := time.perf_counter() - started)
                 self._times.add(seconds)
                 if self._jobs.get(constraint) is job:
-                    del self._jobs[constraint]
+                    self._forget(constraint)
+
+    def _forget(self, constraint: Constraint) -> None:
+        self._waiting[self._jobs.pop(constraint).places] -= 1

@@ -11,26 +11,32 @@ import tempfile
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from enum import Enum, auto
 from multiprocessing import Pipe
 from typing import Any
 
 import psutil
 
-from ..errors import INTERNAL_ERROR, ConstraintError, EngineError, OverloadedError, printable
+from ..errors import INTERNAL_ERROR, ConstraintError, EngineError, OverloadedError, TimingError, printable
 from ..log import logger
 from ..settings import Settings
 from ..vocabulary import Vocabulary
 from .helper import IMPORTING, TIDYING, Failure, Probing
+from .turns import Turn, Turns
 
-# A job that takes longer is a slow one. Slow jobs never hold every helper.
-_QUICK_SECONDS = 1.0
+# In CPU seconds: a job that takes longer is a slow one. One of this many characters is taken to be.
+_QUICK_SECONDS, _QUICK_SIZE = 1.0, 100_000
 _POLL_SECONDS = 0.05
-_START_SECONDS = 60.0
+_START_SECONDS = 120.0
 _IMPORT_SECONDS = 8.0
-# A helper that got less than this share of the CPU before its time ran out was stalled, and its job is not to blame.
-_STALLED = 0.05
+# A helper that gets no CPU at all for this long, or for `max_seconds`, has stalled, and its job is not to blame.
+_STALLED_SECONDS = 5.0
+# How many helpers one job may lose. After one crash it may have been an earlier job that had spoilt the helper.
+_MOST_LOST, _MOST_CRASHES = 3, 2
+_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
 _BOOT = (
     "import sys; sys.path[:] = sys.argv[3:];"
     "from vllm_guided_plugin.planning.helper import main; main(int(sys.argv[1]), int(sys.argv[2]))"
@@ -39,14 +45,18 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 class PassingError(ConstraintError):
-    """A refusal for time, memory, a crash or a bug, which the same constraint may not meet again."""
+    """A refusal for memory, a crash or a bug, which the same constraint may not meet again."""
 
     def __init__(self, error: ConstraintError) -> None:
         super().__init__(error.cause, error.reason, error.place)
 
 
-class CrashError(PassingError):
-    """The helper may have been killed from outside, so one crash is not held against the constraint."""
+class _Interruption(Enum):
+    """Why a helper gave no reply, where it is worth trying another."""
+
+    TOO_SLOW_FOR_ITS_TURN = auto()
+    LOST = auto()
+    CRASHED = auto()
 
 
 class HungEngineError(EngineError):
@@ -76,7 +86,7 @@ class _Helper:
         theirs.close()
         lifeline.close()
         self.ready = threading.Event()
-        self.is_tidying = False
+        self.is_busy = self.is_tidying = False
         self.probing = ""
         threading.Thread(target=self._greet, args=(greeting, seconds), daemon=True).start()
 
@@ -115,8 +125,7 @@ class Pool:
         self._lock = threading.Lock()
         self._idle: list[_Helper] = []
         self._all: set[_Helper] = set()
-        self._slots = threading.Semaphore(settings.helpers)
-        self._slow_slots = threading.Semaphore(max(1, settings.helpers - 1))
+        self._turns = Turns(settings.helpers)
         self.close = weakref.finalize(self, _kill_all, self._all, os.getpid())
 
     def start(self) -> None:
@@ -133,68 +142,76 @@ class Pool:
         self,
         job: Callable[..., Any],
         *arguments: Any,
+        size: int = 0,
+        is_slow: bool = False,
         salt: str | None = None,
         cancelled: threading.Event | None = None,
     ) -> Any:
-        """`job(vocabulary, settings, *arguments)` in a helper, on the caches of `salt`. Its error is raised here."""
+        """`job(vocabulary, settings, *arguments)` in a helper, on the caches of `salt`. Its error is raised here.
+
+        `size` is that of its input in characters, and with `is_slow` it is known to take long.
+        """
         message, cancelled = pickle.dumps((job, arguments, salt)), cancelled or threading.Event()
-        reply = self._attempt(message, cancelled, is_slow=False)
-        if reply is None:
-            _acquire(self._slow_slots, cancelled)
-            try:
-                reply = self._attempt(message, cancelled, is_slow=True)
-            finally:
-                self._slow_slots.release()
+        turn, interruptions = Turn.of(size, is_slow=is_slow or size > _QUICK_SIZE), Counter[_Interruption]()
+        while isinstance(reply := self._attempt(message, turn, cancelled), _Interruption):
+            interruptions[reply] += 1
+            turn.is_slow = turn.is_slow or reply is _Interruption.TOO_SLOW_FOR_ITS_TURN
+            if interruptions[_Interruption.CRASHED] == _MOST_CRASHES:
+                raise PassingError(ConstraintError("limit", "planning crashed; the server's log has more"))
+            if interruptions[_Interruption.LOST] == _MOST_LOST:
+                raise OverloadedError("the helper processes are being killed, or get no time to run")
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _attempt(self, message: bytes, cancelled: threading.Event, is_slow: bool) -> Any:
-        """None if the job turned out slow while the slow lane was full, or the helper stalled or died unasked."""
-        _acquire(self._slots, cancelled)
-        helper, answered, took_slow_slot = None, False, False
+    def _attempt(self, message: bytes, turn: Turn, cancelled: threading.Event) -> Any:
+        """The reply, an error, or an `_Interruption`."""
+        self._turns.wait(turn, cancelled)
+        helper = None
         try:
+            if cancelled.is_set():
+                raise CancelledError
             helper = self._take()
-            started, allowed, cpu_before = time.monotonic(), self.settings.max_seconds, None
+            helper.is_busy = True
             helper.channel.send_bytes(message)
-            while True:
-                if helper.channel.poll(_POLL_SECONDS):
-                    if (reply := helper.channel.recv()) == IMPORTING:
-                        allowed += _IMPORT_SECONDS
-                    elif reply == TIDYING:
-                        helper.is_tidying = True
-                    elif isinstance(reply, Probing):
-                        helper.probing = reply.engine
-                    else:
-                        answered = True
-                        return self._failure(reply) if isinstance(reply, Failure) else reply
-                elif cpu_before is None:
-                    cpu_before = helper.cpu_seconds()
-                elapsed = time.monotonic() - started
-                if cancelled.is_set():
-                    raise CancelledError
-                if elapsed > allowed:
-                    if cpu_before is not None and helper.cpu_seconds() - cpu_before < _STALLED * (elapsed - 0.2):
-                        return self._stalled(is_slow)
-                    return PassingError(self.settings.exceeded("max_seconds", "planning takes too long"))
-                if elapsed > _QUICK_SECONDS and not (is_slow or took_slow_slot):
-                    took_slow_slot = self._slow_slots.acquire(blocking=False)
-                    if not took_slow_slot:
-                        return None
+            return self._reply(helper, turn, cancelled)
         except BlockingIOError:
-            return self._stalled(is_slow)
-        except (BrokenPipeError, ConnectionResetError):
-            return self._crash(helper) if is_slow else None
+            return self._stalled()
         except (EOFError, OSError):
             return self._crash(helper)
         finally:
             if helper is not None:
-                self._give_back(helper, answered)
-            self._slots.release()
-            if took_slow_slot:
-                self._slow_slots.release()
+                self._give_back(helper)
+            self._turns.release(turn)
 
-    def _crash(self, helper: _Helper | None) -> Exception:
+    def _reply(self, helper: _Helper, turn: Turn, cancelled: threading.Event) -> Any:
+        """Time is the helper's CPU time, so that a busy machine changes no result."""
+        started, used, excused, last_ran = None, 0.0, 0.0, time.monotonic()
+        while not cancelled.is_set():
+            if helper.channel.poll(_POLL_SECONDS):
+                if (reply := helper.channel.recv()) == IMPORTING:
+                    excused += _IMPORT_SECONDS
+                elif reply == TIDYING:
+                    helper.is_tidying = True
+                elif isinstance(reply, Probing):
+                    helper.probing = reply.engine
+                else:
+                    helper.is_busy = False
+                    return self._failure(reply) if isinstance(reply, Failure) else reply
+            # Most jobs are over before the first look at the clock.
+            now = helper.cpu_seconds()
+            if started is None or now - started > used:
+                started = now if started is None else started
+                used, last_ran = now - started, time.monotonic()
+            elif time.monotonic() - last_ran > min(_STALLED_SECONDS, max(1, self.settings.max_seconds)):
+                return self._stalled()
+            if used > self.settings.max_seconds + excused:
+                return TimingError(self.settings.exceeded("max_seconds", "planning takes too long"))
+            if used > _QUICK_SECONDS and not self._turns.go_on_as_slow(turn):
+                return _Interruption.TOO_SLOW_FOR_ITS_TURN
+        raise CancelledError
+
+    def _crash(self, helper: _Helper | None) -> Exception | _Interruption:
         if helper is None:
             return OverloadedError("a helper process could not be started")
         status = helper.process.wait()
@@ -202,9 +219,10 @@ class Pool:
             return HungEngineError(helper.probing)
         ending = signal.Signals(-status).name if status < 0 else f"status {status}"
         logger.warning("A planning helper ended with %s. %s", ending, printable(words := helper.last_words()))
+        # Rust and C++ abort when an allocation fails, and say why only here.
         if "memory allocation" in words or "bad_alloc" in words or "MemoryError" in words:
             return self._failure(Failure(None))
-        return CrashError(ConstraintError("limit", f"planning crashed ({ending}); the server's log has more"))
+        return _Interruption.LOST if status in _FROM_OUTSIDE else _Interruption.CRASHED
 
     def _failure(self, failure: Failure) -> Exception:
         if failure.traceback is None:
@@ -212,9 +230,9 @@ class Pool:
         logger.error("Planning ran into a bug in vllm-guided-plugin.\n%s", failure.traceback)
         return PassingError(ConstraintError("internal", INTERNAL_ERROR))
 
-    def _stalled(self, is_second_try: bool) -> Exception | None:
+    def _stalled(self) -> _Interruption:
         logger.warning("A planning helper stalled, and is replaced.")
-        return OverloadedError("the helper processes get no time to run") if is_second_try else None
+        return _Interruption.LOST
 
     def _take(self) -> _Helper:
         """The most recently used helper, whose caches are warm."""
@@ -225,30 +243,26 @@ class Pool:
             if helper.ready.wait(_START_SECONDS) and helper.process.poll() is None:
                 return helper
             logger.error("A planning helper did not start. %s", helper.last_words())
-            self._give_back(helper, False)
+            helper.is_busy = True
+            self._give_back(helper)
         raise OverloadedError("no helper process could be started")
 
     def _spawn(self) -> _Helper:
         self._all.add(helper := _Helper(self._greeting, self.settings.max_seconds))
         return helper
 
-    def _give_back(self, helper: _Helper, is_usable: bool) -> None:
-        if not is_usable:
+    def _give_back(self, helper: _Helper) -> None:
+        """One that has not finished its job is replaced."""
+        if helper.is_busy:
             helper.kill()
         with self._lock:
-            if is_usable:
+            if not helper.is_busy:
                 self._idle.insert(0 if helper.is_tidying else len(self._idle), helper)
                 helper.is_tidying = False
                 return
             self._all.discard(helper)
             self.restarts += 1
         self.start()
-
-
-def _acquire(slots: threading.Semaphore, cancelled: threading.Event) -> None:
-    while not slots.acquire(timeout=_POLL_SECONDS):
-        if cancelled.is_set():
-            raise CancelledError
 
 
 def _kill_all(helpers: set[_Helper], owner: int) -> None:

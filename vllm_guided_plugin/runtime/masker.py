@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock, Semaphore
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -150,7 +150,7 @@ class Masker:
         """A context for work that may grow a cache, and that the deadline covers."""
         self._grown.add(cache)
         self._work_since_settling += 1
-        self.deadline.begin_work()
+        self.deadline.begin_work(cache)
         return cache.arena
 
     def _resolve(self, matchers: list[Matcher]) -> list[Matcher]:
@@ -188,8 +188,7 @@ class Masker:
         except NoEngineLeftError as no_engine:
             if cache.assembler is None:
                 raise
-            # Few of this output's masks need an engine, so it can do without, as long as those are quick.
-            self.deadline.begin_brief_work()
+            # Few of this output's masks need an engine, so it can do without.
             try:
                 cache.settle(position, cache.without_engine(position))
             except TooSlowError:
@@ -197,7 +196,9 @@ class Masker:
             return None
 
     def _ask(self, chosen: Engine, batch: list[tuple[Matcher, Compiled]]) -> None:
-        self.deadline.begin_work(alone=True)
+        self.deadline.begin_work()
+        # Engines work on threads of their own.
+        cpu_before = process_time()
         started, ready, inner = perf_counter(), [], []
         for matcher, compiled in batch:
             try:
@@ -212,7 +213,7 @@ class Masker:
         except Exception as error:
             problems = [reason_for(error)] * len(ready)
         seconds = perf_counter() - started
-        if self.deadline.has_passed():
+        if min(seconds, process_time() - cpu_before) > self.deadline.seconds:
             # A batch does not tell who was slow, so its members are timed alone from now on.
             problems = [str(self.deadline.error())] if len(batch) == 1 else problems
             for matcher, _ in batch:

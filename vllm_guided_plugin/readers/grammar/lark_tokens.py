@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from ...errors import ConstraintError
 from ...language import charset
-from ...language.automata import alphabet, first_chars, intersect, longest, non_empty, shortest
+from ...language.automata import alphabet, ending_in, first_chars, intersect, longest, non_empty, shortest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
 from ...language.lexing import MOST_WHITESPACE, Surroundings, is_greedy_safe, last_chars, overruns
@@ -79,6 +79,7 @@ class Tokens:
         may_be_empty = START in nullable_rules(productions)
         productions = with_plain_operators(without_empty(productions))
         self._leave_leading_blanks_to_the_gap()
+        productions = productions | self._with_signs_apart()
         sticky = self._sticky(productions)
         gap = self._gap(self.space)
         if loaded.line_break:
@@ -117,6 +118,21 @@ class Tokens:
                 blank = seq(repeat(chars(self.blanks), 0, _TRAILING_BLANKS), language, optional(self.space))
                 self.languages[name] = blank if solid is EMPTY else solid
                 self.reading.narrow(self.terminals.place(name), f"whitespace before {name} counts as ignored text")
+
+    def _with_signs_apart(self) -> Productions:
+        """A rule in place of each terminal like `"+" | "mod"`, so that only its words need a separator."""
+        rules: Productions = {}
+        for name in [name for name in self.names if name not in self.terminals.looks_around]:
+            language = self.languages[name]
+            if type(language) is Text or language.boolean or not _is_finite(language):
+                continue
+            signs, words = (ending_in(language, last) for last in (charset.negate(self.word), self.word))
+            if signs is not EMPTY and words is not EMPTY:
+                parts = {f"a sign of {name}": signs, f"a word of {name}": words}
+                rules[name] = [(part,) for part in parts]
+                self.names = [*(other for other in self.names if other != name), *parts]
+                self.languages |= parts
+        return rules
 
     def _shown(self, symbol: Symbol) -> str:
         name = str(symbol.symbol if isinstance(symbol, Bracketed) else symbol)
@@ -179,9 +195,13 @@ class Tokens:
         """Keep the matches that hold beside every neighbour that is not kept apart from it."""
         skipped = [self.space, *self.comments]
         before = charset.subtract(charset.union(*endings), self.word if starts_word else ())
-        before = charset.union(before, *map(last_chars, skipped))
-        starts = charset.union(*(first_chars(self.languages[n]) for n in self.languages if n in followers))
         own = self.languages[name]
+        # A line comment would swallow the terminal, so whitespace always comes between them.
+        adjacent = [
+            each for each in skipped if each is self.space or charset.subtract(first_chars(own), overruns(each, each))
+        ]
+        before = charset.union(before, *map(last_chars, adjacent))
+        starts = charset.union(*(first_chars(self.languages[n]) for n in self.languages if n in followers))
         # Python's "" must not be followed by another quote.
         for word in (self.word, charset.union(self.word, first_chars(own))):
             after = charset.union(charset.subtract(starts, word), *map(first_chars, skipped))

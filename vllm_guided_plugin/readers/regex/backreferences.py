@@ -12,8 +12,8 @@ _MOST_COPIES = 2048
 _MOST_CHARACTERS = 600
 
 
-def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[[int], None]) -> Syntax:
-    """`narrow` is called with a backreference's offset if its group had to be limited to its shortest values."""
+def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[[int], None], most_kept: int) -> Syntax:
+    """`narrow` is called with a backreference's offset if its group is limited to the `most_kept` shortest values."""
     references = {node.number: node.offset for node in tree.descendants() if isinstance(node, Backreference)}
     most = min(MOST_VALUES, int(_MOST_COPIES ** (1 / max(1, len(references)))))
 
@@ -38,7 +38,7 @@ def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[
             if negated:
                 raise UnsupportedError(f"a negated backreference's group has more than {most} values", offset)
             narrow(offset)
-            values = automata.first_texts(language(group), most, _MOST_CHARACTERS)
+            values = automata.first_texts(language(group), min(most, most_kept), _MOST_CHARACTERS)
         return Choice(tuple(_with_value(node, number, value) for value in values))
 
     for number in sorted(references):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...errors import ConstraintError, line_and_column
@@ -10,13 +11,16 @@ from ...language.automata import TooComplexError, ending_in, intersect, non_empt
 from ...language.charset import CharSet
 from ...language.counts import counted, item_first
 from ...language.lexing import Surroundings
-from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
+from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
 from ...language.reading import Reading
-from .backreferences import unrolled
+from .backreferences import MOST_VALUES, unrolled
 from .fragments import is_fragment
 from .parser import Parser, refusal
 from .simulation import ANY_TEXT, Simulation
 from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop, Start, Syntax, UnsupportedError
+
+# In a terminal, each value of a referenced group adds states to one automaton.
+_FEW_VALUES = 32
 
 
 def read_regex(source: str, reading: Reading) -> Node:
@@ -45,22 +49,30 @@ def read_terminal(source: str, reading: Reading, around: Surroundings | None = N
     """
     with _refusing(source):
         tree = Parser(source, False, reading.settings).parse()
-        for node in tree.descendants():
-            if isinstance(node, Backreference):
-                _check_no_preference(tree, node)
-        tree = _without_backreferences(tree, source, reading)
-        asserts = _has_assertions(tree)
-        if not asserts and _has_one_way_to_match(tree):
-            return _plain(tree), False
-        simulation = Simulation(tree, _language)
-        around = around or Surroundings()
-        following = alt(EPSILON, seq(chars(around.after), ANYTHING))
-        contexts = simulation.contexts_after(around.before) if asserts else {simulation.start}
-        preferred = intersect([simulation.preferred_texts(context, following) for context in contexts])
-        # What the author wrote is smaller than what an automaton gives back.
-        if not asserts and intersect([_plain(tree)], [preferred]) is EMPTY:
-            return _plain(tree), False
-        return preferred, asserts
+        if not (references := [node for node in tree.descendants() if isinstance(node, Backreference)]):
+            return _preferred(tree, around or Surroundings())
+        try:
+            for reference in references:
+                _check_no_preference(tree, reference)
+            return _preferred(_without_backreferences(tree, source, reading, _FEW_VALUES), around or Surroundings())
+        except (UnsupportedError, TooComplexError):
+            # The grammar may well do without this terminal.
+            reading.narrow(line_and_column(source, references[0].offset), "a backreference leaves it no text to write")
+            return EMPTY, False
+
+
+def _preferred(tree: Syntax, around: Surroundings) -> tuple[Node, bool]:
+    asserts = _has_assertions(tree)
+    if not asserts and _has_one_way_to_match(tree):
+        return _plain(tree), False
+    simulation = Simulation(tree, _language)
+    following = alt(EPSILON, seq(chars(around.after), ANYTHING))
+    contexts = simulation.contexts_after(around.before) if asserts else {simulation.start}
+    preferred = intersect([simulation.preferred_texts(context, following) for context in contexts])
+    # What the author wrote is smaller than what an automaton gives back.
+    if not asserts and intersect([_plain(tree)], [preferred]) is EMPTY:
+        return _plain(tree), False
+    return preferred, asserts
 
 
 @contextmanager
@@ -77,21 +89,24 @@ def _parse(source: str, ecma: bool, reading: Reading) -> Syntax:
     return _without_backreferences(Parser(source, ecma, reading.settings).parse(), source, reading)
 
 
-def _without_backreferences(tree: Syntax, source: str, reading: Reading) -> Syntax:
+def _without_backreferences(tree: Syntax, source: str, reading: Reading, most_kept: int = MOST_VALUES) -> Syntax:
     def narrow(offset: int) -> None:
         reading.narrow(line_and_column(source, offset), "the referenced group is limited to its shortest values")
 
-    return unrolled(tree, _language, narrow)
+    return unrolled(tree, _language, narrow, most_kept)
 
 
 def _check_no_preference(tree: Syntax, reference: Backreference) -> None:
-    """Unrolling forgets which value a group prefers, which is harmless only if no value starts another."""
+    """Unrolling forgets which value a group prefers, which is harmless only if the text shows where its value ends."""
+    rows = [node.parts for node in tree.descendants() if isinstance(node, Concat)]
+    following = {id(part): after for row in rows for part, after in pairwise(row)}
     for group in tree.descendants():
         if isinstance(group, Group) and group.number == reference.number:
             nested = any(isinstance(node, Backreference) for node in group.descendants())
-            values = ANYTHING if nested else _language(group)
-            if intersect([values, seq(values, non_empty(ANYTHING))]) is not EMPTY:
-                raise UnsupportedError("in a terminal, no value of this group may start another", reference.offset)
+            values, after = ANYTHING if nested else _language(group), following.get(id(group))
+            ending = chars(after.members) if isinstance(after, Class) else ANY_CHAR
+            if intersect([values, seq(values, ending, ANYTHING)]) is not EMPTY:
+                raise UnsupportedError("no value of this group may start another", reference.offset)
 
 
 def _has_assertions(tree: Syntax) -> bool:
