@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["vllm_guided_plugin"]):
     from vllm_guided_plugin.language import nodes, wire
     from vllm_guided_plugin.language.automata import TooComplexError
     from vllm_guided_plugin.language.lexing import is_greedy_safe
-    from vllm_guided_plugin.language.reading import Native, Reading
+    from vllm_guided_plugin.language.reading import Passthrough, Reading
     from vllm_guided_plugin.planning.languages import read_language
     from vllm_guided_plugin.readers.schema.keywords import ENFORCED
     from vllm_guided_plugin.readers.tags.formats import FIELDS
@@ -94,7 +94,7 @@ def read_within_a_second(given):
     signal.setitimer(signal.ITIMER_VIRTUAL, 1)
     try:
         root = read_language(given, VOCABULARY, Reading(Settings())).root
-        if not isinstance(root, Native):
+        if not isinstance(root, Passthrough):
             order = list(nodes.walk(root))
             print_lark(root, order)
             wire.loads(wire.dumps(root, order))

@@ -31,7 +31,7 @@ class QuoteDemand(NamedTuple):
 class Traits(NamedTuple):
     """What the matcher and the request checks need to know about the language."""
 
-    view: Literal["text", "markers", "native"] = "text"
+    view: Literal["text", "markers", "dialect"] = "text"
     # Whether the recognizer can follow it.
     has_recognizer: bool = False
     # Whether it has free keys or unique items, and whether those can all be used up.
@@ -42,17 +42,11 @@ class Traits(NamedTuple):
     # Whether it has rosters, and whether it has objects that are markup and not JSON.
     has_rosters: bool = False
     has_markup: bool = False
-    # Whether some of that markup is Gemma's or Python's, whose punctuation is single characters.
-    has_dialect: bool = False
     # Whether it is a grammar with rules, and whether its terminals end only where none can go on.
     is_grammar: bool = False
     is_greedy: bool = False
     # Whether its engine takes tokens so slowly that it must not fall behind while masks come from the cache.
     is_slow_to_catch_up: bool = False
-    # Whether masks may be assembled from shared pieces. An engine that was asked for by name gives them all.
-    is_assembled: bool = False
-    # Whether outputs may start while its engine, which is quick at it, is still compiling.
-    starts_without_engine: bool = False
     # Whether all that it guards are JSON keys which may be any text, so that none is a repeat before its last quote.
     has_only_open_keys: bool = False
 
@@ -66,16 +60,15 @@ class Plan:
     narrowed: tuple[Note, ...]
     dropped: tuple[Note, ...]
     passed_over: dict[str, str]
-    # The rest is for the matcher, and may change between releases.
+    # The rest is for the matcher, and may change between releases. The native engine needs nothing `printed`.
     printed: str = field(repr=False)
     language: str = field(repr=False)
-    spare_engines: tuple[str, ...] = field(repr=False)
     traits: Traits = field(repr=False)
     # What is enforced as it is written, but is likely not what its author meant.
     warnings: tuple[Note, ...] = ()
     # By the number of each tool in a tag. It is for the reader of the output.
     value_kinds: dict[int, ValueKinds] = field(default_factory=dict, repr=False)
-    # With any, its masks depend on the request's source, and no engine gives them.
+    # With any, its masks depend on the request's source.
     quotes: tuple[QuoteDemand, ...] = field(default=(), repr=False)
 
     @property
@@ -106,7 +99,7 @@ class Plan:
 
     @cached_property
     def _packed(self) -> str:
-        head = [self.report(), self.spare_engines, self.traits, list(self.value_kinds.items()), self.quotes]
+        head = [self.report(), self.traits, list(self.value_kinds.items()), self.quotes]
         return f"guided:{json.dumps(head)}\n{self.language}\n{self.printed}"
 
 
@@ -121,12 +114,12 @@ def is_packed(text: str | None) -> bool:
 
 def unpack(text: str) -> Plan:
     head, language, printed = text.removeprefix("guided:").split("\n", 2)
-    report, spare_engines, traits, value_kinds, quotes = json.loads(head)
+    report, traits, value_kinds, quotes = json.loads(head)
     narrowed, dropped, warnings = (
         tuple(Note(**note) for note in report[name]) for name in ("narrowed", "dropped", "warnings")
     )
     decision = report["kind"], report["engine"], narrowed, dropped, report["passed_over"]
-    for_the_matcher = printed, language, tuple(spare_engines), Traits(*traits)
+    for_the_matcher = printed, language, Traits(*traits)
     plan = Plan(*decision, *for_the_matcher, warnings, dict(value_kinds), tuple(QuoteDemand(*each) for each in quotes))
     vars(plan)["_packed"] = text
     return plan

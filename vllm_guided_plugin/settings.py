@@ -7,7 +7,7 @@ from typing import Any
 
 from .errors import ConstraintError
 
-ENGINE_NAMES = ("guidance", "xgrammar", "outlines")
+ENGINE_NAMES = ("native", "guidance", "xgrammar", "outlines")
 KEY_ORDERS = ("auto", "required", "any", "schema")
 PATTERN_MODES = ("auto", "search", "whole")
 ARGUMENT_PREFIX = "guided_decoding_"

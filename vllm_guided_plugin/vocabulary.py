@@ -13,7 +13,7 @@ import numpy.typing as npt
 from .errors import ConstraintError
 
 Family = Literal["byte-level BPE", "SentencePiece", "Tekken", "tiktoken"]
-View = Literal["text", "markers", "native"]
+View = Literal["text", "markers", "dialect"]
 
 # In the "markers" view, special tokens stand for the characters from here on: Unicode's last private-use plane.
 FIRST_MARKER = 0x100000

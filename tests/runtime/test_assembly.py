@@ -1,14 +1,21 @@
-"""Assembled masks, against those of an engine that is asked for by name and so gives every mask itself."""
+"""The native engine's masks, against llguidance's."""
 
 import json
 import random
 import sys
+from contextlib import suppress
 
+import numpy as np
 import pytest
+from generated_schemas import SCHEMAS as GENERATED
+from hypothesis import given, settings
 from support import INTEGER, STRING, Guided, record, small_vocabulary, tekken_vocabulary
 
-from vllm_guided_plugin import Settings
-from vllm_guided_plugin.bitmasks import allows
+from vllm_guided_plugin import ConstraintError, Settings
+from vllm_guided_plugin.bitmasks import allows, to_flags
+from vllm_guided_plugin.planning.routing import engine
+from vllm_guided_plugin.recognizer.parses import is_complete
+from vllm_guided_plugin.recognizer.search import can_finish
 
 NUMBER, FLAG = {"type": "number"}, {"type": "boolean"}
 ORDER = {
@@ -42,19 +49,31 @@ CALL = {"type": "tag", "begin": "<a>", "content": {"type": "json_schema", "json_
 TAGS = [CALL, {"type": "triggered_tags", "triggers": ["<a"], "tags": [CALL]}]
 
 
-def assert_same_masks(kind, value, vocabulary, stops=None, walks=6, **options):
-    ours, engine_s = (Guided(kind, value, engine, vocabulary, **options) for engine in (None, "guidance"))
-    assert ours.plan.traits.is_assembled and not engine_s.plan.traits.is_assembled
+def assert_same_masks(kind, value, vocabulary, stops=None, walks=6, length=60, **options):
+    """llguidance knows nothing of order and repeats, so a token that only it allows must break one of those."""
+    ours, printed = (Guided(kind, value, name, vocabulary, **options) for name in ("native", "guidance"))
+    guidance = engine("guidance", vocabulary, "text")
+    new_oracle, rows = guidance.compile(printed.plan.printed)[0], np.zeros((1, guidance.row_words), np.int32)
     liked = [ours.tokens(piece)[0] for piece in [*'""",,::}]{[01ab-.\\ <>', "id", "ids", '":', '",', '"}']]
-    rng = random.Random(0)
+    rng, is_relaxed = random.Random(0), ours.plan.traits.has_rosters or ours.plan.traits.has_guards
     for _ in range(walks):
-        matcher, oracle = ours.open(stops), engine_s.open(stops)
-        while len(matcher.tokens) < 60 and not matcher.is_finished:
-            mask = matcher.mask()
-            assert mask == oracle.mask(), [vocabulary.tokens[token] for token in matcher.tokens]
+        matcher, oracle = ours.open(stops), new_oracle()
+        cache, recognizer = matcher.cache, matcher.cache.recognizer
+        while len(matcher.tokens) < length and not matcher.is_finished:
+            mask, text = matcher.mask(), [vocabulary.tokens[token] for token in matcher.tokens]
+            assert guidance.fill([oracle], rows) == [None] and matcher.error is None
+            got, expected = (to_flags(each, len(vocabulary.tokens)) for each in (mask, rows.tobytes()))
+            differences = [token for token in np.flatnonzero(got != expected).tolist() if token not in cache.stops]
+            assert not any(got[differences]) and (is_relaxed or not differences), text
+            for token in rng.sample(differences, min(len(differences), 30)):
+                with ours.masker.working_on(cache):
+                    following = recognizer.after(matcher.position.state, vocabulary.tokens[token])
+                    assert not can_finish(recognizer, following), (text, vocabulary.tokens[token])
+            assert all(allows(mask, stop) == is_complete(matcher.position.state) for stop in cache.stops)
             likely = [token for token in liked if allows(mask, token)] if rng.random() < 0.8 else []
             token = rng.choice(likely or ours.allowed(mask))
-            assert matcher.advance(token) and oracle.advance(token)
+            assert matcher.advance(token)
+            oracle.consume([token] * (not matcher.is_finished))
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
@@ -95,14 +114,37 @@ def test_a_terminal_that_is_too_much_work_still_gets_its_masks(pattern, text):
     assert guided.accepts(json.dumps({"a": text})) and not guided.accepts(json.dumps({"a": text + "z"}))
 
 
-def test_an_everyday_schema_needs_no_engine_even_when_new():
-    schema = record(
-        name=STRING | {"minLength": 1, "maxLength": 30},
-        age=INTEGER,
-        tags={"type": "array", "items": {"enum": ["x", "y"]}},
-        more={},
-    )
-    guided = Guided("json", schema, vocabulary=tekken_vocabulary(), extra_keys="allow")
-    misses = guided.masker.misses
-    assert guided.accepts('{"name": "Zoë", "age": 41, "tags": ["y"], "more": {"a": [1.5, null]}, "z": true}')
-    assert guided.masker.misses == misses
+@pytest.mark.slow
+@settings(max_examples=60)
+@given(GENERATED)
+def test_so_do_those_of_generated_schemas(schema):
+    with suppress(ConstraintError):
+        assert_same_masks("json", schema, small_vocabulary(), walks=2, length=25, extra_keys="allow")
+
+
+@pytest.mark.parametrize(
+    "string",
+    [
+        {"format": "email", "maxLength": 14},
+        {"format": "uri", "minLength": 9},
+        {"format": "hostname"},
+        {"pattern": "^(ab)*$", "minLength": 3, "maxLength": 5},
+        {"pattern": r"\S", "minLength": 4, "maxLength": 6},
+        {"pattern": "^T-[a-zé]{2,7}$"},
+        {"enum": [f"{word} {number}" for word in ("the", "then", "thé") for number in range(40)]},
+    ],
+)
+def test_so_do_those_of_patterns_with_lengths(string):
+    assert_same_masks("json", STRING | string, tekken_vocabulary(), walks=3, length=12)
+
+
+@pytest.mark.parametrize("vocabulary", [small_vocabulary, tekken_vocabulary])
+def test_so_do_those_of_a_grammar(vocabulary):
+    grammar = 'root ::= value\nvalue ::= "[" (value ("," " "? value)*)? "]" | [a-z]+ "(" value ")" | [0-9]{1,3} ";"'
+    assert_same_masks("grammar", grammar, vocabulary(), walks=3, length=25)
+
+
+def test_a_walk_that_is_too_much_work_leaves_out_only_long_tokens():
+    guided = Guided("json", STRING | {"pattern": "[aeiou].{30}$"}, vocabulary=tekken_vocabulary(), patterns="search")
+    matcher = guided.open()
+    assert matcher.accept([guided.vocabulary.ids[bytes([byte])][0] for byte in b'"xa' + b"b" * 30 + b'"'])

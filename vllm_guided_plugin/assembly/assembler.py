@@ -1,23 +1,23 @@
-"""Puts a mask together by following the tails of all tokens from terminal to terminal, with the parses' ledgers."""
+"""Puts a mask together by following the tails of all tokens from terminal to terminal."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..language.arena import current_arena
-from ..language.derivatives import derive
-from ..language.nodes import Node
+from ..language.nodes import Node, text
+from ..recognizer.grammars import GrammarRecognizer
 from ..recognizer.horizon import near
 from ..recognizer.ledgers import Ledger
 from ..recognizer.names import Prefix
 from ..recognizer.parses import Head, Stack
 from ..recognizer.recognizer import Recognizer
-from .pieces import NOTHING, Piece, Pieces, Tails
-from .quotes import holds_excerpt
-from .strings import QUOTE
-from .terminals import first_bytes, has_text, is_free_key, literals, string_shape
+from .pieces import Piece, Pieces, Tails
+from .terminals import first_bytes, has_text, is_free_key, literals
 
 # A parse without its memory, which is the repeat guard's business.
 Place = tuple[Head, Stack, Ledger]
+# Past this many points, a literal is walked as any other terminal is, and the result is shared.
+_MANY_POINTS = 2000
 
 
 class _Spelling(NamedTuple):
@@ -37,43 +37,34 @@ class _Exit(NamedTuple):
 class _Passage(NamedTuple):
     """How some tails go through one terminal."""
 
-    inside: tuple[Piece, ...]
+    inside: list[Piece]
     spellings: list[_Spelling]
     exits: list[_Exit]
 
 
-_NO_PASSAGE = _Passage(NOTHING.inside, [], [])
+_NO_PASSAGE = _Passage([], [], [])
 
 
-class _NeedsEngineError(Exception):
-    pass
+def assembler_for(recognizer: Recognizer, pieces: Pieces) -> "Assembler":
+    return (GrammarAssembler if isinstance(recognizer, GrammarRecognizer) else Assembler)(recognizer, pieces)
 
 
 class Assembler:
-    """For one plan. Call it inside the plan's arena. If it `is_unaided`, it leaves no terminal to an engine."""
+    """For one plan. Call it inside the plan's arena."""
 
-    def __init__(self, recognizer: Recognizer, pieces: Pieces, *, is_unaided: bool = False) -> None:
-        self.recognizer, self.pieces, self.is_unaided = recognizer, pieces, is_unaided
-        self._passages: dict[tuple[Head, Tails], _Passage | None] = {}
+    def __init__(self, recognizer: Recognizer, pieces: Pieces) -> None:
+        self.recognizer, self.pieces = recognizer, pieces
+        self._passages: dict[tuple[Head, Tails], _Passage] = {}
 
     def clear(self) -> None:
         self._passages = {}
 
-    def assembled(self, places: Iterable[Place]) -> bytearray | None:
-        """The tokens that one of these live parses takes. None if a token gets into a terminal that needs an engine."""
-        try:
-            return self._assembled(places)
-        except (_NeedsEngineError, RecursionError):
-            return None
-
-    def _assembled(self, places: Iterable[Place]) -> bytearray:
+    def assembled(self, places: Iterable[Place]) -> bytearray:
+        """The tokens that one of these parses takes."""
         recognizer, passages, whole = self.recognizer, self._passages, self.pieces.whole
         pieces: set[Piece] = set()
         left: set[tuple[Stack, Ledger, Tails]] = set()
-        pending = [
-            (passages.get((head, whole)) or self._passage(head, whole), head, stack, ledger)
-            for head, stack, ledger in places
-        ]
+        pending = [(self._passage(head, whole), head, stack, ledger) for head, stack, ledger in places]
         for (inside, spellings, exits), head, stack, ledger in pending:
             pieces.update(inside)
             for tokens, entries in spellings:
@@ -103,68 +94,81 @@ class Assembler:
         return self.pieces.mask(pieces)
 
     def _passage(self, head: Head, tails: Tails) -> _Passage:
-        if (key := (head, tails)) not in self._passages:
-            passage = self._passages[key] = self._new_passage(head, tails) or self._unaided_passage(head, tails)
-            is_own = passage is not None and passage is not _NO_PASSAGE
-            current_arena().other_bytes += 150 + (400 + 200 * len(passage.spellings) if passage and is_own else 0)
-        if (passage := self._passages[key]) is None:
-            raise _NeedsEngineError
+        if (passage := self._passages.get((head, tails))) is None:
+            passage = self._passages[head, tails] = self._new_passage(head, tails)
+            is_own = passage is not _NO_PASSAGE
+            current_arena().other_bytes += 150 + (400 + 200 * len(passage.spellings) if is_own else 0)
         return passage
 
-    def _new_passage(self, head: Head, tails: Tails) -> _Passage | None:
+    def _new_passage(self, head: Head, tails: Tails) -> _Passage:
         if type(head) is Prefix:
             return self._through_names(head, tails)
-        if isinstance(head, bytes):
+        if isinstance(head, bytes) and len(tails.points) <= _MANY_POINTS:
             return self._through_literals([head], tails) if head[0] in tails.next_bytes else _NO_PASSAGE
-        if not isinstance(head, Node) or tails.next_bytes.isdisjoint(first_bytes(head)):
+        terminal = text(head) if isinstance(head, bytes) else head
+        if not isinstance(terminal, Node) or tails.next_bytes.isdisjoint(first_bytes(terminal)):
             return _NO_PASSAGE
-        if self.is_unaided and holds_excerpt(head):
-            return None
-        if head.boolean:
-            return self._through_free_key(head, tails) if is_free_key(head) else None
-        if texts := literals(head):
+        if terminal.boolean and is_free_key(terminal) and len(tails.points) <= _MANY_POINTS:
+            return self._through_free_key(terminal, tails)
+        if len(tails.points) <= _MANY_POINTS and (texts := literals(terminal)):
             return self._through_literals(texts, tails)
-        if (split := self.pieces.split(near(head, self.recognizer.horizon), tails)) is None:
-            return None
-        return _Passage(split.inside, [], [_Exit(split.beyond)] if split.beyond else [])
-
-    def _unaided_passage(self, head: Head, tails: Tails) -> _Passage | None:
-        if not self.is_unaided or not isinstance(head, Node):
-            return None
-        splits = self.pieces.split_unaided(near(head, self.recognizer.horizon), tails)
-        inside = tuple([piece for split in splits for piece in split.inside])
-        return _Passage(inside, [], [_Exit(split.beyond) for split in splits if split.beyond])
+        splits = self.pieces.split(near(terminal, self.recognizer.horizon), tails)
+        return _Passage([split.inside for split in splits], [], [_Exit(each.beyond) for each in splits if each.beyond])
 
     def _through_literals(self, texts: list[bytes], tails: Tails) -> _Passage:
-        tokens, points = set[int](), set[int]()
-        for inside, ends in [self.pieces.split_literal(text, tails) for text in texts if text]:
-            tokens.update(inside)
-            points.update(ends)
+        tokens, points = self.pieces.split_literals(texts, tails)
         beyond = self.pieces.tails(tails.trie, points)
-        return _Passage((frozenset(tokens),), [], [_Exit(beyond)] if beyond else [])
+        return _Passage([frozenset(tokens)], [], [_Exit(beyond)] if beyond else [])
 
     def _through_names(self, prefix: Prefix, tails: Tails) -> _Passage:
         entries_of: dict[frozenset[int], int] = {}
         exits = []
         for spelling, entry in prefix.names:
-            inside, ends = self.pieces.split_literal(spelling[prefix.length :], tails)
+            if spelling[prefix.length] not in tails.next_bytes:
+                continue
+            inside, ends = self.pieces.split_literals([spelling[prefix.length :]], tails)
             if tokens := frozenset(inside):
                 entries_of[tokens] = entries_of.get(tokens, 0) | 1 << entry
             if ends and (beyond := self.pieces.tails(tails.trie, ends)):
                 exits.append(_Exit(beyond, entry))
         spellings = [_Spelling(*each) for each in entries_of.items()]
-        return _Passage(NOTHING.inside, spellings, exits) if spellings or exits else _NO_PASSAGE
+        return _Passage([], spellings, exits) if spellings or exits else _NO_PASSAGE
 
-    def _through_free_key(self, key: Node, tails: Tails) -> _Passage | None:
+    def _through_free_key(self, key: Node, tails: Tails) -> _Passage:
         """A key that is unfinished can always become a new one, so only its endings have to be checked."""
         string, *excluded = key.parts
-        if (split := self.pieces.split(string, tails)) is None:
-            return None
-        beyond, shape = split.beyond, string_shape(string)
-        rests = excluded if shape and shape.is_open else [derive(names, QUOTE) for names in excluded]
-        starts = frozenset[int]().union(*map(first_bytes, rests))
-        suspects = [ending for ending in split.endings if ending.text[0] in starts]
-        named = {point for text, _, point in suspects if any([has_text(rest, text) for rest in rests])}
-        if beyond and named:
-            beyond = self.pieces.tails(beyond.trie, beyond.points - named)
-        return _Passage(split.inside, [], [_Exit(beyond)] if beyond else [])
+        ((inside, beyond, endings),) = self.pieces.split(string, tails)
+        starts = frozenset[int]().union(*map(first_bytes, excluded))
+        suspects = [ending for ending in endings if ending.text[0] in starts]
+        if named := {point for data, point in suspects if any([has_text(names, data) for names in excluded])}:
+            beyond = self.pieces.tails(tails.trie, {ending.point for ending in endings} - named)
+        return _Passage([inside], [], [_Exit(beyond)] if beyond else [])
+
+
+class GrammarAssembler(Assembler):
+    """For Lark and GBNF, where many ways lead to the same tails. Their stacks are merged before they go on."""
+
+    recognizer: GrammarRecognizer
+
+    def assembled(self, places: Iterable[Place]) -> bytearray:
+        recognizer, whole = self.recognizer, self.pieces.whole
+        pieces: set[Piece] = set()
+        done: dict[Tails, set[Stack]] = {}
+        begun = [(head, stack, whole) for head, stack, _ in places if isinstance(head, Node)]
+        ended = {whole: {stack for head, stack, _ in begun if head.nullable}}
+        while begun:
+            current_arena().deadline.check()
+            for head, stack, tails in begun:
+                inside, _, exits = self._passage(head, tails)
+                pieces.update(inside)
+                for beyond, _ in exits:
+                    pieces.add(beyond.ended)
+                    ended.setdefault(beyond, set()).add(stack)
+            begun = []
+            for tails, stacks in ended.items():
+                if tails.next_bytes and (fresh := stacks - done.setdefault(tails, set())):
+                    done[tails] |= fresh
+                    following = recognizer.terminals(recognizer.stacks.either(fresh), tails.next_bits)
+                    begun += [(terminal, stack, tails) for terminal, stack in following]
+            ended = {}
+        return self.pieces.mask(pieces)

@@ -10,19 +10,19 @@ from ..language.excerpts import Excerpt
 from ..language.nodes import Alt, Node, Seq, seq
 from ..language.suffixes import SuffixArray
 from ..vocabulary import Vocabulary
-from .terminals import first_bytes
-from .trie import NOWHERE, TokenTrie, all_tokens
+from .terminals import bottom_up, first_bytes
+from .trie import NOWHERE, Flags, TokenTrie, all_tokens
 
-Flags = npt.NDArray[np.bool_]
 # Up to this many places, it is quicker to follow each through the trie.
 _FEW_PLACES = 8
 
 
 def holds_excerpt(node: Node) -> bool:
-    if holds_excerpt not in node.memo:
-        node.memo[holds_excerpt] = type(node) is Excerpt or any([holds_excerpt(part) for part in node.parts])
-    found: bool = node.memo[holds_excerpt]
-    return found
+    return bottom_up(node, _holds_excerpt)
+
+
+def _holds_excerpt(node: Node, parts: list[bool]) -> bool:
+    return type(node) is Excerpt or any(parts)
 
 
 def alternatives(terminal: Node) -> list[Node]:

@@ -1,65 +1,117 @@
 """What has to be known about a terminal to split tokens at it. Each answer is memoised on the node."""
 
+from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from hashlib import blake2b
+from typing import NamedTuple, TypeVar
 
 from ..language import charset
 from ..language.arena import current_arena
+from ..language.charset import CharSet
 from ..language.derivatives import derive, leading_parts
 from ..language.excerpts import Excerpt
-from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, repeat, seq
+from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, both, chars, repeat, seq, text
 from ..recognizer.strings import is_finite, is_in_free_string
 
+Result = TypeVar("Result")
 _NOT_ASCII = range(0x80, 0x100)
-# Few tokens are runs of these.
-_DIGITS_AND_SPACES = charset.of("0123456789 \t\n\r")
-_LONGEST_KEY = 4000
-_MOST_LITERALS = 40
+_ALL_BYTES = (1 << 256) - 1
+_QUOTE, _BACKSLASH = b'"\\'
+_MOST_IN_LIGHT = 60
+_MOST_LITERALS = 50_000
 
 
-class Fingerprint(NamedTuple):
-    # The expression written out, which is the same in every plan that has it.
-    key: str
-    # Whether it has a class of letters or signs, which can let thousands of tokens in.
-    is_wide: bool
+class Counted(NamedTuple):
+    """The texts of `pattern` that are an `opening`, from `low` to `high` times a `character`, and a quote."""
 
-
-class StringShape(NamedTuple):
-    """From `low` to `high` times any `character`, and a quote. Unless it `is_open`, another quote comes first."""
-
-    is_open: bool
+    pattern: Node
+    opening: Node
     character: Node
     low: int
     high: int | None
 
 
-def fingerprint(node: Node) -> Fingerprint | None:
-    """None for an intersection or an excerpt, and for an expression so large that no other plan will have it."""
-    if fingerprint not in node.memo:
-        new = node.memo[fingerprint] = None if node.boolean else _fingerprint(node)
-        current_arena().other_bytes += 150 + len(new.key) if new else 0
-    found: Fingerprint | None = node.memo[fingerprint]
+class _Leaves(NamedTuple):
+    """What tells the first bytes of a node apart: literals, with one bit for each byte, and classes."""
+
+    literal_bytes: int
+    classes: frozenset[Chars]
+
+
+def bottom_up(root: Node, of_one: Callable[[Node, list[Result]], Result]) -> Result:
+    """A function of a node and of its results for the node's parts, memoised. Terminals can be too deep to recurse."""
+    pending = [root]
+    while of_one not in root.memo:
+        if missing := [part for part in pending[-1].parts if of_one not in part.memo]:
+            pending += missing
+        elif of_one not in (node := pending.pop()).memo:
+            node.memo[of_one] = of_one(node, [part.memo[of_one] for part in node.parts])
+    found: Result = root.memo[of_one]
     return found
 
 
-def _fingerprint(node: Node) -> Fingerprint | None:
-    if type(node) is Excerpt:
-        return None
-    if type(node) is Text:
-        return Fingerprint(repr(node.data), False) if len(node.data) < _LONGEST_KEY else None
-    if type(node) is Chars:
-        # Two are a number's signs, or the cases of its exponent's letter.
-        is_wide = bool(node.pending) or charset.size(charset.subtract(node.members, _DIGITS_AND_SPACES)) > 2
-        return Fingerprint(f"{node.pending}{node.members}", is_wide)
-    keys, length, is_wide = [], 0, False
-    for part in node.parts:
-        if (inner := fingerprint(part)) is None or (length := length + len(inner.key)) > _LONGEST_KEY:
-            return None
-        keys.append(inner.key)
-        is_wide = is_wide or inner.is_wide
-    if type(node) is Repeat:
-        return Fingerprint(f"({keys[0]}*{node.low},{node.high})", is_wide)
-    return Fingerprint(f"({'|'.join(sorted(keys)) if type(node) is Alt else ' '.join(keys)})", is_wide)
+def digest(node: Node) -> bytes:
+    """The same for equal terminals, in whichever plans they are. The terminal holds no excerpt."""
+    return bottom_up(node, _digest)
+
+
+def _digest(node: Node, parts: list[bytes]) -> bytes:
+    own: object = node.data if type(node) is Text else (node.members, node.pending) if type(node) is Chars else ()
+    own = (node.low, node.high) if type(node) is Repeat else node.split if type(node) is Both else own
+    current_arena().other_bytes += 100
+    written = f"{type(node).__name__}{own!r}".encode() + b"".join(sorted(parts) if type(node) is Alt else parts)
+    return blake2b(written, digest_size=16).digest()
+
+
+def is_light(node: Node) -> bool:
+    """Whether its digest is known, or takes next to no work."""
+    unknown = [] if _digest in node.memo else [node]
+    for each in unknown:
+        if type(each) is Excerpt or len(unknown) > _MOST_IN_LIGHT:
+            return False
+        unknown += [part for part in each.parts if _digest not in part.memo]
+    return True
+
+
+def byte_class(node: Node, byte: int) -> int:
+    """Bytes that give the same derivative as this one, with one bit for each."""
+    literal_bytes, classes = _leaves(node)
+    if literal_bytes >> byte & 1:
+        return 1 << byte
+    found = _ALL_BYTES ^ literal_bytes
+    for leaf in classes:
+        if (by_byte := leaf.memo.get(byte_class)) is None:
+            by_byte = leaf.memo[byte_class] = _classes_of(leaf.members, leaf.pending)
+        found &= by_byte[byte]
+    return found
+
+
+def _leaves(node: Node) -> _Leaves:
+    found: _Leaves | None = node.memo.get(_leaves)
+    if found is None:
+        if type(node) is Text:
+            found = _Leaves(1 << node.data[0] if node.data else 0, frozenset())
+        elif type(node) is Chars:
+            # Not kept in its memo, which would make it a cycle.
+            return _Leaves(0, frozenset([node]))
+        else:
+            literal_bytes, classes = _ALL_BYTES if type(node) is Excerpt else 0, set[Chars]()
+            for part in leading_parts(node):
+                inner = _leaves(part)
+                literal_bytes |= inner.literal_bytes
+                classes |= inner.classes
+            found = _Leaves(literal_bytes, frozenset(classes))
+        node.memo[_leaves] = found
+    return found
+
+
+@lru_cache(maxsize=2048)
+def _classes_of(members: CharSet, pending: int) -> list[int]:
+    leaf, alike = chars(members, pending), dict[Node, int]()
+    rests = [derive(leaf, byte) if byte in first_bytes(leaf) else EMPTY for byte in range(256)]
+    for byte, rest in enumerate(rests):
+        alike[rest] = alike.get(rest, 0) | 1 << byte
+    return [alike[rest] for rest in rests]
 
 
 def first_bytes(node: Node) -> frozenset[int]:
@@ -88,11 +140,16 @@ def _interned(members: frozenset[int]) -> frozenset[int]:
 
 
 def literals(node: Node) -> list[bytes] | None:
-    """The node's texts, if it is a short list of them, as an enum is."""
+    """The node's texts in order, if it is a list of them, as an enum is."""
     if type(node) is Text:
         return [node.data]
     if literals not in node.memo:
-        node.memo[literals] = _literals(node) if type(node) in (Seq, Alt) else None
+        try:
+            texts = _literals(node) if type(node) in (Seq, Alt) else None
+        except RecursionError:
+            texts = None
+        node.memo[literals] = texts
+        current_arena().other_bytes += 60 * len(texts or ())
     found: list[bytes] | None = node.memo[literals]
     return found
 
@@ -102,35 +159,52 @@ def _literals(node: Node) -> list[bytes] | None:
     for part in node.parts:
         if (more := literals(part)) is None:
             return None
-        texts = texts + more if type(node) is Alt else [start + end for start in texts for end in more]
-        if len(texts) > _MOST_LITERALS:
+        # A row of choices has far more texts than nodes.
+        is_product = type(node) is Seq and len(texts) > 1 and len(more) > 1 and len(texts) * len(more) > 40
+        if is_product or len(texts) + len(more) > _MOST_LITERALS:
             return None
-    return texts
+        if type(node) is Alt:
+            texts += more
+        else:
+            texts = [start + end for start in texts for end in more]
+    return sorted(texts)
 
 
-def string_shape(node: Node) -> StringShape | None:
-    """None unless it is a JSON string, or the rest of one, of which nothing but a length is asked."""
-    if string_shape not in node.memo:
-        node.memo[string_shape] = _string_shape(node) if type(node) is Seq else None
-    found: StringShape | None = node.memo[string_shape]
-    return found
-
-
-def _string_shape(node: Node) -> StringShape | None:
-    *opening, loop, closing = node.parts
-    if type(loop) is not Repeat or len(opening) > 1 or not all(map(_is_quote, [*opening, closing])):
+def counted(node: Node) -> Counted | None:
+    """None unless it is a JSON string with a length, or the rest of one."""
+    if type(node) is Both:
+        for index, part in enumerate(node.parts[: node.split] if node.split > 1 else ()):
+            if (length := counted(part)) and _is_any_character(length.character):
+                others = node.parts[:index] + node.parts[index + 1 : node.split]
+                return length._replace(pattern=both(others, node.parts[node.split :]))
+    if type(node) is not Seq:
         return None
-    is_free = is_in_free_string(seq(repeat(loop.parts[0]), closing))
-    return StringShape(not opening, loop.parts[0], loop.low, loop.high) if is_free else None
+    *opening, loop, closing = node.parts
+    if type(loop) is not Repeat or (loop.high is None and loop.low < 2) or not _is_quote(closing):
+        return None
+    character = loop.parts[0]
+    options = character.parts if type(character) is Alt else (character,)
+    is_single = is_finite(character) and all([type(o) is Chars or first_bytes(o) == {_BACKSLASH} for o in options])
+    if not is_single or _QUOTE in first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
+        return None
+    return Counted(seq(*opening, repeat(character), closing), seq(*opening), character, loop.low, loop.high)
 
 
 def _is_quote(node: Node) -> bool:
     return type(node) is Text and node.data == b'"'
 
 
+def _is_any_character(node: Node) -> bool:
+    return is_in_free_string(seq(repeat(node), text(b'"')))
+
+
 def is_free_string(node: Node) -> bool:
     """Whether it is a JSON string that may hold any text, or the rest of one."""
-    return (shape := string_shape(node)) is not None and (shape.low, shape.high) == (0, None)
+    if type(node) is not Seq or not _is_quote(node.parts[-1]):
+        return False
+    if len(node.parts) == 3 and _is_quote(node.parts[0]):
+        return is_in_free_string(seq(*node.parts[1:]))
+    return len(node.parts) == 2 and is_in_free_string(node)
 
 
 def is_free_key(node: Node) -> bool:

@@ -9,17 +9,19 @@ import numpy.typing as npt
 
 from ..recognizer.destinations import token_columns
 from ..vocabulary import Vocabulary
+from .kernel import Walker
 
 ROOT = 0
 NOWHERE = -1
 Points = npt.NDArray[np.signedinteger[Any]]
+Flags = npt.NDArray[np.bool_]
 
 
 class TokenTrie:
     """A point is the number of a prefix. Points are numbered level by level, so the children of one are in a row."""
 
-    def __init__(self, vocabulary: Vocabulary, is_included: npt.NDArray[np.bool_]) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, is_included: Flags) -> None:
+        self._vocabulary, self.mask_bytes = vocabulary, 4 * vocabulary.mask_words
         order, columns = token_columns(vocabulary)
         included = is_included[order]
         ids = order[included]
@@ -34,20 +36,28 @@ class TokenTrie:
             count += len(level)
             edges.append(level)
             sizes.append(size)
-        parents, labels = np.divmod(np.concatenate(edges), 256)
-        token_at = np.full(count, NOWHERE, np.int32)
-        token_at[points] = ids
-        # For each point: how many tokens start with it, its last byte, its first child and a token that it spells.
-        self.sizes = np.concatenate(sizes).astype(np.int32).data
-        self._labels = labels.astype(np.uint8).tobytes()
-        self._children = np.searchsorted(parents, np.arange(count + 1)).astype(np.int32).data
-        self._token_at = token_at.data
-        self.labels = np.frombuffer(self._labels, np.uint8)
-        # Each point's parent and last byte as one number. They are sorted.
+        # For each point: its parent and its last byte as one number, by which the points are sorted.
         self._edges = np.concatenate(edges).astype(np.int32 if count < 1 << 23 else np.int64)
-        # For each token, the point that it spells. The last one stands for a token that is not included.
+        # For each point: its last byte, its first child, a token that it spells, and how many start with it.
+        self.labels = (self._edges & 255).astype(np.uint8)
+        self._first_children = np.searchsorted(self._edges >> 8, np.arange(count + 1)).astype(np.int32)
+        self.token_at = np.full(count, NOWHERE, np.int32)
+        self.token_at[points] = ids
+        self.sizes = np.concatenate(sizes).astype(np.int32).data
+        # For each token, the point that it spells, or one past the last if it is not included.
         self._point_of = np.full(len(vocabulary.tokens), count, np.intp)
         self._point_of[ids] = points
+        # Tokens with the same bytes as the one in `token_at`, by that one.
+        self.twins: dict[int, list[int]] = {}
+        for twin in ids[self.token_at[points] != ids].tolist():
+            self.twins.setdefault(int(self.token_at[self._point_of[twin]]), []).append(twin)
+        self.walker = Walker(self._first_children, self.labels, self.token_at, len(vocabulary.tokens))
+        # Python reads these faster than arrays.
+        self._labels, self._children, self._token_at = (
+            self.labels.tobytes(),
+            self._first_children.data,
+            self.token_at.data,
+        )
 
     def next_bytes(self, point: int) -> bytes:
         return self._labels[self._children[point] : self._children[point + 1]]
@@ -61,26 +71,31 @@ class TokenTrie:
         token, vocabulary = self._token_at[point], self._vocabulary
         return () if token == NOWHERE else vocabulary.ids[vocabulary.tokens[token]]
 
-    def children(self, points: Points) -> tuple[Points, Points]:
-        """Those of all these points, and for each the index of its parent among them."""
-        firsts = np.asarray(self._children)
-        counts = firsts[points + 1] - firsts[points]
-        parents = np.repeat(np.arange(len(points), dtype=np.int32), counts)
-        return (firsts[points] - np.cumsum(counts) + counts)[parents] + np.arange(len(parents)), parents
+    def last_bytes(self, point: int, count: int) -> bytes:
+        data = bytearray()
+        for _ in range(count):
+            point, byte = divmod(int(self._edges[point]), 256)
+            data.append(byte)
+        return bytes(data[::-1])
 
-    def children_by(self, points: Points, labels: npt.NDArray[np.uint8]) -> Points:
+    def children(self, points: Points) -> Points:
+        firsts = self._first_children[points]
+        counts = self._first_children[points + 1] - firsts
+        return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
+
+    def children_by(self, points: Points, labels: npt.NDArray[np.uint8] | int) -> Points:
         """`child`, for many points at once."""
         wanted = points.astype(self._edges.dtype) * 256 + labels
         found = np.searchsorted(self._edges, wanted)
         return np.where(self._edges.take(found, mode="clip") == wanted, found, NOWHERE)
 
-    def flags(self, points: Points) -> npt.NDArray[np.bool_]:
+    def flags(self, points: Points) -> Flags:
         """For each token, whether it ends at one of these points."""
         is_reached = np.zeros(len(self.labels) + 1, np.bool_)
         is_reached[points] = True
         return is_reached.take(self._point_of)
 
-    def flags_on_the_way(self, points: Points) -> npt.NDArray[np.bool_]:
+    def flags_on_the_way(self, points: Points) -> Flags:
         """For each token, whether it ends at one of these points or above one. Equal points are mostly in a row."""
         reached = []
         while len(points := points[np.append(True, points[1:] != points[:-1]) & (points > ROOT)]):
@@ -92,9 +107,3 @@ class TokenTrie:
 @lru_cache(maxsize=8)
 def all_tokens(vocabulary: Vocabulary) -> TokenTrie:
     return TokenTrie(vocabulary, np.ones(len(vocabulary.tokens), np.bool_))
-
-
-@lru_cache(maxsize=8)
-def odd_tokens(vocabulary: Vocabulary) -> TokenTrie:
-    """The few that are not `plain`, and so may do more in a JSON string than add to it."""
-    return TokenTrie(vocabulary, ~np.frombuffer(vocabulary.plain, np.bool_))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ConstraintError, printable
-from ..settings import ENGINE_NAMES, Settings
+from ..settings import Settings
 from . import audit
 from .reports import Report, located, report_on
 from .sources import load, sources_of
@@ -49,10 +49,9 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{printable(report['source'])}: {report['fidelity']} on {report['engine']}"
     for key, heading in (("narrowed", "narrowed"), ("dropped", "dropped"), ("warnings", "warning")):
         yield from (f"  {heading} {located(note)}" for note in report[key])
-    # An engine that comes later would not have been chosen anyway.
-    earlier = ENGINE_NAMES[: ENGINE_NAMES.index(report["engine"])]
     for engine, reason in report["passed_over"].items():
-        if (engine in earlier or engine == report["asked_for"]) and not reason.endswith("was asked for"):
+        # The others were never tried.
+        if not reason.startswith(f"{report['engine']} "):
             yield f"  passed over {engine}: {reason}"
     yield from (f"  on stock vLLM, {gap['engine']} {located(gap)}" for gap in report["stock"])
     yield from (f"  unlike on stock vLLM, {change}" for change in report["changes"])

@@ -13,7 +13,7 @@ from ..language.derivatives import edges, heads
 from ..language.nodes import Node, Seq, Text
 from ..recognizer.ledgers import Account
 from ..recognizer.names import Prefix
-from ..recognizer.parses import Parse, ParseState, without_dead
+from ..recognizer.parses import Parse, ParseState
 from ..recognizer.recognizer import Recognizer
 from ..recognizer.strings import is_in_free_string, is_in_string
 from .spacing import Spacing
@@ -84,8 +84,8 @@ class Predictor:
                 break
             if fork is not None:
                 forks.append(fork._replace(offset=len(text)))
-            state = without_dead(self.recognizer.after(state, spaced))
-            if not any(parse.is_live for parse in state):
+            state = self.recognizer.after(state, spaced)
+            if not state:
                 break
             text += spaced
         return Prediction(text, tuple(forks))
@@ -124,7 +124,7 @@ class Predictor:
 
 def _ending(state: ParseState, ways: _Ways, written: bytes, guesses: bool) -> bytes | None:
     """How the free text being written would end. Empty if it is not taken to, and None if what follows it is next."""
-    rests = [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
+    rests = [parse.head for parse in state if isinstance(parse.head, Node)]
     if any(map(is_in_string, rests)) and written[-1:] != b">":
         return b'"' if guesses and written[-1:] != b'"' else b""
     if _OPEN_TAG.search(written):
@@ -138,7 +138,7 @@ def _ways(state: ParseState) -> _Ways:
     has_space = is_free = False
     for parse in state:
         head = parse.head
-        if head is None or not parse.is_live:
+        if head is None:
             continue
         if type(head) is Prefix:
             ranked += [((False, entry, b""), rest, parse) for entry, rest in _names(head, parse).items()]

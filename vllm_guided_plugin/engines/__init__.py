@@ -1,8 +1,12 @@
-"""The grammar engines, in the order in which `auto` tries them. None is imported until it is needed."""
+"""The grammar engines. No other project's is imported until it is needed."""
 
-from .base import Engine
+from .base import Capabilities, Engine
 from .guidance import Guidance
+from .native import Native
 from .outlines import Outlines
 from .xgrammar import Xgrammar
 
-ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Guidance, Xgrammar, Outlines)}
+__all__ = ["ENGINES", "EXTERNAL", "Native"]
+
+EXTERNAL: dict[str, type[Engine]] = {engine.name: engine for engine in (Guidance, Xgrammar, Outlines)}
+ENGINES: dict[str, type[Capabilities]] = {Native.name: Native, **EXTERNAL}

@@ -19,6 +19,7 @@ FEATURES = {
     "many searches": "intersections of several unanchored patterns",
     "recursion": "recursive rules",
     "overlapping terminals": "terminals that a greedy lexer would split wrongly",
+    "deep terminals": "terminals that are nested hundreds of levels deep",
     "lexer": "terminals that end where a lexer ends them",
     "llguidance's dialect": "llguidance's own dialect of Lark",
     "xgrammar's dialect": "xgrammar's own macros",
@@ -36,15 +37,22 @@ class EngineMatcher(ABC):
     def rollback(self, count: int) -> None: ...
 
 
-class Engine(ABC):
-    """Engines see one token more than the model has: `end`, which is allowed where the output is complete.
-
-    That leaves the model's stop tokens, which differ between requests, to the caller.
-    """
+class Capabilities:
+    """An engine's row in the table by which plans are routed."""
 
     name: ClassVar[str]
     features: ClassVar[frozenset[str]]
     tokenizers: ClassVar[frozenset[Family]] = frozenset(get_args(Family))
+
+
+class Engine(Capabilities, ABC):
+    """Another project's engine, which gets a language as text in its own syntax.
+
+    Engines see one token more than the model has: `end`, which is allowed where the output is complete.
+
+    That leaves the model's stop tokens, which differ between requests, to the caller.
+    """
+
     # Whether `prepare` does work that must stay out of the engine core.
     prepares: ClassVar[bool] = False
 
@@ -71,11 +79,6 @@ class Engine(ABC):
     @abstractmethod
     def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         """Write each matcher's mask into its row. The result says which matchers have given up, and why."""
-
-    @staticmethod
-    def is_worn_out(problem: str) -> bool:
-        """Whether a matcher that gave up with this message has spoilt all the others of its compilation."""
-        return False
 
 
 def escaped(point: int) -> str:

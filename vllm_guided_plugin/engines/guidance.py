@@ -19,7 +19,7 @@ _PARALLEL_FROM = 16
 
 class Guidance(Engine):
     name = "guidance"
-    features = frozenset(["terminals", "intersection", "recursion", "lexer", "llguidance's dialect"])
+    features = frozenset(["terminals", "intersection", "recursion", "deep terminals", "lexer", "llguidance's dialect"])
 
     def print(self, root: Node, order: list[Node]) -> str:
         return print_lark(root, order)
@@ -38,11 +38,6 @@ class Guidance(Engine):
             for index, matcher in enumerate(inner):
                 matcher.unsafe_compute_mask_ptr(address + index * width, width)
         return [_first_line(matcher.get_error()) if matcher.is_error() else None for matcher in inner]
-
-    @staticmethod
-    def is_worn_out(problem: str) -> bool:
-        # They share a lexer. One that fails while it takes a token blames the token.
-        return "lexer" in problem or "doesn't satisfy the grammar" in problem
 
     @cached_property
     def _executor(self) -> Any:

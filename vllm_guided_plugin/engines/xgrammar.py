@@ -15,7 +15,7 @@ class Xgrammar(Engine):
     name = "xgrammar"
     features = frozenset(
         {"terminals", "intersection", "many searches", "recursion", "overlapping terminals"}
-        | {"xgrammar's dialect", "xgrammar's tags"}
+        | {"deep terminals", "xgrammar's dialect", "xgrammar's tags"}
     )
 
     def print(self, root: Node, order: list[Node]) -> str:

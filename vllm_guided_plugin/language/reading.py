@@ -15,7 +15,7 @@ _JSON_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.S)
 
 
 @dataclass(frozen=True)
-class Native:
+class Passthrough:
     """Text in one engine's own dialect, which goes to that engine as it is."""
 
     feature: str
@@ -28,12 +28,11 @@ class Language(NamedTuple):
     If it `is_greedy`, it holds only the texts of `root` that a lexer splits rightly by going on wherever it can.
     """
 
-    root: Node | Native
+    root: Node | Passthrough
     view: View = "text"
     is_greedy: bool = False
-    # Whether some of its objects are not written as JSON, and whether that is in Gemma's or Python's way.
+    # Whether some of its objects are not written as JSON.
     has_markup: bool = False
-    has_dialect: bool = False
     value_kinds: dict[int, ValueKinds] | None = None
 
 

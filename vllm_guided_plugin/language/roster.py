@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from .demands import Demands, Progress, entries_in
-from .nodes import EMPTY, EPSILON, Node, alt, interned, lexeme, repeat, rule, seq, words
+from .nodes import EMPTY, Node, alt, interned, lexeme, repeat, rule, seq, words
 
 
 class Punctuation(NamedTuple):
@@ -45,11 +45,6 @@ class Roster(Node):
         Node.__init__(self, (*punctuation, *[entry.body for entry in entries]), False, least, False)
         self.punctuation, self.entries, self.demands, self.takes_any_key = punctuation, entries, demands, takes_any_key
         self._body: Node | None = None
-
-    @property
-    def is_json(self) -> bool:
-        """Otherwise it is markup, in which every member has the same lead."""
-        return self.punctuation.lead is EPSILON
 
     @property
     def body(self) -> Node:

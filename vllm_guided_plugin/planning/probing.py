@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from ..engines import ENGINES
+from ..engines import EXTERNAL
 from ..engines.base import Engine
 from ..errors import EngineError
 from ..language import charset
@@ -22,7 +22,7 @@ from ..language.arena import Arena, current_arena
 from ..language.automata import longest
 from ..language.derivatives import after
 from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Seq, Text, alt, seq, walk
-from ..language.reading import Native
+from ..language.reading import Passthrough
 from ..recognizer.strings import takes_any_text
 from ..recognizer.tokens import allowed
 
@@ -40,7 +40,6 @@ class Cost(NamedTuple):
     mask: float = 0.0
     # The mean time to take a token whose mask was not asked for.
     token: float = 0.0
-    compiling: float = 0.0
 
 
 # Surrounds each mask of a walk. A helper sets it to something that ends the process if the engine does not return.
@@ -48,16 +47,20 @@ watchdog: Callable[[str], AbstractContextManager[object]] = lambda engine: nullc
 _terminal_costs: LRUCache[tuple[Arena, Engine, int], Cost] = LRUCache(10_000)
 
 
-def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node], is_json: bool, limit: float) -> Cost:
+def cost_of(
+    engine: Engine, printed: str, root: Node | Passthrough, order: list[Node], is_json: bool, limit: float
+) -> Cost:
     """Stops at the first mask that takes over `limit`. Raises what the engine raises."""
-    is_first = engine.name == next(iter(ENGINES))
+    is_first = engine.name == next(iter(EXTERNAL))
     # In the first engine, JSON's own structure is cheap whatever the schema says.
     is_plain = is_json and is_first and len(printed) < _LARGE
     steps = 0 if is_plain or _is_finite_and_narrow(root, order) else _GRAMMAR_STEPS
-    is_routine = is_plain and len(printed) < _SMALL and not isinstance(root, Native) and all(map(_is_routine, order))
+    is_routine = (
+        is_plain and len(printed) < _SMALL and not isinstance(root, Passthrough) and all(map(_is_routine, order))
+    )
     is_intersection = isinstance(root, Node) and root.regular and root.boolean
     cost = Cost() if is_routine else _walk(engine, printed, steps, limit, is_intersection)
-    for terminal in [] if isinstance(root, Native) or root.regular else _terminals_to_try(order, is_first):
+    for terminal in [] if isinstance(root, Passthrough) or root.regular else _terminals_to_try(order, is_first):
         if cost.mask > limit:
             break
         alone = engine.print(terminal, list(walk(terminal)))
@@ -68,11 +71,9 @@ def cost_of(engine: Engine, printed: str, root: Node | Native, order: list[Node]
 
 
 def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: bool) -> Cost:
-    started = process_time()
     new_matcher, _ = engine.compile(printed)
-    compiling = process_time() - started
     if not steps:
-        return Cost(compiling=compiling)
+        return Cost()
     matcher, rows = new_matcher(), np.zeros((1, engine.row_words), np.int32)
     rng, lengths, slowest = random.Random(0), engine.vocabulary.lengths, 0.0
     taken: list[int] = []
@@ -92,7 +93,7 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: 
         taken.append(int(rng.choice(single if len(single) and rng.random() < 0.4 else tokens)))
         matcher.consume(taken[-1:])
     is_timed = times_tokens and taken and slowest <= limit
-    return Cost(slowest, _seconds_per_token(engine, printed, taken) if is_timed else 0.0, compiling)
+    return Cost(slowest, _seconds_per_token(engine, printed, taken) if is_timed else 0.0)
 
 
 def _seconds_per_token(engine: Engine, printed: str, tokens: list[int]) -> float:
@@ -112,7 +113,7 @@ def _is_routine(node: Node) -> bool:
     return type(node) is not Both or (node.split == 1 and takes_any_text(after(node, b'"')))
 
 
-def _is_finite_and_narrow(root: Node | Native, order: list[Node]) -> bool:
+def _is_finite_and_narrow(root: Node | Passthrough, order: list[Node]) -> bool:
     """Such as a list of choices."""
     return isinstance(root, Node) and root.regular and len(order) < 1000 and not any(map(_is_wide, order))
 

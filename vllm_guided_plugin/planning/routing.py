@@ -6,17 +6,16 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from ..constraint import Constraint
-from ..engines import ENGINES
-from ..engines.base import FEATURES, Engine
-from ..errors import ConstraintError, EngineError
+from ..engines import ENGINES, EXTERNAL, Native
+from ..engines.base import FEATURES, Capabilities, Engine
+from ..errors import ConstraintError, EngineError, TimingError, TooSlowError
 from ..language import wire
-from ..language.arena import Arena
 from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
 from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
-from ..language.reading import Language, Native, Reading
+from ..language.reading import Language, Passthrough, Reading
 from ..language.rules import recursive_rules
-from ..plan import Note, Plan
+from ..plan import Note, Plan, Traits
 from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
 from .culprits import NoEngineError, plan_around_culprits
@@ -28,8 +27,11 @@ from .traits import traits_of
 _QUICK, _BEARABLE = 0.1, 0.5
 # In seconds. A few hundred such tokens at once would hold up a step.
 _SLOW_TOKEN = 0.001
-# In seconds. About a forward pass, so a step that has to wait for such a compile is hardly late.
-_QUICK_COMPILE = 0.02
+_STRUCTURED = ("json", "json_object", "structural_tag")
+# The order in which `auto` tries the engines. A step of the last two cannot be bounded, so they get only what the first
+# two cannot express.
+_FOR_STRUCTURE = ("native", "guidance", "xgrammar", "outlines")
+_FOR_TEXT = ("guidance", "native", "xgrammar", "outlines")
 
 _LLGUIDANCE_PLACE = re.compile(r"at (\d+)\((\d+)\)")
 
@@ -57,91 +59,103 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
     try:
         language = read_language(constraint, vocabulary, reading)
-        order = [] if isinstance(language.root, Native) else list(walk(language.root))
-        prelude = json_prelude() if constraint.kind in ("json", "json_object", "structural_tag") else wire.NO_PRELUDE
-        dumped = "" if isinstance(language.root, Native) else wire.dumps(language.root, order, prelude)
+        order = [] if isinstance(language.root, Passthrough) else list(walk(language.root))
+        prelude = json_prelude() if constraint.kind in _STRUCTURED else wire.NO_PRELUDE
+        dumped = "" if isinstance(language.root, Passthrough) else wire.dumps(language.root, order, prelude)
         if reading.quotes:
-            # Engines know nothing of quotes, and this reads each as any string.
+            # What follows needs no source, and this reads each quote as any string.
             order = list(walk(relaxed := wire.loads(dumped)))
             language = language._replace(root=relaxed)
-        root, view = language.root, language.view
         traits = traits_of(language, order, constraint, vocabulary)
     except TooComplexError:
         raise NoEngineError("limit", "the constraint needs too large an automaton") from None
     if reading.quotes and not traits.has_recognizer:
-        raise ConstraintError(
-            "limit", "a pattern beside this quote is nested too deeply", next(iter(reading.quotes)).place
-        )
-    needs = _feature_tests(language, order, constraint)
-    names = (
-        sorted(ENGINES, key=lambda name: name != constraint.backend) if constraint.fallback else [constraint.backend]
-    )
+        place = next(iter(reading.quotes)).place
+        raise ConstraintError("limit", "a pattern beside this quote is nested too deeply", place)
     passed_over = dict.fromkeys(hung, _too_slow(settings))
-    trials: list[_Trial] = []
-    for name in (name for name in names if name not in hung):
-        try:
-            trials.append(_try(engine(name, vocabulary, view), root, order, needs, constraint.kind, settings))
-        except EngineError as error:
-            passed_over[name] = str(error)
-            continue
-        if trials[-1].cost.mask <= _QUICK * settings.max_step_seconds or name == constraint.backend:
-            break
-    if not trials:
-        reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
-        pinned = "" if constraint.fallback else ", and no other engine may be used"
-        reason = f"the constraint cannot be enforced ({reasons}){pinned}"
-        if constraint.kind not in ("regex", "grammar"):
-            raise NoEngineError("unsupported", reason, "#")
-        if at := isinstance(root, Native) and _LLGUIDANCE_PLACE.search(reasons):
-            raise ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
-        raise ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
-    cost, name, printed = min(trials)
-    traits = traits._replace(
-        is_slow_to_catch_up=cost.token > _SLOW_TOKEN,
-        starts_without_engine=traits.is_assembled and not ENGINES[name].prepares and cost.compiling < _QUICK_COMPILE,
-    )
-    others = [other for other in names if other != name and other not in passed_over]
-    spares = tuple(other for other in others if not any(_lacks(ENGINES[other], vocabulary, needs)))
-    passed_over |= {trial.name: "its masks are slower" for trial in trials if trial.name != name}
-    for other in (other for other in ENGINES if other != name and other not in passed_over):
-        preference = f"{name} was asked for" if name == constraint.backend else f"{name} comes first"
-        passed_over[other] = next(_lacks(ENGINES[other], vocabulary, needs), preference)
-    if isinstance(root, Native):
+    cost, name, printed = _choose(language, order, traits, constraint, vocabulary, settings, passed_over)
+    traits = traits._replace(is_slow_to_catch_up=cost.token > _SLOW_TOKEN)
+    if isinstance(root := language.root, Passthrough):
         reason = f"this is in {FEATURES[root.feature]}, so {name} gets it as it is, and its rules are all that hold"
         reading.dropped[Note("", reason)] = None
     notes = tuple(reading.narrowed), tuple(reading.dropped)
     warnings, kinds, quotes = tuple(reading.warnings), language.value_kinds or {}, tuple(reading.quotes)
-    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, spares, traits, warnings, kinds, quotes)
+    return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, traits, warnings, kinds, quotes)
 
 
-def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan, name: str) -> str | bytes:
-    """What `name` compiles for the plan, whether it is the plan's engine or a spare one."""
-    chosen = engine(name, vocabulary, plan.traits.view)
-    if name == plan.engine:
-        return chosen.prepare(plan.printed)
-    with Arena():
-        root = wire.loads(plan.language)
-        return chosen.prepare(_try(chosen, root, list(walk(root)), {}, plan.kind, settings).printed)
+def _choose(
+    language: Language,
+    order: list[Node],
+    traits: Traits,
+    constraint: Constraint,
+    vocabulary: Vocabulary,
+    settings: Settings,
+    passed_over: dict[str, str],
+) -> _Trial:
+    """The first engine that can enforce it and is quick. `passed_over` gains the reason against each other one."""
+    needs, is_timed = _feature_tests(language, order, traits, constraint), bool(passed_over)
+    preference = _FOR_STRUCTURE if constraint.kind in _STRUCTURED else _FOR_TEXT
+    names = sorted(preference, key=lambda name: name != constraint.backend)[: None if constraint.fallback else 1]
+    trials: list[_Trial] = []
+    for name in [name for name in names if name not in passed_over]:
+        try:
+            for reason in _lacks(ENGINES[name], vocabulary, needs):
+                raise EngineError(reason)
+            if name == Native.name:
+                trials = [_Trial(Cost(), name, "")]
+                break
+            trials.append(_try(engine(name, vocabulary, language.view), language.root, order, constraint, settings))
+        except EngineError as error:
+            passed_over[name], is_timed = str(error), is_timed or isinstance(error, TooSlowError)
+            continue
+        if trials[-1].cost.mask <= _QUICK * settings.max_step_seconds or name == constraint.backend:
+            break
+        passed_over[name] = "its masks are slower"
+    if not trials:
+        refusal = _refusal(language.root, constraint, passed_over)
+        raise TimingError(refusal) if is_timed and constraint.kind != "structural_tag" else refusal
+    chosen = min(trials)
+    passed_over.pop(chosen.name, None)
+    why = f"{chosen.name} was asked for" if chosen.name == constraint.backend else f"{chosen.name} comes first"
+    for other in [other for other in preference if other != chosen.name and other not in passed_over]:
+        passed_over[other] = why
+    return chosen
+
+
+def _refusal(root: Node | Passthrough, constraint: Constraint, passed_over: dict[str, str]) -> ConstraintError:
+    reasons = "; ".join(f"{name}: {reason}" for name, reason in passed_over.items())
+    pinned = "" if constraint.fallback else ", and no other engine may be used"
+    reason = f"the constraint cannot be enforced ({reasons}){pinned}"
+    if constraint.kind not in ("regex", "grammar"):
+        return NoEngineError("unsupported", reason, "#")
+    if at := isinstance(root, Passthrough) and _LLGUIDANCE_PLACE.search(reasons):
+        return ConstraintError("malformed", reason, f"line {at[1]}, column {at[2]}").showing(constraint.source)
+    return ConstraintError("unsupported", reason, "line 1").showing(constraint.source)
+
+
+def prepare(vocabulary: Vocabulary, settings: Settings, plan: Plan) -> str | bytes:
+    """What the plan's engine compiles, if making that is work for a helper."""
+    return engine(plan.engine, vocabulary, plan.traits.view).prepare(plan.printed)
 
 
 @lru_cache(maxsize=32)
 def engine(name: str, vocabulary: Vocabulary, view: View) -> Engine:
-    return ENGINES[name](vocabulary.view(view))
+    return EXTERNAL[name](vocabulary.view(view))
 
 
-def _try(chosen: Engine, root: Node | Native, order: list[Node], needs: Needs, kind: str, settings: Settings) -> _Trial:
+def _try(
+    chosen: Engine, root: Node | Passthrough, order: list[Node], constraint: Constraint, settings: Settings
+) -> _Trial:
     """Raises `EngineError` with the reason why the engine will not do."""
-    for reason in _lacks(type(chosen), chosen.vocabulary, needs):
-        raise EngineError(reason)
-    printed = root.source if isinstance(root, Native) else chosen.print(root, order)
+    printed = root.source if isinstance(root, Passthrough) else chosen.print(root, order)
     if chosen.prepares:
         # Its masks are looked up in a table.
         chosen.try_prepare(printed)
         return _Trial(Cost(), chosen.name, printed)
     limit = _BEARABLE * settings.max_step_seconds
-    cost = cost_of(chosen, printed, root, order, kind not in ("regex", "grammar", "choice"), limit)
+    cost = cost_of(chosen, printed, root, order, constraint.kind in _STRUCTURED, limit)
     if cost.mask > limit:
-        raise EngineError(_too_slow(settings))
+        raise TooSlowError(_too_slow(settings))
     return _Trial(cost, chosen.name, printed)
 
 
@@ -149,7 +163,7 @@ def _too_slow(settings: Settings) -> str:
     return f"its masks would take too much of a step's {settings.max_step_seconds} s ({flag('max_step_seconds')})"
 
 
-def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: Needs) -> Iterator[str]:
+def _lacks(candidate: type[Capabilities], vocabulary: Vocabulary, needs: Needs) -> Iterator[str]:
     if vocabulary.family not in candidate.tokenizers:
         yield f"it does not support {vocabulary.family} tokenizers"
     for feature, is_needed in needs.items():
@@ -157,10 +171,10 @@ def _lacks(candidate: type[Engine], vocabulary: Vocabulary, needs: Needs) -> Ite
             yield f"it does not support {FEATURES[feature]}"
 
 
-def _feature_tests(language: Language, order: list[Node], constraint: Constraint) -> Needs:
+def _feature_tests(language: Language, order: list[Node], traits: Traits, constraint: Constraint) -> Needs:
     """Each is run only for an engine that lacks the feature."""
     root, is_greedy = language.root, language.is_greedy
-    if isinstance(root, Native):
+    if isinstance(root, Passthrough):
         return {root.feature: lambda: True}
     is_json = constraint.kind.startswith("json")
     return {
@@ -170,6 +184,7 @@ def _feature_tests(language: Language, order: list[Node], constraint: Constraint
         "many searches": cache(lambda: _has_many_searches(order)),
         # JSON's terminals end where they say they do.
         "overlapping terminals": cache(lambda: not (is_json or is_greedy or is_greedy_safe(root))),
+        "deep terminals": lambda: not traits.has_recognizer,
         "lexer": lambda: is_greedy,
     }
 

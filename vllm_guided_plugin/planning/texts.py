@@ -11,7 +11,7 @@ from ..language.arena import Arena
 from ..language.sources import Binder, Source
 from ..plan import Plan
 from ..recognizer.grammars import recognizer_for
-from ..recognizer.parses import ParseState, is_complete, without_dead
+from ..recognizer.parses import ParseState, is_complete
 from ..recognizer.search import can_finish
 from ..settings import Settings
 from ..vocabulary import Vocabulary
@@ -43,7 +43,7 @@ def _follow_in_recognizer(vocabulary: Vocabulary, plan: Plan, data: bytes, sourc
     recognizer = recognizer_for(root, vocabulary.longest, plan.traits)
 
     def after(state: ParseState, piece: bytes) -> ParseState | None:
-        following = without_dead(recognizer.after(state, piece))
+        following = recognizer.after(state, piece)
         return following if following and can_finish(recognizer, following) else None
 
     state, length, step = recognizer.start(), 0, _CHUNK

@@ -4,7 +4,7 @@ from ..assembly.terminals import is_free_key, is_free_string
 from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..language.nodes import Lexeme, Member, Node, Scope
-from ..language.reading import Language, Native
+from ..language.reading import Language, Passthrough
 from ..language.roster import Roster
 from ..plan import Traits
 from ..recognizer.endings import Endings
@@ -21,7 +21,7 @@ _FEW_KEYS = 4
 def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
     """`order` is the `walk` of the language."""
     root, view, is_greedy, *_ = language
-    if isinstance(root, Native):
+    if isinstance(root, Passthrough):
         return Traits(view)
     depth = _deepest_terminal(order) if len(order) > _DEEPEST_FOR_RECOGNIZER else 0
     if depth > _DEEPEST_TERMINAL:
@@ -38,10 +38,8 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_only_open_keys=all(scope.keyed for scope in scopes) and all(map(_is_open_key, members)),
         has_rosters=bool(rosters),
         has_markup=language.has_markup,
-        has_dialect=language.has_dialect,
         is_grammar=is_grammar,
         is_greedy=is_greedy,
-        is_assembled=constraint.backend == "auto" and not (is_grammar or is_greedy or root.regular),
     )
     if not (constraint.close and traits.has_recognizer):
         return traits

@@ -120,7 +120,7 @@ class Destinations:
 
 
 def _can_go_on(parse: Parse) -> bool:
-    return parse.is_live and not (isinstance(parse.head, Node) and is_empty(parse.head))
+    return not (isinstance(parse.head, Node) and is_empty(parse.head))
 
 
 def _leaves(head: object) -> frozenset[Node]:

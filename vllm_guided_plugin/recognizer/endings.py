@@ -85,8 +85,6 @@ class Endings:
 
     def _of_parse(self, parse: Parse) -> bytes | None:
         head, stack, ledger, _ = parse
-        if not parse.is_live:
-            return None
         if type(head) is Prefix:
             colon, entries = self._of_node(head.roster.punctuation.colon), head.roster.entries
             rests = [Name(rest + colon + self._of_node(entries[entry].body), entry) for rest, entry in head.rests()]

@@ -107,9 +107,17 @@ class GrammarRecognizer(Recognizer):
 
     def _entering(self, top: Stack, byte: int) -> list[_Begun]:
         """The terminals that can come next and start with this byte, after it."""
-        if (top, byte) in self._entered:
-            return self._entered[top, byte]
-        arena, corners, bit = current_arena(), self._corners, 1 << byte
+        moved = [
+            (terminal.next.get(byte) or derive(terminal, byte), below)
+            for terminal, below in self.terminals(top, 1 << byte)
+        ]
+        return [(head, below) for head, below in moved if not is_empty(head)]
+
+    def terminals(self, top: Stack, bits: int) -> list[_Begun]:
+        """Those that can come next and may start with one of these bytes, each with what follows it."""
+        if (top, bits) in self._entered:
+            return self._entered[top, bits]
+        arena, corners = current_arena(), self._corners
         arena.deadline.check()
         wanted: dict[Node, set[Stack]] = {}
         queue: list[tuple[int, int, Node]] = []
@@ -121,17 +129,17 @@ class GrammarRecognizer(Recognizer):
             wanted[node].add(below)
 
         for stack in self._showing(top):
-            if stack.node is not None and corners[stack.node].first_bytes & bit:
+            if stack.node is not None and corners[stack.node].first_bytes & bits:
                 want(stack.node, stack.below[0])
         begun: list[_Begun] = []
         while queue:
             below = self.stacks.either(wanted[node := heapq.heappop(queue)[2]])
-            if node.regular and not is_empty(head := derive(node, byte)):
-                begun.append((head, below))
+            if node.regular:
+                begun.append((node, below))
             for child, rest in corners[node].children:
-                if corners[child].first_bytes & bit:
+                if corners[child].first_bytes & bits:
                     want(child, self.stacks.pushed(rest, below))
-        self._entered[top, byte] = begun
+        self._entered[top, bits] = begun
         arena.other_bytes += 250 + 80 * len(begun)
         return begun
 

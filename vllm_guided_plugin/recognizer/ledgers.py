@@ -16,7 +16,7 @@ MORE, END = "more", "end"
 
 
 class Ledger:
-    """This one ignores every event, and so follows the relaxed grammar as an engine does."""
+    """This one ignores every event, and is for grammars that have no rosters."""
 
     __slots__ = ()
     is_live = True
@@ -38,10 +38,8 @@ class _Failed(Ledger):
 
 
 RELAXED = Ledger()
-# A parse that has broken a demand or repeated a member.
+# That of a parse which has broken a demand, and so goes no further.
 DEAD = _Failed()
-# A parse in front of a comma or a bracket that may not come. Until then it is in whitespace, beside a live one.
-BARRED = _Failed()
 
 
 class Standing:
@@ -93,7 +91,7 @@ class Account(Ledger):
         if type(event) is not int:
             if standing.allowed if event is MORE else standing.may_end:
                 return self if event is MORE else self.outer
-            return BARRED if roster.is_json else DEAD
+            return DEAD
         progress = roster.demands.after(standing.progress, event) if standing.allowed >> event & 1 else None
         if progress is None:
             return DEAD

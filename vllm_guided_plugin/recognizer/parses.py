@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..language.nodes import Node
 from ..language.roster import Roster
-from .ledgers import DEAD, Ledger
+from .ledgers import Ledger
 from .memory import Memory
 from .names import Prefix
 
@@ -62,19 +62,9 @@ class Parse(NamedTuple):
     ledger: Ledger
     memory: Memory | None
 
-    @property
-    def is_live(self) -> bool:
-        """Whether it has broken no demand and repeated no member. An engine cannot tell, and follows the others too."""
-        return self.ledger.admits(self.head.entries) if type(self.head) is Prefix else self.ledger.is_live
-
 
 ParseState = frozenset[Parse]
 
 
 def is_complete(state: ParseState) -> bool:
-    return any([parse.head is None and parse.ledger.is_live for parse in state])
-
-
-def without_dead(state: ParseState) -> ParseState:
-    alive = [parse for parse in state if parse.ledger is not DEAD]
-    return state if len(alive) == len(state) else frozenset(alive)
+    return any([parse.head is None for parse in state])

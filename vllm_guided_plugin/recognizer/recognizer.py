@@ -14,7 +14,7 @@ from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, S
 from ..language.roster import Roster
 from .branches import Branch
 from .horizon import near
-from .ledgers import BARRED, DEAD, END, MORE, Accounts, Ledger
+from .ledgers import DEAD, END, MORE, Accounts, Ledger
 from .memory import END_MEMBER, END_SCOPE, START_MEMBER, Memories, Memory
 from .merging import Merger
 from .names import Prefix
@@ -77,19 +77,10 @@ class Recognizer:
         return frozenset(self._following(self.stacks.pushed(self.root, BOTTOM), self.accounts.outside, None, True))
 
     def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
-        """Without `remember`, repeats go unnoticed. The result holds dead parses too."""
+        """Without `remember`, repeats go unnoticed. The result is empty if no parse takes the data."""
         takers = _takers(parses, data[0])
         out = self._stepped(takers, data, remember)
-        if len(out) > 1 and any([parse.ledger is DEAD for parse in out]):
-            covered = {(parse.head, parse.stack) for parse in out if parse.ledger is not DEAD}
-            out = [parse for parse in out if parse.ledger is not DEAD or (parse.head, parse.stack) not in covered]
         return frozenset(self._merger.merged(out) if len(out) > _FEW_PARSES and len(out) > len(takers) else out)
-
-    def takes(self, parses: Iterable[Parse], data: bytes) -> bool:
-        """Whether a live parse is left after `data`, if repeats go unnoticed. It stops at the first that is."""
-        takers = _takers(parses, data[0])
-        tries = takers[:1], takers[1:4], takers[4:]
-        return any(parse.is_live for some in tries for parse in self._stepped(some, data, False))
 
     def within_terminal(self, parses: Iterable[Parse], data: bytes) -> Parse | None:
         """The one parse that takes `data`, moved on, if that all goes into its terminal. It alone decides `after`."""
@@ -107,7 +98,7 @@ class Recognizer:
         return Parse(head, stack, ledger, memory)
 
     def outline(self, parse: Parse) -> tuple[Head, Stack]:
-        """Equal for parses after which an engine allows the same tokens."""
+        """Equal for parses that take the same tokens, but for their ledgers and memories."""
         head, stack, _, _ = parse
         if isinstance(head, Node):
             head = near(head, self.horizon, is_last=stack is BOTTOM)
@@ -180,15 +171,14 @@ class Recognizer:
                 return None
             head = longer
             for entry in head.whole:
-                ends.append((index + 1, self.after_name(roster, entry, stack), ledger.after(entry)))
-        return head if head.entries else None
+                if (moved := ledger.after(entry)) is not DEAD:
+                    ends.append((index + 1, self.after_name(roster, entry, stack), moved))
+        return head if ledger.admits(head.entries) else None
 
     def _following(
         self, stack: Stack, ledger: Ledger, memory: Memory | None, remember: bool, byte: int | None = None
     ) -> list[Parse]:
         """The parses at the start of each terminal that can come next, less those that plainly cannot take `byte`."""
-        if ledger is BARRED:
-            ledger = DEAD
         parses = []
         for head, below, ledger_events, memory_events in stack.starts or self.starts(stack):
             if byte is not None and not _may_take(head, byte):
@@ -196,10 +186,13 @@ class Recognizer:
             moved, remembered = ledger, memory
             for event in ledger_events:
                 moved = moved.after(event)
-            if memory_events and remember and moved is not DEAD:
+            if moved is DEAD or (type(head) is Prefix and not moved.admits(head.entries)):
+                continue
+            if memory_events and remember:
                 remembered, is_repeat = self.memories.after(memory, memory_events)
-                moved = DEAD if is_repeat else moved
-            parses.append(Parse(head, below, moved, None if moved is DEAD else remembered))
+                if is_repeat:
+                    continue
+            parses.append(Parse(head, below, moved, remembered))
         return parses
 
     def _starts(self, top: Stack) -> tuple[Start, ...]:

@@ -52,7 +52,7 @@ class RepeatGuard:
         self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
 
     def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
-        watched = [p for p in state if p.memory and (p.memory.has_seen or self.can_run_out) and p.ledger.is_live]
+        watched = [p for p in state if p.memory and (p.memory.has_seen or self.can_run_out)]
         if not watched and not self.always:
             return []
         vocabulary, patterns, singles = self.vocabulary, {*self.always, *self.once_seen}, set[int]()
@@ -68,12 +68,12 @@ class RepeatGuard:
         if in_string is None:
             groups = [[token] for token in spellers]
         else:
-            groups = list(tokens.grouped(vocabulary, spellers, in_string, False))
+            groups = list(tokens.grouped(vocabulary, spellers, in_string))
         for pattern in patterns:
             if in_string is None:
                 groups += [[token] for token in tokens.allowed_matching(vocabulary, pattern, mask)]
             else:
-                groups += tokens.alike(vocabulary, pattern, mask, 0, in_string, False)
+                groups += tokens.grouped(vocabulary, tokens.allowed_matching(vocabulary, pattern, mask), in_string)
         recognizer, deadline, verdicts = self.recognizer, current_arena().deadline, dict[int, bool]()
         for token, *_ in groups:
             if token not in verdicts:

@@ -36,7 +36,7 @@ def search(
     def reached(fresh: Iterable[Parse], path: bytes) -> bool:
         for parse in fresh:
             head = parse.head
-            if not parse.is_live or parse in seen:
+            if parse in seen:
                 continue
             seen.add(parse)
             # The whitespace after a comma leads to a member, and is only as good as the parses that start one.
@@ -69,7 +69,7 @@ def can_finish(recognizer: Recognizer, state: ParseState) -> bool:
     def depth_first(parse: Parse) -> int:
         return -2 * len(parse.memory.text or b"") if parse.memory else 0
 
-    if any([parse.ledger.is_live and takes_any_text(parse.head) for parse in state]):
+    if any([takes_any_text(parse.head) for parse in state]):
         return True
     # What made a member new before, from the same place in the grammar, will most often do so again.
     place, ways_out = frozenset([parse[:3] for parse in state]), recognizer.memories.ways_out

@@ -1,4 +1,4 @@
-"""Indexes of a vocabulary, by which the guards pick the few tokens that are worth trying."""
+"""Indexes of a vocabulary, by which the repeat guard picks the few tokens that are worth trying."""
 
 import re
 from functools import lru_cache
@@ -20,46 +20,28 @@ def allowed(mask: bytes) -> npt.NDArray[np.int64]:
 
 
 @lru_cache(maxsize=256)
-def allowed_matching(vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer_than: int = 0) -> tuple[int, ...]:
-    ids, offsets, bits = _bits_of(vocabulary, pattern, longer_than)
+def allowed_matching(vocabulary: Vocabulary, pattern: bytes, mask: bytes) -> tuple[int, ...]:
+    ids, offsets, bits = _bits_of(vocabulary, pattern)
     return tuple(ids[(np.frombuffer(mask, np.uint8).take(offsets) & bits).nonzero()].tolist())
 
 
 @lru_cache(maxsize=256)
-def _bits_of(vocabulary: Vocabulary, pattern: bytes, longer_than: int) -> tuple[npt.NDArray[np.integer], ...]:
+def _bits_of(vocabulary: Vocabulary, pattern: bytes) -> tuple[npt.NDArray[np.integer], ...]:
     """The tokens that match, with each one's byte in a mask and its bit there."""
     ids = vocabulary.matching(pattern)
-    ids = ids[vocabulary.lengths[ids] > longer_than]
     return ids, ids >> 3, (1 << (ids & 7)).astype(np.uint8)
 
 
-def alike(
-    vocabulary: Vocabulary, pattern: bytes, mask: bytes, longer_than: int, in_string: bool, any_text: bool
-) -> list[list[int]]:
-    """The allowed tokens that match, `grouped`."""
-    return grouped(vocabulary, allowed_matching(vocabulary, pattern, mask, longer_than), in_string, any_text)
-
-
 @lru_cache(maxsize=512)
-def grouped(vocabulary: Vocabulary, tokens: tuple[int, ...], in_string: bool, any_text: bool) -> list[list[int]]:
-    """In groups that differ only in JSON's whitespace or, with `any_text`, in what they add to the open string."""
+def grouped(vocabulary: Vocabulary, tokens: tuple[int, ...], in_string: bool) -> list[list[int]]:
+    """In groups that differ only in JSON's whitespace."""
     groups: dict[bytes, list[int]] = {}
     for token in tokens:
         data = vocabulary.tokens[token]
         if b"\\" not in data:
-            if in_string and any_text and (quote := data.find(b'"')) > 0:
-                # A token that starts with its quote stays apart, since a backslash may have come before it.
-                data = b"a" + data[quote:]
             data = _STRING_OR_GAP.sub(rb"\1", b'"' + data if in_string else b"0" + data)
         groups.setdefault(data, []).append(token)
     return list(groups.values())
-
-
-@lru_cache(maxsize=4096)
-def finishing_key(vocabulary: Vocabulary, rest: bytes) -> list[int]:
-    """The tokens that start with the rest of a quoted key, and go on as JSON can."""
-    found = [data for data in spellings(vocabulary, b'"').starting_with(rest) if data[len(rest) :].lstrip()[:1] in b":"]
-    return [token for data in found for token in vocabulary.ids[data]]
 
 
 @lru_cache(maxsize=16)

@@ -89,6 +89,6 @@ class Budget:
                     del self._caches[cache.key]
             self.evictions += 1
             # Its lexer goes with its last output. To count it until then would only empty other caches again and again.
-            for compiled in cache.engines():
-                compiled.lexer_bytes = 0
+            if cache.compiled is not None:
+                cache.compiled.lexer_bytes = 0
             cache.clear()

@@ -138,7 +138,7 @@ class Closer:
     def _quoted(self, state: ParseState) -> tuple[npt.NDArray[np.bool_], int]:
         """The tokens that go on with a common excerpt, too many to try, and the most that one adds to an ending."""
         flags, added = np.zeros(len(self.vocabulary.tokens), np.bool_), 0
-        heads = [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
+        heads = [parse.head for parse in state if isinstance(parse.head, Node)]
         for excerpt in filter(None, [common_start(each) for head in heads for each in alternatives(head)]):
             flags |= verbatim_tokens(excerpt, self.vocabulary)
             added = max(added, excerpt.of.widest * max(excerpt.least, 1))

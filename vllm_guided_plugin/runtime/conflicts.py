@@ -8,7 +8,7 @@ from ..language import wire
 from ..language.arena import Arena
 from ..plan import Plan
 from ..recognizer.grammars import recognizer_for
-from ..recognizer.parses import is_complete, without_dead
+from ..recognizer.parses import is_complete
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
 
@@ -52,7 +52,7 @@ def _cannot_be_spelled(plan: Plan, vocabulary: Vocabulary, pieces: list[bytes]) 
         while pending:
             if is_complete(state := pending.pop()) or (steps := steps + len(pieces)) > _MOST_STEPS:
                 return False
-            fresh = {without_dead(recognizer.after(state, piece)) for piece in pieces if piece} - seen - {frozenset()}
+            fresh = {recognizer.after(state, piece) for piece in pieces if piece} - seen - {frozenset()}
             seen |= fresh
             pending += fresh
     return True

@@ -1,27 +1,27 @@
-"""Works out the masks of a batch: from the caches where it can, and with one call to each engine for the rest."""
+"""Works out the masks of a batch: in the caches where it can, and with one call to each other engine for the rest."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from threading import Lock, Semaphore
+from threading import Lock
 from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
 
 from ..deadline import Deadline
+from ..engines import EXTERNAL
 from ..engines.base import Engine
-from ..errors import TooSlowError
+from ..errors import INTERNAL_ERROR
 from ..language.sources import Source
 from ..log import reason_for
 from ..plan import Plan, pack
 from ..planning import Planner
-from ..recognizer import order, repeats, tokens
-from ..recognizer.destinations import token_columns
+from ..planning.routing import engine, prepare
+from ..recognizer import repeats, tokens
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import CacheKey, MaskCache, Stops
-from .failover import Failover, NoEngineLeftError
 from .leases import Compiled
 from .matcher import Matcher
 from .pacing import Pacer
@@ -30,45 +30,36 @@ from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 _ROWS = 64
 _COMPILE_THREADS = 8
-# How many plans may be served while their engines compile, and so how many compiles one step may have to wait for.
-_EARLY_STARTS = 2
 # Counting a cache's size costs as much as a new position, so it waits for some pieces of work for each, or in all.
 _WORK_FOR_EACH, _WORK_IN_ALL = 16, 256
 
 
 class Masker:
-    """Whatever goes wrong in one output's mask, a bug included, fails that output alone.
+    """Whatever goes wrong in one output's mask, a bug included, fails that output alone."""
 
-    With `early_starts`, outputs that need no engine at first do not wait for its compile. That keeps threads waiting,
-    so it is not for a process that may fork.
-    """
-
-    def __init__(self, planner: Planner, early_starts: bool = False) -> None:
+    def __init__(self, planner: Planner) -> None:
         self.planner, self.vocabulary, self.settings = planner, planner.vocabulary, planner.settings
         self.executor = ThreadPoolExecutor(_COMPILE_THREADS, "guided-compile")
         self.budget = Budget(self.settings.cache_mb << 20)
         self.deadline = Deadline(self.settings.max_step_seconds)
-        self.failover = Failover(planner, self.executor)
-        self.misses = 0
+        self.misses = self.switches = 0
         # For a host with several threads, each of which holds it while it asks for masks or moves a matcher.
         self.lock = Lock()
-        self._early_starts = Semaphore(_EARLY_STARTS if early_starts else 0)
-        self._early_threads = ThreadPoolExecutor(_EARLY_STARTS, "guided-engine")
         self._grown: set[MaskCache] = set()
         self._work_since_settling = 0
         self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
         self._buffer = memoryview(bytearray(_ROWS * self._width))
         self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
-        self.pacer = Pacer(self.failover, self._rows, self._grown.add)
+        self.pacer = Pacer(self._give_up, self._rows, self._grown.add)
 
     def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""
         totals = {
             "mask_cache_misses": self.misses,
             "mask_cache_flushes": self.budget.evictions,
-            "engine_switches": self.failover.switches,
+            "engine_switches": self.switches,
         }
-        self.misses = self.budget.evictions = self.failover.switches = 0
+        self.misses = self.budget.evictions = self.switches = 0
         return self.planner.take_totals() | totals
 
     def warm(self, in_prose: bool = False) -> None:
@@ -77,7 +68,6 @@ class Masker:
         matcher = Matcher(self, self._new_cache(plan, CacheKey(pack(plan), stops)))
         matcher.cache.arena.deadline = Deadline()
         matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_TRIGGER.encode() * in_prose + SAMPLE_OUTPUT) or [])
-        matcher.cache.compiling.result()
         matcher.cache.clear()
         self._grown.clear()
 
@@ -88,21 +78,12 @@ class Masker:
 
     def _new_cache(self, plan: Plan, key: CacheKey) -> MaskCache:
         _index(vocabulary := self.vocabulary.view(plan.traits.view))
-        compiling: Future[Compiled]
-        if starts_early := bool(plan.quotes):
-            (compiling := Future()).cancel()
-        elif starts_early := plan.traits.starts_without_engine and self._early_starts.acquire(blocking=False):
-            compiling = self._early_threads.submit(self.failover.compile, plan, plan.engine)
-            compiling.add_done_callback(lambda _: self._early_starts.release())
-        else:
-            # An engine compiles without the GIL while the cache loads. Only a new thread gets to start at once.
-            thread = ThreadPoolExecutor(1, "guided-engine")
-            compiling = thread.submit(self.failover.compile, plan, plan.engine)
-            thread.shutdown(wait=False)
-        cache = MaskCache(plan, key, self.budget.pieces(vocabulary), compiling, self.budget.store)
+        compiled = None
+        if plan.engine in EXTERNAL:
+            chosen = engine(plan.engine, self.vocabulary, plan.traits.view)
+            compiled = Compiled(chosen, self.planner.pool.run(prepare, plan) if chosen.prepares else plan.printed)
+        cache = MaskCache(plan, key, self.budget.pieces(vocabulary), compiled, self.budget.store)
         cache.arena.deadline = self.deadline
-        if not starts_early:
-            compiling.result()
         return cache
 
     def open(self, plan: Plan, stops: Iterable[int] | None = None, source: Source = ()) -> Matcher:
@@ -154,7 +135,7 @@ class Masker:
         return cache.arena
 
     def _resolve(self, matchers: list[Matcher]) -> list[Matcher]:
-        """Returns the matchers that waited for another with the same outline, or that must try another engine."""
+        """Returns the matchers that waited for another with the same outline, or whose engine has given up."""
         batches: dict[tuple[Engine, object], list[tuple[Matcher, Compiled]]] = {}
         asked = set()
         for matcher in matchers:
@@ -163,9 +144,8 @@ class Masker:
                 continue
             try:
                 with self.working_on(cache):
-                    if cache.settle_unaided(position):
-                        continue
-                    if (compiled := self._engine_or_stand_in(matcher)) is None:
+                    if cache.settle_unaided(position) or (compiled := cache.compiled) is None:
+                        self.misses += cache.compiled is None
                         continue
                     if (question := (cache, position.outline or position)) not in asked:
                         asked.add(question)
@@ -178,22 +158,18 @@ class Masker:
                 self._ask(chosen, batch[start : start + _ROWS])
         return [matcher for matcher in matchers if matcher.position.mask is None]
 
-    def _engine_or_stand_in(self, matcher: Matcher) -> Compiled | None:
-        """The engine to ask, or None once the recognizer has given the mask in its place."""
-        position, cache = matcher.position, matcher.cache
-        try:
-            if (compiled := self.failover.engine_of(matcher)) is None:
-                cache.settle(position, cache.without_engine(position))
-            return compiled
-        except NoEngineLeftError as no_engine:
-            if cache.assembler is None:
-                raise
-            # Few of this output's masks need an engine, so it can do without.
-            try:
-                cache.settle(position, cache.without_engine(position))
-            except TooSlowError:
-                raise no_engine from None
-            return None
+    def _give_up(self, matcher: Matcher, name: str, reason: str) -> None:
+        """An engine has failed on an output. Its matchers share their work, so none of the others is to be trusted."""
+        matcher.drop_lease()
+        if matcher.cache.compiled is None:
+            return
+        if matcher.cache.fall_back():
+            self.switches += 1
+        else:
+            matcher.cache.is_retired = True
+            matcher.fail(
+                reason if reason == INTERNAL_ERROR else f"no engine can go on with the output ({name}: {reason})"
+            )
 
     def _ask(self, chosen: Engine, batch: list[tuple[Matcher, Compiled]]) -> None:
         self.deadline.begin_work()
@@ -206,7 +182,7 @@ class Masker:
                 inner.append(lease.caught_up(matcher.tokens))
                 ready.append((matcher, lease))
             except Exception as error:
-                self.failover.give_up(matcher, chosen.name, reason_for(error))
+                self._give_up(matcher, chosen.name, reason_for(error))
         self.misses += len(ready)
         try:
             problems = chosen.fill(inner, self._rows) if ready else []
@@ -221,13 +197,13 @@ class Masker:
         for index, (matcher, lease) in enumerate(ready):
             lease.worked(seconds / len(ready), matcher.cache.plan.traits.is_grammar)
             if problem := problems[index]:
-                self.failover.give_up(matcher, chosen.name, problem)
+                self._give_up(matcher, chosen.name, problem)
                 continue
             position, cache = matcher.position, matcher.cache
             try:
                 with self.working_on(cache):
                     row = self._buffer[index * self._width : (index + 1) * self._width]
-                    cache.settle(position, cache.from_engine(position, row))
+                    cache.settle_with(position, row)
             except Exception as error:
                 matcher.fail(error)
 
@@ -235,11 +211,10 @@ class Masker:
 @lru_cache(maxsize=8)
 def _index(vocabulary: Vocabulary) -> None:
     """Build the indexes that guards use, so that no decoding step has to."""
-    for pattern in (*order.PATTERNS, *repeats.PATTERNS):
+    for pattern in repeats.PATTERNS:
         vocabulary.matching(pattern)
     for holding in (b"", b'"'):
         tokens.spellings(vocabulary, holding)
     tokens.by_quoted_start(vocabulary)
     tokens.most_closing_brackets(vocabulary)
-    token_columns(vocabulary)
     _ = vocabulary.plain

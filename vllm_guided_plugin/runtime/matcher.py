@@ -8,15 +8,9 @@ from .leases import Compiled, Lease
 from .positions import Position
 
 
-class GivenUp(NamedTuple):
-    engine: str
-    reason: str
-
-
 class Checkpoint(NamedTuple):
     position: Position
     length: int
-    given_up: tuple[GivenUp, ...]
     error: str | None
 
 
@@ -33,7 +27,6 @@ class Matcher:
         "__weakref__",
         "cache",
         "error",
-        "given_up",
         "is_suspect",
         "lease",
         "masker",
@@ -48,7 +41,6 @@ class Matcher:
         self.tokens: list[int] = []
         self.error: str | None = None
         self.lease: Lease | None = None
-        self.given_up: tuple[GivenUp, ...] = ()
         # Whether it was part of a slow call to an engine, and so is timed alone.
         self.is_suspect = False
         # How many tokens came before the first mask that `guided_finish` changed. Those may be drafts.
@@ -89,7 +81,7 @@ class Matcher:
                 position = self.position
             else:
                 if self.error is None:
-                    self.restore(Checkpoint(start, length, self.given_up, None))
+                    self.restore(Checkpoint(start, length, None))
                 return False
         return True
 
@@ -102,14 +94,12 @@ class Matcher:
         return tokens[:count]
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.position, len(self.tokens), self.given_up, self.error)
+        return Checkpoint(self.position, len(self.tokens), self.error)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         """Take back the tokens since the checkpoint, and any failure that they ran into."""
-        self.position, length, given_up, error = checkpoint
+        self.position, length, self.error = checkpoint
         del self.tokens[length:]
-        if self.error != error:
-            self.given_up, self.error = given_up, error
         if self.lease is not None and self.lease.valid > length:
             self.lease.valid = length
 

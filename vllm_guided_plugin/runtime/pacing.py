@@ -1,6 +1,6 @@
-"""Keeps engines from falling far behind long outputs.
+"""Keeps other projects' engines from falling far behind long outputs.
 
-An engine hears nothing of an output while its masks come from the cache or from assembly. Asked at last, it must first
+An engine hears nothing of an output while its masks come from the cache. Asked at last, it must first
 read all that it has missed, in one call that holds up the batch. So it is fed a little in the steps before that.
 """
 
@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from time import perf_counter
 
 from ..engines.base import Rows
-from ..log import log_if_a_bug, reason_for
+from ..log import reason_for
 from .cache import MaskCache
-from .failover import Failover
 from .leases import Compiled
 from .matcher import Matcher
 
@@ -24,8 +23,10 @@ _TOKENS_PER_CALL = 16
 class Pacer:
     """`rows` is scratch space for an engine's mask. `on_growth` is told of each cache whose engine has worked."""
 
-    def __init__(self, failover: Failover, rows: Rows, on_growth: Callable[[MaskCache], object]) -> None:
-        self._failover, self._rows, self._on_growth = failover, rows, on_growth
+    def __init__(
+        self, give_up: Callable[[Matcher, str, str], None], rows: Rows, on_growth: Callable[[MaskCache], object]
+    ) -> None:
+        self._give_up, self._rows, self._on_growth = give_up, rows, on_growth
         self._steps_to_wait = _STEPS_BETWEEN_LOOKS
 
     def step(self, matchers: Iterable[Matcher]) -> None:
@@ -42,19 +43,9 @@ class Pacer:
 
     def catch_up(self, matcher: Matcher, until: float) -> bool:
         """Feed one output's engine until that time. Returns whether there is nothing more to feed it."""
-        if matcher.cache.plan.quotes:
-            return True
-        given_up = len(matcher.given_up)
-        try:
-            if (compiled := self._failover.engine_of(matcher)) is not None:
-                self._feed(matcher, compiled, until)
-                return len(matcher.given_up) > given_up or (
-                    matcher.lease is not None and matcher.lease.valid == len(matcher.tokens)
-                )
-        except Exception as error:
-            # To have no engine, or a broken one, fails an output only once it needs a mask from it.
-            log_if_a_bug(error)
-        return True
+        if (compiled := matcher.cache.compiled) is not None:
+            self._feed(matcher, compiled, until)
+        return compiled is None or matcher.lease is None or matcher.lease.valid == len(matcher.tokens)
 
     def _feed(self, matcher: Matcher, compiled: Compiled, until: float) -> None:
         try:
@@ -71,10 +62,12 @@ class Pacer:
         except Exception as error:
             problem = reason_for(error)
         if problem is not None:
-            self._failover.give_up(matcher, compiled.engine.name, problem)
+            self._give_up(matcher, compiled.engine.name, problem)
         self._on_growth(matcher.cache)
 
 
 def _is_far_ahead(matcher: Matcher) -> bool:
+    if matcher.cache.compiled is None:
+        return False
     read = matcher.lease.valid if matcher.lease else 0
     return len(matcher.tokens) - read > _MOST_BEHIND and matcher.error is None and not matcher.is_finished

@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from ..recognizer.order import Crossing
 from ..recognizer.parses import ParseState
 
 
@@ -36,17 +35,3 @@ class Stray(NamedTuple):
 
     position: Position
     doubtful: frozenset[int]
-
-
-class Relaxed:
-    """An engine's mask without the stop tokens, for all positions with one outline."""
-
-    __slots__ = ("crossings", "is_whole", "mask", "variants")
-
-    def __init__(self, mask: bytes, is_whole: bool = False) -> None:
-        self.mask = mask
-        # Whether the output is complete, for a plan in which only the engine can tell.
-        self.is_whole = is_whole
-        self.crossings: list[Crossing] | None = None
-        # The mask without some crossings, and with some stop tokens.
-        self.variants: dict[tuple[tuple[int, ...], tuple[int, ...]], bytes] = {}

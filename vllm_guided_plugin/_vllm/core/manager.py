@@ -83,7 +83,7 @@ class GuidedManager(StructuredOutputManager):
         gc.set_threshold(young, middle, max(full, _FULL_COLLECTION_EVERY))
         config = self.vllm_config
         planner = planner_for(config.model_config, config.structured_outputs_config, self.tokenizer)
-        return Masker(planner, early_starts=True)
+        return Masker(planner)
 
     @cached_property
     def _reasoning(self) -> Reasoning:

@@ -116,5 +116,5 @@ def _reports(body: dict[str, Any], exchange: Exchange) -> dict[str, Any]:
 def _free_report(name: str, exchange: Exchange) -> dict[str, Any]:
     reasons = (note.reason for note in exchange.free_tools if note.place == place_of_tool(name))
     reason = next(reasons, "this request leaves the model no way to call the tool")
-    empty = Plan("json", "", (), (), {}, "", "", (), Traits()).report()
+    empty = Plan("json", "", (), (), {}, "", "", Traits()).report()
     return empty | {"engine": None, "fidelity": "free", "reason": reason}

@@ -5,7 +5,7 @@ import re
 from ...errors import ConstraintError, line_and_column
 from ...language.left_recursion import without_left_recursion
 from ...language.nodes import EMPTY, Node
-from ...language.reading import Language, Native, Reading
+from ...language.reading import Language, Passthrough, Reading
 from ...language.rules import fused, pruned
 from ...vocabulary import Vocabulary
 from .gbnf import XgrammarOnlyError, read_gbnf, starts_with_rule
@@ -32,13 +32,13 @@ def _read(source: str, reading: Reading, vocabulary: Vocabulary | None) -> Langu
     try:
         language = read_gbnf(source, reading, vocabulary) if starts_with_rule(source) else read_lark(source, reading)
     except XgrammarOnlyError:
-        return Language(Native("xgrammar's dialect", source), "native")
+        return Language(Passthrough("xgrammar's dialect", source), "dialect")
     except LarkSyntaxError as error:
         if textbook := _TEXTBOOK_RULE.search(source):
             reason = 'this is textbook BNF; write GBNF, as in root ::= "a" name, or Lark, as in start: "a" name'
             raise ConstraintError("malformed", reason, line_and_column(source, textbook.start(1))) from None
         if _LLGUIDANCE_ONLY.search(LITERALS.sub('""', source)):
-            return Language(Native("llguidance's dialect", source), "native")
+            return Language(Passthrough("llguidance's dialect", source), "dialect")
         raise error.refusal from None
     assert isinstance(language.root, Node)
     if (root := pruned(language.root)) is EMPTY:

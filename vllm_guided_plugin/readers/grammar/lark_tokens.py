@@ -9,7 +9,7 @@ from ...language import charset
 from ...language.automata import alphabet, ending_in, first_chars, intersect, longest, non_empty, shortest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
-from ...language.lexing import MOST_WHITESPACE, Surroundings, is_greedy_safe, last_chars, overruns
+from ...language.lexing import MOST_WHITESPACE, Surroundings, last_chars, overruns
 from ...language.nodes import (
     ANYTHING,
     EMPTY,
@@ -94,9 +94,8 @@ class Tokens:
             texts = optional(seq(root, optional(gap))) if may_be_empty else seq(root, optional(gap))
             root = seq(optional(gap), texts, optional(alt(*map(lexeme, self._open_comments()))))
         root = pruned(root)
-        is_greedy = self.is_large or (self.reading.has_lexer and self._whitespace_ends_every_token())
-        if is_greedy and not loaded.line_break and len(self.names) <= _FEW_TERMINALS and is_greedy_safe(root):
-            is_greedy = False
+        is_indented = bool(loaded.line_break) and self.reading.has_lexer and self._whitespace_ends_every_token()
+        is_greedy = self.is_large or is_indented
         if loaded.line_break and not is_greedy:
             raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
         if separated.example or is_greedy:

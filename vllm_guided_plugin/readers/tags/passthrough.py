@@ -5,7 +5,7 @@ from typing import Any
 
 from ...errors import ConstraintError
 from ...language.lexing import MOST_WHITESPACE
-from ...language.reading import Native, Reading
+from ...language.reading import Passthrough, Reading
 from ..schema.keywords import ENFORCED
 from ..schema.reader import pointer
 from .dialects import DIALECTS
@@ -23,7 +23,7 @@ def needs_xgrammar(node: Format) -> bool:
     return node["type"] == "exclude_token" or (node["type"].startswith("any_") and node.get("max_tokens") is not None)
 
 
-def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Tool], reading: Reading) -> Native:
+def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Tool], reading: Reading) -> Passthrough:
     for place, node in nodes:
         tool = tools[node.pop("tool")] if "tool" in node else None
         if tool is not None:
@@ -39,7 +39,7 @@ def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Too
             inner = reading.inner(reading.best_effort or bool(tool and tool.is_lenient))
             inner.cannot_enforce(ConstraintError("unsupported", reason, unsafe))
             reading.dropped |= inner.dropped
-    return Native("xgrammar's tags", json.dumps({"type": "structural_tag", "format": top}))
+    return Passthrough("xgrammar's tags", json.dumps({"type": "structural_tag", "format": top}))
 
 
 def _first_unsafe(schema: Any, place: str) -> str | None:

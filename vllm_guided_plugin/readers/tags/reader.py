@@ -34,7 +34,6 @@ from ..markers import MarkerNeededError, Markers, containing, markers_of
 from ..regex import read_regex
 from ..schema import Style
 from .arguments import read_arguments
-from .dialects import DIALECTS
 from .embedded import read_embedded
 from .formats import Format, checked, current_form
 from .passthrough import needs_xgrammar, passed_through
@@ -48,7 +47,7 @@ def read_tag(
     nodes = checked(top, "#/format")
     tools = tools_of(document, nodes, lenient_tools)
     if any(needs_xgrammar(node) for _, node in nodes):
-        return Language(passed_through(top, nodes, tools, reading), "native")
+        return Language(passed_through(top, nodes, tools, reading), "dialect")
     places = {id(node): place for place, node in nodes}
     if "structures" in document:
         places |= {id(tag["content"]): f"#/structures/{index}/schema" for index, tag in enumerate(top["tags"])}
@@ -66,7 +65,6 @@ def read_tag(
         root,
         "markers" if reader.markers.enabled else "text",
         has_markup=styles != {"json"},
-        has_dialect=not styles.isdisjoint(DIALECTS),
         value_kinds=reader.value_kinds,
     )
 

@@ -1,0 +1,8 @@
+"""The plugin's own engine, which reads a plan's language as it is. Its masks are made in `assembly`."""
+
+from .base import Capabilities
+
+
+class Native(Capabilities):
+    name = "native"
+    features = frozenset(["terminals", "intersection", "many searches", "recursion", "overlapping terminals"])
