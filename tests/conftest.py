@@ -1,4 +1,5 @@
 import os
+import sys
 from importlib.util import find_spec
 
 import pytest
@@ -39,3 +40,12 @@ def engine_reads(monkeypatch):
 
     monkeypatch.setattr(_Matcher, "consume", counted)
     return reads
+
+
+@pytest.fixture
+def deep_recursion():
+    """As in a helper process."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(6000)
+    yield
+    sys.setrecursionlimit(usual)

@@ -16,7 +16,7 @@ YAML = "type: object\nrequired: [on]\nproperties:\n  on: {enum: [no, 2024-01-01,
 def test_explain_takes_many_files_and_its_status_suits_ci(run):
     files = {"a_json": json.dumps(SCHEMA), "b_lark": ARITHMETIC, "c_regex": "(\\w+)=\\1\n", "d_json": '{"enum": []}'}
     status, printed = run("explain", "a.json", "b.lark", "c.regex", **files)
-    assert status == 0 and "a.json: exact on guidance" in printed and "narrowed at line 1, column 7" in printed
+    assert status == 0 and "a.json: exact on native" in printed and "narrowed at line 1, column 7" in printed
     assert "on stock vLLM, xgrammar at #/properties/tags/uniqueItems: lets invalid output through" in printed
     assert "passed over" not in printed and "see --tokenizer" in printed
     assert run("explain", "--exact", "c.regex")[0] == 1
@@ -137,7 +137,7 @@ FUNCTION = {"name": "f", "parameters": SCHEMA}
 def test_what_people_have_at_hand_is_read(run, document, label):
     saved = "\ufeff" + json.dumps(document, indent=2).replace("\n", "\r\n") + "\r\n\r\n"
     status, printed = run("explain", "s.json", s_json=saved)
-    assert status == 0 and f"s.json{label}: exact on guidance" in printed and "warning" not in printed
+    assert status == 0 and f"s.json{label}: exact on native" in printed and "warning" not in printed
     assert "uniqueItems: lets invalid output through" in printed
     assert [run("check", "s.json", "--text", f'{{"n": {n}, "tags": []}}')[0] for n in (5, 6)] == [0, 1]
 

@@ -46,7 +46,7 @@ def test_every_setting_is_a_flag_of_vllm_serve():
     assert parsed("--guided-decoding-backend", "lm-format-enforcer") == Settings()
     with pytest.raises(ValueError, match="different engines"):
         parsed(*stock, "--guided-decoding-backend", "xgrammar")
-    with pytest.raises(ValueError, match="one of auto, guidance"):
+    with pytest.raises(ValueError, match="one of auto, native"):
         parsed("--guided-decoding-backend", "xgramar")
 
 

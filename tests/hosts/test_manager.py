@@ -222,7 +222,9 @@ CONSTRAINTS = [
 
 
 class AgainstAFreshReplay(RuleBasedStateMachine):
-    @initialize(constraint=st.sampled_from(CONSTRAINTS), engine=st.sampled_from(["guidance", "xgrammar", "outlines"]))
+    @initialize(
+        constraint=st.sampled_from(CONSTRAINTS), engine=st.sampled_from(["native", "guidance", "xgrammar", "outlines"])
+    )
     def start(self, constraint, engine):
         self.manager, self.tokens = manager_with(), []
         self.new = lambda: request_for(self.manager, options={"guided_decoding_backend": engine}, **constraint)

@@ -2,6 +2,7 @@
 
 import json
 from importlib.resources import files
+from string import ascii_letters
 from typing import get_args
 
 import pytest
@@ -15,13 +16,15 @@ from vllm_guided_plugin.engines.base import FEATURES
 from vllm_guided_plugin.vocabulary import Family, Vocabulary
 
 COUNTED_TAG = {"format": {"type": "tag", "begin": "(", "content": {"type": "any_text", "max_tokens": 2}, "end": ")"}}
+KEYWORDS = " | ".join(f'"no{letter}"' for letter in ascii_letters)
 PROOFS = {
     "terminals": ("regex", "a|ab+é", "abbé", "ab"),
     "intersection": ("regex", "(?!ab)(?=.*b)[ab]{2}", "bb", "ab"),
     "many searches": ("regex", "(?s)(?=.*aa)(?=.*ab)(?!.*ba)(?!.*cc)(?!.*bb)[abc]{3}", "aab", "aba"),
     "recursion": ("grammar", 'root ::= "(" root ")" | "x"', "((x))", "((x)"),
     "overlapping terminals": ("grammar", 'start: W "ing"\nW: /[a-z]+/', "singing", "sang"),
-    "lexer": ("grammar", 'start: "(" start ")" | "not" NAME\nNAME: /[a-z]+/\n%ignore " "', "(not a)", "(nota)"),
+    "deep terminals": ("regex", "(2|1" * 86 + ")?" * 86, "112", "21"),
+    "lexer": ("grammar", f'start: "(" start ")" | ({KEYWORDS}) NAME\nNAME: /[a-z]+/\n%ignore " "', "(not a)", "(nota)"),
     "llguidance's dialect": ("grammar", 'start: t %json {"type": "integer"}\nt[lazy]: /.*:/', "a:1", "a:b:1"),
     "xgrammar's dialect": (
         "grammar",
@@ -35,7 +38,7 @@ PROOFS = {
 
 @pytest.mark.parametrize("feature", FEATURES)
 @pytest.mark.parametrize("name", ENGINES)
-def test_an_engine_enforces_what_it_declares_and_gets_nothing_else(name, feature):
+def test_an_engine_enforces_what_it_declares_and_gets_nothing_else(name, feature, deep_recursion):
     kind, constraint, accepted, rejected = PROOFS[feature]
     if feature in ENGINES[name].features:
         guided = Guided(kind, constraint, name)
@@ -93,7 +96,7 @@ def test_an_engine_works_with_each_tokenizer_that_it_declares(name, tokenizer):
         assert guided.open().accept([*tokenizer.encode(text, add_special_tokens=False), vocabulary.eos]) is expected
 
 
-@pytest.mark.parametrize("name", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("name", ["native", "guidance", "xgrammar"])
 def test_special_and_padding_tokens_never_count_as_text(name, tokenizer):
     tokenizer, vocabulary = tokenizer
     guided = Guided("json", STRING, name, vocabulary)
@@ -110,7 +113,7 @@ def test_a_request_s_engine_is_a_preference_and_the_server_s_is_pinned():
     recursive = 'root ::= "(" root ")" | "x"'
     assert Guided("regex", "a+", decoding_backend="outlines").plan.engine == "outlines"
     plan = Guided("grammar", recursive, decoding_backend="outlines").plan
-    assert plan.engine == "guidance" and plan.passed_over.keys() == {"outlines", "xgrammar"}
+    assert plan.engine == "guidance" and plan.passed_over.keys() == {"outlines", "native", "xgrammar"}
     assert "recursive" in plan.passed_over["outlines"]
     pinned = Settings(backend="outlines")
     assert Guided("grammar", recursive, settings=pinned, decoding_backend="xgrammar").plan.engine == "xgrammar"

@@ -37,7 +37,7 @@ def earley(source):
     return lark.Lark(source, lexer="dynamic_complete", ambiguity="forest")
 
 
-def compare(source, parser, engines=("guidance", "xgrammar", "outlines")):
+def compare(source, parser, engines=("native", "guidance", "xgrammar", "outlines")):
     """Both directions for an exact plan, and one for a narrowed one, on every engine that claims the grammar."""
     language, served = {text for text in TEXTS if parses(parser, text)}, []
     for engine in engines:
@@ -125,7 +125,7 @@ def test_gbnf_syntax(source, accepted, rejected):
 def test_a_greedy_lexer_gets_only_grammars_that_it_cannot_change():
     assert Guided("grammar", ARITHMETIC).plan.engine == "guidance"
     guided = Guided("grammar", 'start: WORD "ing" | "(" start ")"\nWORD: /[a-z]+/')
-    assert guided.plan.engine == "xgrammar" and "greedy" in guided.plan.passed_over["guidance"]
+    assert guided.plan.engine == "native" and "greedy" in guided.plan.passed_over["guidance"]
     assert guided.accepts("(singing)")
 
 
@@ -199,3 +199,23 @@ def test_any_recursive_grammar_is_cached_closed_and_known_to_be_whole(source):
         misses = guided.masker.misses
         assert guided.accepts(text) and guided.masker.misses == misses
     assert not guided.follow("(" if "(" in source else "<b>").is_whole
+
+
+@pytest.mark.parametrize(
+    ("source", "accepted", "rejected"),
+    [
+        (
+            'start: N (OP N)*\nOP: "+" | "*" | "mod"\nN: /[a-z]+|[0-9]+/\n%ignore " "',
+            ["price*2", "a mod 3"],
+            ["a mod3"],
+        ),
+        ('start: "a" DOC?\nDOC: /<(?P<t>[A-Z]+)\\n[a-z]*?(?P=t)/\n%ignore " "', ["a", "a <B\nhiB"], ["a <A\nhiB"]),
+        ('start: "a" ODD?\nODD: /(b+)b?\\1/\n%ignore " "', ["a"], ["a b"]),
+        ("start: N W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore /[ \\n]/\n%ignore /--[^\\n]*/", ["a --b\nIF c"], ["aIF c"]),
+        ('start: "=" "=" "a" | "==" "b" | "(" start ")"\n%ignore " "', ["==a", "(==b)"], ["= =b"]),
+    ],
+)
+def test_one_terminal_s_needs_take_nothing_from_the_others(source, accepted, rejected):
+    guided, parser = Guided("grammar", source), lark.Lark(source)
+    assert all(parser.parse(text) and guided.accepts(text) for text in accepted)
+    assert not any(map(guided.accepts, rejected))

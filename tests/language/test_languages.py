@@ -87,7 +87,7 @@ def test_random_programs_end_in_time_and_parse(name, vocabulary):
         ('start: "a" "b"', ["a" + " " * 64 + "b" + "\t" * 64], ["a" + " " * 65 + "b", "ab" + "\t" * 65]),
     ],
 )
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar"])
 def test_words_need_a_separator_and_nothing_else_does(source, accepted, rejected, engine):
     guided = Guided("grammar", source + WORDS, engine)
     assert [text for text in accepted if not guided.accepts(text)] == []

@@ -38,7 +38,7 @@ def test_a_regex_has_the_language_of_re(source):
     assert [text for text in TEXTS if matches(node, text) != bool(re.fullmatch(source, text))] == []
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar", "outlines"])
 @given(ANY_REGEX)
 def test_every_engine_s_masks_agree_with_re(engine, source):
     if engine == "outlines":
@@ -143,7 +143,7 @@ def test_an_empty_language_is_refused(source):
         Guided("regex", source)
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar", "outlines"])
 def test_options_are_literal_and_may_be_split_inside_a_character(engine):
     options = ["", "a", "ab", "a\0b", "🦊", "C++", '6" \\ pipe', "\x7f\u2028"]
     guided = Guided("choice", options, engine, tekken_vocabulary())
@@ -152,7 +152,7 @@ def test_options_are_literal_and_may_be_split_inside_a_character(engine):
     assert set(guided.outputs(30)) <= set(options)
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar"])
 def test_ten_thousand_options(engine):
     options = [f"{number * 2654435761 % 2**32:08x}" for number in range(10_000)]
     guided = Guided("choice", options, engine)

@@ -34,7 +34,7 @@ CASES = [
 
 def from_a_fresh_engine(matcher):
     """The mask with no cache, no recognizer and no rollback involved."""
-    compiled = matcher.cache.compiling.result()
+    compiled = matcher.cache.compiled
     engine, inner = compiled.engine, compiled.new_matcher()
     rows = np.zeros((1, engine.row_words), np.int32)
     inner.consume(matcher.tokens)
@@ -89,9 +89,9 @@ def test_a_mask_is_not_stale_after_a_rollback_onto_another_branch():
     assert matcher.accept(guided.tokens('b"x"')) and guided.allowed(matcher.mask()) == [ord("2")]
 
 
-def test_new_text_on_a_warm_schema_needs_no_engine():
+def test_new_text_on_a_warm_schema_needs_no_new_mask():
     guided = Guided("json", record(a=STRING, n=INTEGER), vocabulary=tekken_vocabulary())
-    assert guided.accepts('{"a": "first of all words", "n": 12}')
+    assert guided.accepts('{"a": "first of all words", "n": 123}')
     misses = guided.masker.misses
     assert guided.accepts('{"a": "quite other and much longer text", "n": 987}')
     assert guided.masker.misses == misses
@@ -134,7 +134,9 @@ def test_eviction_takes_the_coldest_plan_and_leaves_the_one_in_use():
     assert hot.accepts('{"hot": "a"}')
     cache = hot.open().cache
     for number in range(20):
-        assert Guided("json", record(**{f"k{number}": STRING}), settings=settings).accepts(f'{{"k{number}": ""}}')
+        assert Guided("json", record(**{f"k{number}": STRING}), "guidance", settings=settings).accepts(
+            f'{{"k{number}": ""}}'
+        )
         misses = hot.masker.misses
         assert hot.accepts('{"hot": "a"}') and hot.masker.misses == misses
     assert hot.masker.budget.evictions > 10 and hot.open().cache is cache
@@ -142,9 +144,11 @@ def test_eviction_takes_the_coldest_plan_and_leaves_the_one_in_use():
 
 def test_an_evicted_plan_is_freed():
     def serve(number):
-        guided = Guided("json", {"properties": {f"k{number}": {"type": "array"}}}, settings=Settings(cache_mb=1))
+        guided = Guided(
+            "json", {"properties": {f"k{number}": {"type": "array"}}}, "guidance", settings=Settings(cache_mb=1)
+        )
         assert guided.accepts(f'{{"k{number}": [1, 1, 1]}}')
-        return weakref.ref(guided.open().cache.compiling.result())
+        return weakref.ref(guided.open().cache.compiled)
 
     gc.disable()
     try:
@@ -160,7 +164,7 @@ def test_an_evicted_recursive_language_leaves_the_collector_nothing():
 
     settings = Settings(cache_mb=1)
     trees = [{"properties": {f"k{n}": {"$ref": "#"}, "z": STRING}} for n in range(12)]
-    guideds = [Guided("json", tree, settings=settings) for tree in trees]
+    guideds = [Guided("json", tree, "guidance", settings=settings) for tree in trees]
     gc.collect()
     gc.disable()
     try:
@@ -175,7 +179,7 @@ def test_an_evicted_recursive_language_leaves_the_collector_nothing():
 def test_evictions_that_race_compiles_change_no_mask():
     settings, stop = Settings(cache_mb=1), threading.Event()
     guideds = [
-        Guided("json", {"type": "object", "properties": {f"k{n}": INTEGER, "z": STRING}}, settings=settings)
+        Guided("json", {"type": "object", "properties": {f"k{n}": INTEGER, "z": STRING}}, "guidance", settings=settings)
         for n in range(8)
     ]
 

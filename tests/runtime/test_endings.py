@@ -1,4 +1,5 @@
 import itertools
+import json
 import random
 import re
 
@@ -151,38 +152,33 @@ def wide(key):
     return record(**{key: {"type": "object", "properties": {f"p{n}": {"const": n} for n in range(40)}}})
 
 
-def test_a_matcher_moves_to_another_engine_when_one_gives_up(narrow_rows):
+def in_llguidance_s_dialect(schema):
+    return f"start: %json {json.dumps(schema)}"
+
+
+def test_a_plan_moves_to_the_native_engine_when_its_own_gives_up(narrow_rows):
     guided = Guided("json", wide("moves"), decoding_backend="guidance")
     matcher = guided.after('{"moves": {"p1": 1')
-    assert guided.plan.engine == "guidance" and matcher.given_up[0].engine == "guidance"
-    matcher.cache.spares["xgrammar"].result()
+    assert guided.plan.engine == "guidance" and matcher.cache.compiled is None
     assert not matcher.accept(guided.tokens(', "p1"')) and matcher.accept(guided.tokens(', "p39": 39}}'))
-    assert matcher.lease.compiled.engine.name == "xgrammar" and matcher.advance(guided.vocabulary.eos)
+    assert matcher.advance(guided.vocabulary.eos) and guided.masker.take_totals()["engine_switches"]
 
 
-def test_with_no_engine_left_only_that_matcher_fails(narrow_rows):
-    guided, other = Guided("json", wide("fails"), "guidance"), Guided("regex", "q").open()
+def test_with_no_engine_left_only_that_matcher_fails_and_the_next_gets_a_new_one(narrow_rows):
+    guided, other = Guided("grammar", in_llguidance_s_dialect(wide("fails"))), Guided("regex", "q").open()
     matcher = guided.open()
     assert not matcher.accept(guided.tokens('{"fails": {"p1": 1'))
     masks = guided.masker.masks([matcher, other])
     assert "no engine can go on" in matcher.error and guided.allowed(masks[1]) == [ord("q")]
-
-
-def test_a_lexer_that_one_output_has_worn_out_fails_no_later_one(monkeypatch):
-    monkeypatch.setattr(guidance, "_limits", lambda: LLParserLimits(max_lexer_states=150))
-    guided = Guided("regex", "[ab]{0,40}c[abd]{0,400}e", "guidance")
-    matcher = guided.open()
-    assert not matcher.accept(guided.tokens("c" + "a" * 400 + "e")) and "no engine can go on" in matcher.error
-    assert guided.accepts("a" * 30 + "ce")
+    assert guided.open().cache is not matcher.cache
 
 
 def test_a_draft_that_no_engine_can_follow_does_not_fail_its_request(narrow_rows):
-    schema = {"anyOf": [wide("drafted"), record(other=INTEGER)]}
-    guided = Guided("json", schema, "guidance")
-    matcher, drafts = guided.after('{"'), guided.tokens('drafted": {"p1": 1')
+    guided = Guided("grammar", in_llguidance_s_dialect({"anyOf": [wide("drafted"), record(other=INTEGER)]}))
+    matcher, drafts = guided.open(), guided.tokens('{"drafted": {"p1": 1')
     assert matcher.valid_prefix(drafts) != drafts
     masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * (len(drafts) + 1))
-    assert matcher.error is None and matcher.accept([*guided.tokens('other": 1}'), guided.vocabulary.eos])
+    assert matcher.error is None and matcher.accept([*guided.tokens('{"other": 1}'), guided.vocabulary.eos])
 
 
 def test_any_number_of_drafts_is_taken_back():
@@ -215,12 +211,14 @@ def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
 def test_a_bug_is_logged_once_with_its_traceback_and_without_the_request_s_text(broken, monkeypatch):
     guided, logged = Guided("regex", f"[a-z]+ {broken}", "guidance"), []
     cache = guided.open().cache
-    owners = {"cache": cache, "compiled": cache.compiling.result(), "engine": cache.compiling.result().engine}
+    owners = {"cache": cache, "compiled": cache.compiled, "engine": cache.compiled.engine}
     owner, name = broken.split(".")
     monkeypatch.setattr(owners[owner], name, lambda *_: {}[guided.plan.kind + " hunter" + "2"])
     monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
     for matcher in (guided.open(), guided.open()):
-        assert not matcher.accept(guided.tokens("a")) and matcher.error == INTERNAL_ERROR
+        # The native engine takes over from another one.
+        expected = (False, INTERNAL_ERROR) if owner == "cache" else (True, None)
+        assert (matcher.accept(guided.tokens("a")), matcher.error) == expected
     [line] = logged
     assert "Traceback" in line and "KeyError" in line and "hunter2" not in line
 

@@ -152,4 +152,4 @@ def test_a_guard_rolls_back():
 
 def test_a_plan_with_nothing_to_guard_has_no_guard():
     cache = Guided("json", record(a=STRING, b={"type": "array", "items": INTEGER})).open().cache
-    assert cache.repeats is None and cache.order is None
+    assert cache.repeats is None

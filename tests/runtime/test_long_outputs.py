@@ -3,7 +3,6 @@
 import gc
 import json
 import weakref
-from dataclasses import replace
 
 import pytest
 from llguidance import LLParserLimits
@@ -17,7 +16,6 @@ from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 CODE = {"type": "string", "pattern": "^[a-z]{2}[0-9]+$"}
 ROWS = {"type": "array", "items": record(name=STRING, n=INTEGER)}
 REPORT = json.dumps({"rows": [{"name": "some words", "n": n} for n in range(300)], "code": "ab12"})
-# A count that no other engine takes.
 ESSAY = {"type": "string", "maxLength": 500_000}
 PATIENT = Settings(max_step_seconds=60)
 
@@ -37,11 +35,6 @@ def has_written(guided, matcher, text):
     return guided.text(matcher.tokens) == text and allows(matcher.mask(), guided.vocabulary.eos)
 
 
-def without_spares(guided):
-    guided.plan = replace(guided.plan, spare_engines=())
-    return guided
-
-
 def limit_lexer(monkeypatch, **limits):
     monkeypatch.setattr(guidance, "_limits", lambda: LLParserLimits(precompute_large_lexemes=False, **limits))
 
@@ -56,7 +49,7 @@ def limit_lexer(monkeypatch, **limits):
     ids=["json", "regex", "grammar"],
 )
 def test_an_engine_never_reads_much_of_an_output_at_once(kind, constraint, text, engine_reads):
-    guided = Guided(kind, constraint, vocabulary=tekken_vocabulary())
+    guided = Guided(kind, constraint, "guidance", tekken_vocabulary())
     matcher = write(guided, text)
     assert has_written(guided, matcher, text)
     assert sum(engine_reads) > 4000 and max(engine_reads) < 600
@@ -79,7 +72,7 @@ def test_an_engine_that_is_fed_follows_the_output_and_not_its_drafts():
     matcher, drafts = write(guided, "a" * 700), guided.tokens("#12")
     masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * 4)
     write(guided, "b" * 700 + "!A", matcher)
-    assert bytes(guided.allowed(matcher.mask())) == bytes(range(ord("A"), ord("Z") + 1)) and not matcher.given_up
+    assert bytes(guided.allowed(matcher.mask())) == bytes(range(ord("A"), ord("Z") + 1)) and matcher.cache.compiled
 
 
 def test_an_eviction_does_not_make_an_engine_read_an_output_again(engine_reads):
@@ -92,9 +85,9 @@ def test_an_eviction_does_not_make_an_engine_read_an_output_again(engine_reads):
 
 
 def test_a_bug_in_feeding_an_engine_stops_no_step(monkeypatch):
-    guided = Guided("json", record(bug=STRING))
+    guided = Guided("json", record(bug=STRING), "guidance")
     matcher, text = guided.open(), json.dumps({"bug": "x" * 700})
-    monkeypatch.setattr(guided.masker.failover, "engine_of", lambda matcher: 1 / 0)
+    monkeypatch.setattr(matcher.cache.compiled, "lease", lambda holder: 1 / 0)
     assert has_written(guided, write(guided, text, matcher), text)
 
 
@@ -112,55 +105,18 @@ def test_what_an_engine_keeps_of_a_long_output_goes_with_it():
 
 def test_llguidance_s_allowance_of_work_does_not_run_out_over_a_long_string(monkeypatch):
     limit_lexer(monkeypatch, step_lexer_fuel=30_000)
-    guided, text = Guided("json", record(long=ESSAY, code=CODE)), json.dumps({"long": "x" * 8000, "code": "ab1"})
+    guided, text = (
+        Guided("json", record(long=ESSAY, code=CODE), "guidance"),
+        json.dumps({"long": "x" * 8000, "code": "ab1"}),
+    )
     matcher = write(guided, text)
-    assert has_written(guided, matcher, text) and matcher.given_up == ()
+    assert has_written(guided, matcher, text) and matcher.cache.compiled is not None
 
 
-def test_a_json_output_outlasts_its_last_engine_and_the_next_gets_a_new_one(monkeypatch):
+def test_an_output_outlasts_its_engine_s_lexer(monkeypatch):
     limit_lexer(monkeypatch, max_lexer_states=500)
-    guided = without_spares(Guided("json", record(text=ESSAY, code=CODE), None, tekken_vocabulary(), PATIENT))
+    guided = Guided("json", record(text=ESSAY, code=CODE), "guidance", tekken_vocabulary(), PATIENT)
     start = '{"text": "' + "a b " * 400 + '", "code": "ab'
     matcher = write(guided, start)
-    assert [given_up.engine for given_up in matcher.given_up] == ["guidance"]
+    assert matcher.cache.compiled is None and matcher.error is None
     assert not matcher.accept(guided.tokens("c")) and has_written(guided, write(guided, '1"}', matcher), start + '1"}')
-    assert guided.open().cache is not matcher.cache
-
-
-def test_a_lexer_that_fails_on_a_token_is_replaced_though_there_are_spare_engines(monkeypatch):
-    limit_lexer(monkeypatch, max_lexer_states=500)
-    guided = Guided("json", record(spared=ESSAY), None, tekken_vocabulary())
-    worn = write(guided, '{"spared": "' + "some more words " * 300)
-    assert guided.plan.spare_engines and "lexer" not in worn.given_up[0].reason
-    assert guided.open().cache is not worn.cache
-
-
-def test_with_no_engine_left_a_slow_mask_fails_its_output(monkeypatch):
-    limit_lexer(monkeypatch, max_lexer_states=500)
-    guided = without_spares(Guided("json", record(slow=ESSAY, code=CODE), None, tekken_vocabulary()))
-    matcher = write(guided, '{"slow": "' + "a b " * 400)
-
-    def endless(position):
-        while True:
-            guided.masker.deadline.check()
-
-    monkeypatch.setattr(matcher.cache, "without_engine", endless)
-    assert "no engine can go on" in write(guided, '", "code": "ab1"}', matcher).error
-
-
-@pytest.mark.parametrize(
-    ("schema", "text"),
-    [
-        (record(code=CODE, id={"type": "string", "format": "ipv4"}), '{"code": "ab12", "id": "10.0.0.255"}'),
-        ({"patternProperties": {"^x_": INTEGER}, "additionalProperties": False}, '{"x_a": 1, "x_é": -2}'),
-        ({"type": "array", "items": {"type": "string", "pattern": r"\S", "maxLength": 9}}, r'[" a", "\n\"b"]'),
-    ],
-)
-def test_the_recognizer_s_masks_are_the_engine_s(schema, text, monkeypatch):
-    guided = Guided("json", schema, "guidance", tekken_vocabulary(), PATIENT)
-    standing_in = Guided("json", schema, "guidance", tekken_vocabulary(), Settings(max_step_seconds=61))
-    monkeypatch.setattr(standing_in.masker.failover, "engine_of", lambda matcher: None)
-    ours, theirs = standing_in.open(), guided.open()
-    for token in [*guided.tokens(text), guided.vocabulary.eos]:
-        assert ours.mask() == theirs.mask() and ours.advance(token) and theirs.advance(token)
-    assert ours.lease is None and theirs.lease is not None

@@ -154,7 +154,7 @@ FIELDS = {"type": "object", "properties": {key: {"type": "null"} for key in ["a"
         (FIELDS | {"propertyOrdering": ["b", "ab", "a"]}, "any", ["b a", "b ab a"]),
     ],
 )
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar", "outlines"])
 def test_each_key_order_allows_exactly_its_texts(schema, order, orders, engine):
     guided = Guided("json", schema, engine, style={"disable_any_whitespace": True}, key_order=order)
     texts = [json.dumps(dict.fromkeys(keys.split()), separators=(",", ":")) for keys in orders]

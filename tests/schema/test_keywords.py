@@ -45,7 +45,7 @@ EITHER = {"properties": {"a": INTEGER, "b": INTEGER}, "oneOf": [{"required": ["a
         ({"uniqueItems": True}, [[1, True, [1], {"a": 1}]], [[{"a": 1, "b": 2}, {"b": 2, "a": 1}]]),
     ],
 )
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar"])
 def test_keywords(schema, accepted, rejected, engine):
     guided = Guided("json", schema, engine, extra_keys="allow")
     assert all(guided.accepts(json.dumps(value, ensure_ascii=False)) for value in accepted)
@@ -119,7 +119,7 @@ def test_closing_neither_widens_a_schema_nor_empties_it(schema, accepted):
     assert_conforms(schema, guided.outputs(30))
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar", "outlines"])
 def test_whitespace_is_bounded_and_can_be_chosen(engine):
     schema = record(a={"type": "boolean"})
     guided = Guided("json", schema, engine)

@@ -20,7 +20,7 @@ def schema_format(schema):
 
 def test_a_pydantic_model_with_an_enum_is_served_on_the_engine_asked_for(http, capsys):
     enum_with_fallback.main(str(http.base_url.join("/v1")))
-    assert re.findall("served by (.*?):", capsys.readouterr().out) == ["guidance", "outlines"]
+    assert re.findall("served by (.*?):", capsys.readouterr().out) == ["native", "outlines"]
 
 
 @pytest.mark.parametrize("path", [CHAT, TEXT])
@@ -147,7 +147,7 @@ def test_the_dry_run_is_behind_the_api_key(http):
 
 
 def test_metrics_count_and_a_preloaded_constraint_is_not_planned_again(http):
-    names = ['guided_requests_total{engine="guidance",fidelity="exact",kind="json"}', "guided_plans_total"]
+    names = ['guided_requests_total{engine="native",fidelity="exact",kind="json"}', "guided_plans_total"]
     names += ['guided_refusals_total{reason="malformed"}', "guided_mask_cache_hits_total", "guided_mask_seconds_total"]
     http.post(CHAT, json=body(CHAT, guided_regex="("))
     before = [metric(http, name) for name in names]

@@ -44,7 +44,7 @@ FORMATS = [
 ]
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar"])
 @pytest.mark.parametrize(("format", "accepted", "rejected"), FORMATS)
 def test_formats(format, accepted, rejected, engine):
     guided = guided_for(format, engine)
@@ -79,7 +79,7 @@ def test_a_lexer_is_not_trusted_with_characters_that_share_their_first_byte():
     assert guided.accepts("ééè") and guided.accepts("é(è)")
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["native", "guidance", "xgrammar"])
 def test_a_special_token_is_a_marker_and_never_text(engine):
     guided = guided_for(sequence(ANY, tag("<|sep|>", schema(STRING), "<|call|>")), engine)
     sep, call, end = (guided.vocabulary.special[name] for name in ("<|sep|>", "<|call|>", "<eos>"))

@@ -34,7 +34,7 @@ PARSERS += " ergo qwen4" * (VLLM >= (0, 36))
 def test_extracted_arguments_validate(name, choice):
     served = Served(name, FUNCTIONS, tool_choice=choice, parallel_tool_calls=False)
     texts = served.guided.outputs(6, limit=600, favourites=FAVOURITES)
-    assert served.plan.engine == "guidance" and served.plan.fidelity == "exact" and len(texts) > 2
+    assert served.plan.engine == "native" and served.plan.fidelity == "exact" and len(texts) > 2
     for text in texts:
         [(tool, arguments)] = served.calls_in(text)
         assert is_valid(TOOLS[tool], arguments), text
@@ -49,12 +49,12 @@ def test_no_parser_with_a_tag_is_forgotten():
 
 
 @pytest.mark.parametrize("choice", ["required", "auto"])
-def test_gpt_oss_runs_on_llguidance(choice):
+def test_gpt_oss_runs_on_the_native_engine(choice):
     """Its parser reads token numbers of a vocabulary that is a download of its own, so a regex reads these calls."""
     served = Served(
         "openai", [function(name, schema, strict=True) for name, schema in TOOLS.items()], tool_choice=choice
     )
-    assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
+    assert (served.plan.engine, served.plan.fidelity) == ("native", "exact")
     thought = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant"
     assert served.accepts(thought + written("openai", "act_again", {"text": "a"}))
     assert not served.accepts(thought + written("openai", "act_again", {"text": "long"}))
@@ -96,7 +96,7 @@ def test_mistral_s_response_formats_are_ours(strict):
     wanted = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema, "strict": strict}}
     alone, with_tools = Served("mistral", response_format=wanted), Served("mistral", FUNCTIONS, response_format=wanted)
     for served in (alone, with_tools):
-        assert (served.plan.engine, served.plan.fidelity) == ("guidance", "exact")
+        assert (served.plan.engine, served.plan.fidelity) == ("native", "exact")
         assert served.accepts('\n{"a": "", "n": [2, 1]}')
         assert not any(map(served.accepts, ['{"a": ""}', '{"a": "", "n": [1, 1]}', "Hello."]))
     call = "[THINK]Hm.[/THINK]" + written("mistral", "act_again", {"text": "a"}) * 2

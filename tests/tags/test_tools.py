@@ -37,7 +37,7 @@ def test_120_tools_of_mcp_servers_are_served_with_arguments_in_any_order(parser)
     tools = mcp_tools()
     served = Served(parser, [function(name, schema, strict=True) for name, (schema, _) in tools.items()], **FORCED)
     # An author has no `type`, so in XML without types it may be a string or an object, which must not look alike.
-    assert served.plan.engine == "guidance" and not served.plan.dropped
+    assert served.plan.engine == "native" and not served.plan.dropped
     assert all(note.place.endswith("/author") and "a string here" in note.reason for note in served.plan.narrowed)
     for name in random.Random(parser).sample(sorted(tools), 10):
         schema, arguments = tools[name]

@@ -206,6 +206,9 @@ class Pieces:
         return None
 
     def _lengths_of(self, string: Counted, tails: Tails) -> Lengths:
+        if string.is_any_run:
+            # Whatever is short enough can be made long enough.
+            string = string._replace(low=0)
         key = digest(string.pattern), digest(string.opening), digest(string.character), string.low, tails
         if (lengths := self._lengths.get(key)) is None:
             lengths = tables.walk_counting(string, tails.trie, tails.steps)

@@ -1,5 +1,6 @@
 """How tokens go through a terminal. Its automaton is built from derivatives, as far as the tokens call for."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,8 +9,8 @@ import numpy as np
 import numpy.typing as npt
 
 from ..language.arena import current_arena
-from ..language.automata import is_empty, shortest
-from ..language.derivatives import derive
+from ..language.automata import shortest
+from ..language.derivatives import derive, holds
 from ..language.nodes import EMPTY, EPSILON, Node
 from . import kernel
 from .kernel import COUNT_BITS, DEAD, DEPTH_SHIFT, POINT_SHIFT, STATE_BITS, STATE_SHIFT, UNKNOWN, Steps
@@ -90,6 +91,7 @@ class _Table:
         self._kinds: npt.NDArray[Any] = np.zeros(16, np.uint8)
         self._fewest: dict[tuple[_State, int], int] = {}
         self._work = 0
+        self._witnesses: deque[bytes] = deque(maxlen=6)
         self._number(start, is_needed=True)
 
     def walk(self, trie: TokenTrie, steps: Steps, most_listed: int) -> Walk:
@@ -143,7 +145,9 @@ class _Table:
         return byte_class(state[0], byte) & byte_class(self._character if state[1] is EPSILON else state[1], byte)
 
     def _after(self, state: _State, byte: int) -> _State:
-        if is_empty(rest := state[0].next.get(byte) or derive(state[0], byte)):
+        if (rest := state[0].next.get(byte) or derive(state[0], byte)) is EMPTY or (
+            rest.boolean and self._is_empty(rest)
+        ):
             return self.states[DEAD]
         if self._character is EMPTY or rest is EPSILON:
             return rest, EMPTY
@@ -151,6 +155,14 @@ class _Table:
         if pending.nullable and pending is not EPSILON:
             raise AmbiguousCountError
         return self.states[DEAD] if pending is EMPTY else (rest, pending)
+
+    def _is_empty(self, node: Node) -> bool:
+        """What has finished one state mostly finishes the next one too, which spares a search."""
+        if node.nullable or (shortest not in node.memo and any(holds(node, text) for text in self._witnesses)):
+            return False
+        if found := shortest(node):
+            self._witnesses.appendleft(found)
+        return found is None
 
     def _rest_of_character(self, pending: Node, byte: int) -> Node:
         return derive(self._character if pending is EPSILON else pending, byte)

@@ -29,6 +29,8 @@ class Counted(NamedTuple):
     character: Node
     low: int
     high: int | None
+    # Whether the pattern asks for nothing more.
+    is_any_run: bool = True
 
 
 class _Leaves(NamedTuple):
@@ -176,7 +178,7 @@ def counted(node: Node) -> Counted | None:
         for index, part in enumerate(node.parts[: node.split] if node.split > 1 else ()):
             if (length := counted(part)) and _is_any_character(length.character):
                 others = node.parts[:index] + node.parts[index + 1 : node.split]
-                return length._replace(pattern=both(others, node.parts[node.split :]))
+                return length._replace(pattern=both(others, node.parts[node.split :]), is_any_run=False)
     if type(node) is not Seq:
         return None
     *opening, loop, closing = node.parts
@@ -184,7 +186,7 @@ def counted(node: Node) -> Counted | None:
         return None
     character = loop.parts[0]
     options = character.parts if type(character) is Alt else (character,)
-    is_single = is_finite(character) and all([type(o) is Chars or first_bytes(o) == {_BACKSLASH} for o in options])
+    is_single = all([type(o) is Chars or first_bytes(o) == {_BACKSLASH} for o in options]) and is_finite(character)
     if not is_single or _QUOTE in first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
         return None
     return Counted(seq(*opening, repeat(character), closing), seq(*opening), character, loop.low, loop.high)

@@ -51,7 +51,7 @@ class TokenTrie:
         self.twins: dict[int, list[int]] = {}
         for twin in ids[self.token_at[points] != ids].tolist():
             self.twins.setdefault(int(self.token_at[self._point_of[twin]]), []).append(twin)
-        self.walker = Walker(self._first_children, self.labels, self.token_at, len(vocabulary.tokens))
+        self.walker = Walker(edges, self.token_at, len(vocabulary.tokens))
         # Python reads these faster than arrays.
         self._labels, self._children, self._token_at = (
             self.labels.tobytes(),

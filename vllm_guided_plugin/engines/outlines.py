@@ -21,7 +21,7 @@ _OR_EMPTY = "|"
 
 class Outlines(Engine):
     name = "outlines"
-    features = frozenset(["terminals", "intersection", "many searches", "overlapping terminals", "deep terminals"])
+    features = frozenset(["terminals", "intersection", "many searches", "overlapping terminals"])
     prepares = True
 
     def print(self, root: Node, order: list[Node]) -> str:

@@ -46,23 +46,35 @@ def is_empty(node: Node) -> bool:
     return node is EMPTY or (node.boolean and shortest(node) is None)
 
 
-def shortest(node: Node) -> bytes | None:
+def shortest(root: Node) -> bytes | None:
     """A shortest text of the expression."""
-    if shortest in node.memo:
-        return node.memo[shortest]
-    found: bytes | None
-    if node.nullable:
-        found = b""
-    elif type(node) is Text:
-        found = node.data
-    elif type(node) is Both or type(node) is Chars:
-        found = _search(node)
-    elif type(node) is Excerpt:
-        found = node.shortest()
-    else:
-        found = shortest_from(node, [shortest(part) for part in node.parts])
-    node.memo[shortest] = found
-    return found
+    # Not by recursion, since a terminal can be deep.
+    pending = [root]
+    while shortest not in root.memo:
+        node = pending[-1]
+        found: bytes | None
+        if node.nullable:
+            found = b""
+        elif type(node) is Text:
+            found = node.data
+        elif type(node) is Both or type(node) is Chars:
+            found = None if _has_empty_pair(node) else _search(node)
+        elif type(node) is Excerpt:
+            found = node.shortest()
+        elif missing := [part for part in node.parts if shortest not in part.memo]:
+            pending += missing
+            continue
+        else:
+            found = shortest_from(node, [part.memo[shortest] for part in node.parts])
+        pending.pop().memo[shortest] = found
+    return root.memo[shortest]
+
+
+def _has_empty_pair(node: Node) -> bool:
+    """To find an intersection empty takes a visit to each of its states, and two of its parts have far fewer."""
+    if type(node) is not Both or len(node.parts) < 3:
+        return False
+    return any(is_empty(both(node.parts[:1], [unwanted])) for unwanted in node.parts[node.split :])
 
 
 def shortest_from(node: Node, parts: list[bytes | None]) -> bytes | None:

@@ -78,6 +78,8 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     if isinstance(root := language.root, Passthrough):
         reason = f"this is in {FEATURES[root.feature]}, so {name} gets it as it is, and its rules are all that hold"
         reading.dropped[Note("", reason)] = None
+    if constraint.close and traits.fewest_tokens is None:
+        reading.warn("guided_finish", "no ending of this constraint can be worked out, so its outputs may be cut")
     notes = tuple(reading.narrowed), tuple(reading.dropped)
     warnings, kinds, quotes = tuple(reading.warnings), language.value_kinds or {}, tuple(reading.quotes)
     return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, traits, warnings, kinds, quotes)
