@@ -47,8 +47,8 @@ class Traits(NamedTuple):
     is_greedy: bool = False
     # Whether its engine takes tokens so slowly that it must not fall behind while masks come from the cache.
     is_slow_to_catch_up: bool = False
-    # Whether all that it guards are JSON keys which may be any text, so that none is a repeat before its last quote.
-    has_only_open_keys: bool = False
+    # Whether all that it guards are strings that can always be made longer, so none is a repeat before its last quote.
+    has_only_endless_members: bool = False
 
 
 @dataclass(frozen=True)

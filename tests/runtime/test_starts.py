@@ -1,6 +1,5 @@
 """What a new plan is spared: the nodes that it has in common with others, and an engine that it does not use."""
 
-
 from support import INTEGER, STRING, Guided, record
 
 from vllm_guided_plugin.language import wire

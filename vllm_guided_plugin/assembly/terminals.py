@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from ..language import charset
 from ..language.arena import current_arena
+from ..language.automata import is_finite
 from ..language.charset import CharSet
 from ..language.derivatives import derive, leading_parts
 from ..language.excerpts import Excerpt
 from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, both, chars, repeat, seq, text
-from ..recognizer.strings import is_finite, is_in_free_string
+from ..recognizer.strings import is_in_free_string
 
 Result = TypeVar("Result")
 _NOT_ASCII = range(0x80, 0x100)
@@ -190,6 +191,18 @@ def counted(node: Node) -> Counted | None:
     if not is_single or _QUOTE in first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
         return None
     return Counted(seq(*opening, repeat(character), closing), seq(*opening), character, loop.low, loop.high)
+
+
+def without_greatest_length(node: Node) -> Node:
+    """A string with a length as one that may be longer, and any other terminal as it is."""
+    if (string := counted(node)) is None:
+        return node
+    if type(node) is Both:
+        lengths = [
+            part for part in node.parts[: node.split] if (own := counted(part)) and _is_any_character(own.character)
+        ]
+        return node.rebuilt([without_greatest_length(part) if part in lengths else part for part in node.parts])
+    return seq(string.opening, repeat(string.character, string.low), node.parts[-1])
 
 
 def _is_quote(node: Node) -> bool:

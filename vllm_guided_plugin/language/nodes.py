@@ -141,8 +141,12 @@ class Lexeme(Node):
 
 
 class Scope(Node):
-    """A JSON object (`keyed`) or array whose `Member`s must all differ. At least `room` different ones exist."""
+    """A JSON object (`keyed`) or array whose `Member`s must all differ. At least `room` different ones exist.
 
+    An array's room is `ENDLESS` if its items are strings that can always be made longer.
+    """
+
+    ENDLESS: ClassVar[int] = 1 << 30
     __slots__ = ("keyed", "room")
 
     def __init__(self, body: Node, keyed: bool, room: int) -> None:

@@ -1,8 +1,9 @@
 """What the runtime has to know about a language, worked out where that holds up no batch."""
 
-from ..assembly.terminals import is_free_key, is_free_string
+from ..assembly.terminals import first_bytes
 from ..constraint import Constraint
 from ..errors import ConstraintError
+from ..language.automata import is_endless_string
 from ..language.nodes import Lexeme, Member, Node, Scope
 from ..language.reading import Language, Passthrough
 from ..language.roster import Roster
@@ -34,8 +35,8 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         view,
         has_recognizer=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
         has_guards=bool(scopes),
-        can_run_out=any(not scope.keyed or scope.room <= _FEW_KEYS for scope in scopes),
-        has_only_open_keys=all(scope.keyed for scope in scopes) and all(map(_is_open_key, members)),
+        can_run_out=any(scope.room <= _FEW_KEYS if scope.keyed else scope.room < Scope.ENDLESS for scope in scopes),
+        has_only_endless_members=all(map(_is_endless, members)),
         has_rosters=bool(rosters),
         has_markup=language.has_markup,
         is_grammar=is_grammar,
@@ -49,8 +50,8 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
     return traits._replace(fewest_tokens=None if tokens is None else len(tokens))
 
 
-def _is_open_key(key: Node) -> bool:
-    return type(key) is Lexeme and (is_free_string(key.parts[0]) or is_free_key(key.parts[0]))
+def _is_endless(member: Node) -> bool:
+    return type(member) is Lexeme and is_endless_string(member.parts[0]) and first_bytes(member.parts[0]) == {ord('"')}
 
 
 def _deepest_terminal(order: list[Node]) -> int:

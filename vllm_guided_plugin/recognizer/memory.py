@@ -158,6 +158,19 @@ class Memory(NamedTuple):
             memory, depth = memory.outer, depth - 1
         return memory is not None
 
+    def emptied(self) -> "Memory":
+        """The same open scopes, as if they had no finished member."""
+        scopes, memory = [], self
+        while memory.outer is not None:
+            scopes.append(memory)
+            memory = memory.outer
+        result = None
+        for each in (memory, *reversed(scopes)):
+            is_junction = type(each.scope) is _Junction
+            result = each if is_junction else Memory.inside(result, each.scope, _NOTHING_SEEN, each.text)
+        assert result is not None
+        return result
+
     def at_risk(self) -> list["Memory"]:
         """The scopes whose unfinished member could still turn out to be a repeat."""
         scopes = self.scopes(1) if self.is_writing and self.has_seen else ()

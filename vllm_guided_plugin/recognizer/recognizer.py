@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from ..errors import EngineError
 from ..language.arena import current_arena
-from ..language.automata import is_empty
+from ..language.automata import is_empty, is_finite
 from ..language.derivatives import after, derive, holds
 from ..language.nodes import EMPTY, EPSILON, Both, Member, Node, Repeat, Rule, Scope, Seq, Text
 from ..language.roster import Roster
@@ -20,7 +20,7 @@ from .merging import Merger
 from .names import Prefix
 from .parses import BOTTOM, Head, Parse, ParseState, Stack, Stage, Start
 from .stacks import Stacks
-from .strings import is_finite, takes_any_text
+from .strings import takes_any_text
 
 # A state that grows past this many parses is merged.
 _FEW_PARSES = 8

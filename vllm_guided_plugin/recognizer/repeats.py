@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 from ..bitmasks import allows
 from ..language.arena import current_arena
+from ..language.automata import is_endless_string
+from ..language.nodes import Scope
 from ..plan import Traits
 from ..vocabulary import Vocabulary
 from . import numbers, tokens
@@ -17,10 +19,10 @@ from .parses import Parse, ParseState
 from .recognizer import Recognizer
 from .search import can_finish
 from .spellings import Spellings
-from .strings import is_in_string, takes_any_text
+from .strings import is_in_string
 
 # Tokens that can repeat a member with no help from earlier ones, and those that can use up the last one.
-_TWO_KEYS = rb'".*:.*,.*".'
+_TWO_KEYS, _TWO_ITEMS = rb'".*:.*,.*".', rb'".*,.*".*"'
 # A token that holds a whole key that is not empty, after a comma.
 NEXT_KEY = rb',\s*"[^"]+"'
 # In markup, a token that holds a whole key with what comes before and after it.
@@ -34,7 +36,7 @@ _PUNCTUATION = rb'\A(?!\s+\Z|\d+\Z)[^"]*"?\Z|".*,\s*\S'
 # Tokens that hide a character behind an escape which it does not need: as they open a string, or before they end one.
 _OPENS_WITH_ESCAPE, _ESCAPE_THEN_QUOTE = rb'"\\(?:[u/]|\Z)', rb'\\[u/].*"'
 _QUOTE, _ESCAPE, _ANY = rb'"', rb"\\", rb"."
-PATTERNS = [_TWO_KEYS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
+PATTERNS = [_TWO_KEYS, _TWO_ITEMS, _WHOLE_MEMBER, _LEAVES_FOR_NEXT, _COMMA, _BEGINS_NEXT, _COMMA_AND_MORE, _PUNCTUATION]
 PATTERNS += [NEXT_KEY, _WHOLE_NAME, _OPENS_WITH_ESCAPE, _ESCAPE_THEN_QUOTE, _QUOTE, _ESCAPE, _ANY]
 _MOST_REMEMBERED = 100
 
@@ -44,12 +46,14 @@ class RepeatGuard:
         self.recognizer, self.vocabulary = recognizer, vocabulary
         # Whether the grammar has unique items, or an object with only a few possible free keys.
         self.can_run_out = can_run_out = traits.can_run_out
-        self._has_only_open_keys = traits.has_only_open_keys
+        self._has_only_endless_members = traits.has_only_endless_members
         # How many scopes one token can be in. Markup does not end them with brackets.
         self._reach = math.inf if traits.has_markup else tokens.most_closing_brackets(vocabulary) + 1
-        escapes = [_ESCAPE_THEN_QUOTE, *[_OPENS_WITH_ESCAPE] * (not traits.has_only_open_keys)]
+        escapes = [_ESCAPE_THEN_QUOTE, *[_OPENS_WITH_ESCAPE] * (not traits.has_only_endless_members)]
         self.once_seen = [_WHOLE_NAME] * traits.has_markup + [p for p in escapes if len(vocabulary.matching(p))]
-        self.always = [p for p in (_TWO_KEYS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))]
+        self.always = [
+            p for p in (_TWO_KEYS, _TWO_ITEMS, *[_WHOLE_MEMBER] * can_run_out) if len(vocabulary.matching(p))
+        ]
 
     def forbidden(self, state: ParseState, mask: bytes) -> list[int]:
         watched = [p for p in state if p.memory and (p.memory.has_seen or self.can_run_out)]
@@ -86,7 +90,7 @@ class RepeatGuard:
         assert parse.memory is not None
         for memory in parse.memory.scopes(self._reach):
             is_tight = memory.seen.size + 2 >= memory.scope.room
-            if memory.scope.keyed and not is_tight:
+            if (memory.scope.keyed and not is_tight) or memory.scope.room == Scope.ENDLESS:
                 continue
             if is_in_string(parse.head):
                 yield _LEAVES_FOR_NEXT if is_tight else _BEGINS_NEXT
@@ -98,8 +102,8 @@ class RepeatGuard:
             # An escape hides which character is being written, so the members' spellings say nothing about it.
             text = memory.text or b""
             if unescaped(text + b"0") == unescaped(text) or text.endswith(b"\\"):
-                yield _QUOTE if takes_any_text(parse.head) else _ANY
-            elif open_atom(text)[:1] == b'"' and not takes_any_text(parse.head):
+                yield _QUOTE if is_endless_string(parse.head) else _ANY
+            elif open_atom(text)[:1] == b'"' and not is_endless_string(parse.head):
                 yield _ESCAPE
 
     def _spellers(self, parse: Parse, risks: list[Memory]) -> Iterator[int]:
@@ -110,8 +114,8 @@ class RepeatGuard:
                 yield from self._openers(memory.seen.older_atoms)
                 yield from self._openers(memory.seen.recent_atoms)
         for memory in risks:
-            # A token that stays in a free string is always safe, which leaves only those with a quote.
-            among = tokens.spellings(self.vocabulary, b'"' if takes_any_text(parse.head) else b"")
+            # A token that stays in an endless string is always safe, which leaves only those with a quote.
+            among = tokens.spellings(self.vocabulary, b'"' if is_endless_string(parse.head) else b"")
             written = unescaped(memory.text or b"")
             written = written if memory.scope.keyed else open_atom(written)
             yield from self._followers(memory.seen.older_atoms, written, among)
@@ -153,7 +157,7 @@ class RepeatGuard:
         if atoms.openers is None:
             starts = tokens.by_quoted_start(self.vocabulary)
             candidates = [pair for two in atoms.branches(b'"') for pair in starts.get(two, ())]
-            if self._has_only_open_keys:
+            if self._has_only_endless_members:
                 candidates = [(start, id) for start, id in candidates if b'"' in start[1:]]
             atoms.openers = [id for start, id in candidates if atoms.has_prefix(first_atom(start))]
         return atoms.openers

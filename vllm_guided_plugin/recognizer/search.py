@@ -6,7 +6,7 @@ from itertools import chain, count
 
 from ..language import charset
 from ..language.arena import current_arena
-from ..language.automata import is_empty, shortest
+from ..language.automata import is_empty, is_endless_string, shortest
 from ..language.derivatives import derive, edges, heads, moves
 from ..language.nodes import Chars, Node, Text, walk
 from . import numbers
@@ -15,7 +15,6 @@ from .memory import open_atom, unescaped
 from .names import Prefix
 from .parses import Parse, ParseState
 from .recognizer import Recognizer
-from .strings import takes_any_text
 
 _WHITESPACE = charset.of(" \t\n\r")
 _DIGITS, _ZERO, _EXPONENT = charset.of("0123456789"), charset.of("0"), charset.of("eE")
@@ -69,7 +68,7 @@ def can_finish(recognizer: Recognizer, state: ParseState) -> bool:
     def depth_first(parse: Parse) -> int:
         return -2 * len(parse.memory.text or b"") if parse.memory else 0
 
-    if any([takes_any_text(parse.head) for parse in state]):
+    if any([is_endless_string(parse.head) for parse in state]):
         return True
     # What made a member new before, from the same place in the grammar, will most often do so again.
     place, ways_out = frozenset([parse[:3] for parse in state]), recognizer.memories.ways_out

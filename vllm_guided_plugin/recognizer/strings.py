@@ -1,7 +1,7 @@
 """Tells from the rest of a terminal whether an output is in a JSON string, where most of it is spent."""
 
 from ..language import charset
-from ..language.automata import first_chars, shortest
+from ..language.automata import first_chars, is_finite, shortest
 from ..language.nodes import Alt, Both, Chars, Node, Repeat, Seq, Text
 from ..vocabulary import FIRST_MARKER
 from .names import Prefix
@@ -47,9 +47,3 @@ def is_in_string(head: object) -> bool:
         return rest.endswith(b'"')
     # This is the start of a string, or else the output is right after a backslash.
     return isinstance(head, Node) and first_chars(head) != _QUOTE
-
-
-def is_finite(node: Node) -> bool:
-    if is_finite not in node.memo:
-        node.memo[is_finite] = not (type(node) is Repeat and node.high is None) and all(map(is_finite, node.parts))
-    return node.memo[is_finite]

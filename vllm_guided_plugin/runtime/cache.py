@@ -21,7 +21,6 @@ from ..language.arena import Arena
 from ..language.nodes import walk
 from ..language.sources import Binder, Source
 from ..plan import Plan
-from ..recognizer.destinations import Destinations
 from ..recognizer.grammars import recognizer_for
 from ..recognizer.parses import Head, Parse, ParseState, Stack, is_complete
 from ..recognizer.recognizer import Recognizer
@@ -195,9 +194,9 @@ class MaskCache:
     def closing_mask(self, position: Position, budget: int) -> bytes:
         """The position's mask, for an output that must end within `budget` tokens."""
         assert position.mask is not None and self.closer is not None
-        if position.state is None or self.closer.has_time(position, budget):
+        if position.state is None:
             return position.mask
-        return self.closer.mask(position, budget, self._destinations)
+        return self.closer.mask(position.state, position.mask, budget, self._assembled_mask)
 
     def clear(self) -> None:
         """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
@@ -206,7 +205,6 @@ class MaskCache:
             position.usual_token = position.usual_next = None
         self._positions, self._within, self._from_engine, self._assembled = {}, {}, {}, {}
         self.learnt = None
-        self.__dict__.pop("_destinations", None)
         for part in (self.recognizer, self.assembler, self.closer, self.compiled):
             if part is not None:
                 part.clear()
@@ -285,11 +283,6 @@ class MaskCache:
     @cached_property
     def _nothing(self) -> bytes:
         return _empty_mask(self.vocabulary.mask_words)
-
-    @cached_property
-    def _destinations(self) -> Destinations:
-        assert self.recognizer is not None
-        return Destinations(self.recognizer, self.vocabulary)
 
 
 def _exact_outline(parse: Parse) -> tuple[Head, Stack]:

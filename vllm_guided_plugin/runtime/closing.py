@@ -1,12 +1,14 @@
 """`guided_finish: "close"`: near the end of its budget, an output may only go where it can still end in time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from ..assembly.quotes import alternatives, common_start, verbatim_tokens
-from ..bitmasks import allows, from_flags, set_bits
+from ..assembly.terminals import without_greatest_length
+from ..bitmasks import allows, from_flags, set_bits, to_flags
 from ..language.arena import current_arena
 from ..language.nodes import Node
 from ..plan import Traits
@@ -14,10 +16,9 @@ from ..recognizer import tokens
 from ..recognizer.destinations import NOWHERE, UNTRIED, Destinations
 from ..recognizer.detours import longest_detour
 from ..recognizer.endings import Endings
-from ..recognizer.parses import ParseState
+from ..recognizer.parses import Head, Parse, ParseState
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import TokenCounter, Vocabulary
-from .positions import Position
 
 _NEVER = 1 << 30
 # The token being chosen, and the stop token.
@@ -27,22 +28,36 @@ _MOST_STEPS = 600
 
 
 class _Costs(NamedTuple):
-    """Each token's group, with 0 for those not allowed, and how many more tokens are needed after one of each group."""
+    """How many more tokens an output needs after a token of each group."""
 
-    groups: npt.NDArray[np.integer]
     needed: npt.NDArray[np.int64]
-    # The masks so far, by which groups were too far from an ending.
+    # The tokens that leave time enough, by which groups do not.
     masks: dict[bytes, bytes]
 
 
+class _Groups(NamedTuple):
+    """For one place: each token's group, by where it leads, with 0 for those that cannot come, and a token of each."""
+
+    numbers: npt.NDArray[np.integer]
+    examples: list[int]
+    # The group of the tokens that were too many to try, and the most that one of them adds to an ending.
+    untried: int | None
+    detour: int
+    # Where members cannot run out, the costs depend only on whether there are any so far.
+    costs: dict[bool, _Costs]
+
+
 class Closer:
-    """`has_time` is a cheap bound. Only where that fails does `mask` work out the ending after every token."""
+    """Where a cheap bound does not show that there is time enough, it works out the ending after every token.
+
+    That is done once for each place: a parse state without its memories, and without the greatest length of a string,
+    which makes no ending longer.
+    """
 
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits, ending: frozenset[int]) -> None:
         self.recognizer, self.vocabulary, self.ending = recognizer, vocabulary, ending
         self.endings, self._counter = Endings(recognizer, vocabulary), TokenCounter(vocabulary)
-        # Tokens that lead to one place are judged by one of them, but they can differ in what a guard has seen.
-        self._slack = 2 * traits.can_run_out
+        self._can_run_out, self._is_grammar = traits.can_run_out, traits.is_grammar
         # The planner's count is exact, and shows what unique items add to the bound.
         shortest = self.endings.unguarded(recognizer.start()) or b""
         added = (traits.fewest_tokens or 0) - self._counter.count(shortest)
@@ -50,43 +65,56 @@ class Closer:
         self._margin = detour + max(0, added) + _RESERVED
         # Only level upon level of a recursive rule takes more bytes to end.
         self._longest_usual_ending = len(shortest) + self._margin
-        self._endings: dict[Position, bytes] = {}
-        self._costs: dict[Position, _Costs] = {}
+        self.clear()
 
     def clear(self) -> None:
-        self._endings, self._costs = {}, {}
+        self._endings: dict[ParseState, bytes] = {}
+        self._groups: dict[ParseState, _Groups] = {}
+        self._destinations = Destinations(self.recognizer, self.vocabulary)
         self.endings.clear()
 
-    def has_time(self, position: Position, budget: int) -> bool:
-        """Whether the output can end within `budget` tokens whichever comes next."""
-        ending, spare = self._ending(position), budget - self._margin
-        return len(ending) <= spare or (spare > 0 and self._counter.count(ending) <= spare)
+    def mask(self, state: ParseState, mask: bytes, budget: int, mask_at: Callable[[ParseState], bytes]) -> bytes:
+        """Those of the mask's tokens after which the output can end within `budget`, or the mask itself if all can.
 
-    def mask(self, position: Position, budget: int, destinations: Destinations) -> bytes:
-        """`budget` counts the token being chosen. One is kept for the stop token where that is possible."""
-        mask, state = position.mask, position.state
-        assert mask is not None and state is not None
-        if len(ending := self._ending(position)) > self._longest_usual_ending:
+        `budget` counts the token being chosen. One is kept for the stop token where that is possible. `mask_at` gives
+        the native mask at a place.
+        """
+        place = frozenset([Parse(self._unbounded(head), stack, ledger, None) for head, stack, ledger, _ in state])
+        ending, spare = self._ending(place), budget - self._margin
+        if len(ending) <= spare or (spare > 0 and self._counter.count(ending) <= spare):
+            return mask
+        if len(ending) > self._longest_usual_ending:
             return self._straight_out(state, mask, ending)
-        costs = self._costs.get(position) or self._work_out(position, destinations)
+        groups = self._groups.get(place) or self._group(place, mask if self._is_grammar else mask_at(place))
+        costs = self._costs(groups, state, mask)
         too_far = costs.needed + _RESERVED > budget
         if not too_far[1:].any():
             return mask
-        if (key := too_far.tobytes()) not in costs.masks:
-            closing = from_flags((costs.groups > 0) & ~too_far[costs.groups])
+        if (in_time := costs.masks.get(key := too_far.tobytes())) is None:
+            set_bits(flags := from_flags(~too_far.take(groups.numbers) & (groups.numbers > 0)), self.ending, True)
+            in_time = costs.masks[key] = bytes(flags)
+            current_arena().other_bytes += len(mask) * (not self._can_run_out)
+        closing = np.frombuffer(mask, np.uint8) & np.frombuffer(in_time, np.uint8)
+        if not closing.any():
             first = (self.vocabulary.fewest_tokens(self.endings.text(state) or b"") or [])[:1]
-            set_bits(closing, [token for token in (*first, *self.ending) if allows(mask, token)], True)
-            costs.masks[key] = bytes(closing) if any(closing) and closing != mask else mask
-            current_arena().other_bytes += len(mask) * position.is_shared
-        return costs.masks[key]
+            set_bits(closing.data, [token for token in first if allows(mask, token)], True)
+        return result if closing.any() and (result := closing.tobytes()) != mask else mask
 
-    def _ending(self, position: Position) -> bytes:
-        ending = self._endings.get(position)
+    def _unbounded(self, head: Head) -> Head:
+        if self._is_grammar or not isinstance(head, Node):
+            return head
+        if Closer not in head.memo:
+            head.memo[Closer] = without_greatest_length(head)
+        found: Node = head.memo[Closer]
+        return found
+
+    def _ending(self, place: ParseState) -> bytes:
+        ending = self._endings.get(place)
         if ending is None:
-            ending = self.endings.unguarded(position.state or frozenset()) or b""
-            if position.is_shared and len(ending) <= self._longest_usual_ending:
-                self._endings[position] = ending
-                current_arena().other_bytes += 150 + len(ending)
+            ending = self.endings.unguarded(place) or b""
+            if len(ending) <= self._longest_usual_ending:
+                self._endings[place] = ending
+                current_arena().other_bytes += 400 + len(ending)
         return ending
 
     def _straight_out(self, state: ParseState, mask: bytes, ending: bytes) -> bytes:
@@ -111,28 +139,50 @@ class Closer:
                 ranked.append((len(ending), may_repeat, token))
         return min(ranked)[-1] if ranked else None
 
-    def _work_out(self, position: Position, destinations: Destinations) -> _Costs:
-        assert position.mask is not None and position.state is not None
-        allowed, data = tokens.allowed(position.mask), self.vocabulary.tokens
+    def _group(self, place: ParseState, mask: bytes) -> _Groups:
+        allowed = tokens.allowed(mask)
         allowed = allowed[~np.isin(allowed, list(self.ending))]
-        is_quoted, quoted_bytes = self._quoted(position.state)
-        reached = np.full(len(allowed), UNTRIED, np.int32)
-        is_tried = ~is_quoted[allowed]
-        reached[is_tried] = destinations.of(position.state, allowed[is_tried], _MOST_STEPS)
+        is_quoted, quoted_bytes = self._quoted(place)
+        reached, is_tried = np.full(len(allowed), UNTRIED, np.int32), ~is_quoted[allowed]
+        reached[is_tried] = self._destinations.of(place, allowed[is_tried], _MOST_STEPS)
         example = np.zeros(reached.max(initial=NOWHERE) + 1, np.int64)
         example[reached] = allowed
         present = np.flatnonzero(np.bincount(reached))
-        numbers = np.zeros(len(example), np.uint8 if len(present) < 255 else np.uint32)
-        numbers[present] = np.arange(1, len(present) + 1)
-        groups = np.zeros(len(data), numbers.dtype)
-        groups[allowed] = numbers[reached]
-        needed = [self._needed(self.recognizer.after(position.state, data[t])) for t in example[present].tolist()]
-        if UNTRIED in present:
-            needed[present.tolist().index(UNTRIED)] = self._needed(position.state) + (quoted_bytes or self._margin)
-        costs = _Costs(groups, np.array([0, *needed]), {})
-        if position.is_shared:
-            self._costs[position] = costs
-            current_arena().other_bytes += groups.nbytes + 500
+        by_destination = np.zeros(len(example), np.uint8 if len(present) < 255 else np.uint32)
+        by_destination[present] = np.arange(1, len(present) + 1)
+        numbers = np.zeros(len(self.vocabulary.tokens), by_destination.dtype)
+        numbers[allowed] = by_destination[reached]
+        untried = int(by_destination[UNTRIED]) if UNTRIED in present else None
+        self._groups[place] = _Groups(numbers, example[present].tolist(), untried, quoted_bytes or self._margin, {})
+        current_arena().other_bytes += numbers.nbytes + 1000
+        return self._groups[place]
+
+    def _costs(self, groups: _Groups, state: ParseState, mask: bytes) -> _Costs:
+        has_seen = any([parse.memory is not None and parse.memory.has_seen for parse in state])
+        if costs := groups.costs.get(has_seen):
+            return costs
+        examples = groups.examples
+        if self._can_run_out:
+            is_allowed = to_flags(mask, len(groups.numbers))
+            examples = [
+                token if is_allowed[token] else int(np.argmax(is_allowed & (groups.numbers == number)))
+                for number, token in enumerate(examples, 1)
+            ]
+        state = frozenset(
+            [
+                Parse(
+                    self._unbounded(head), stack, ledger, memory if self._can_run_out else memory and memory.emptied()
+                )
+                for head, stack, ledger, memory in state
+            ]
+        )
+        data, after = self.vocabulary.tokens, self.recognizer.after
+        needed = [0, *(self._needed(after(state, data[t]), has_seen) if data[t] else _NEVER for t in examples)]
+        if groups.untried is not None:
+            needed[groups.untried] = self._needed(state, has_seen) + groups.detour
+        costs = _Costs(np.array(needed), {})
+        if not self._can_run_out:
+            groups.costs[has_seen] = costs
         return costs
 
     def _quoted(self, state: ParseState) -> tuple[npt.NDArray[np.bool_], int]:
@@ -144,12 +194,14 @@ class Closer:
             added = max(added, excerpt.of.widest * max(excerpt.least, 1))
         return flags, added
 
-    def _needed(self, state: ParseState) -> int:
+    def _needed(self, state: ParseState, has_seen: bool) -> int:
         current_arena().deadline.check()
         ending = self.endings.text(state)
-        if ending is None:
-            return _NEVER
-        # Another token to the same place may spell an earlier key, from which it takes one more to differ.
-        memories = [parse.memory for parse in state if parse.memory]
-        may_repeat = any([memory.text is not None and memory.seen.size > 0 for memory in memories])
-        return self._counter.count(ending) + max(self._slack, may_repeat) * bool(ending)
+        if not ending:
+            return _NEVER if ending is None else 0
+        # Tokens that lead to one place are judged by one of them, and another may spell an earlier member. It takes a
+        # token to differ from that, and two to put something into a member that was to be empty.
+        is_writing = any([parse.memory is not None and parse.memory.is_writing for parse in state])
+        more_members = (has_seen or is_writing) and b'"' in ending[1:]
+        slack = 2 if self._can_run_out else (is_writing and has_seen) + 2 * more_members
+        return self._counter.count(ending) + slack

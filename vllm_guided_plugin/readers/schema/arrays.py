@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import product
 
-from ...language.automata import TooComplexError
+from ...language.automata import TooComplexError, is_endless_string
 from ...language.demands import Demands
-from ...language.nodes import EMPTY, EPSILON, Node, alt, member, repeat, scope, seq
+from ...language.nodes import EMPTY, EPSILON, Lexeme, Node, Scope, alt, member, repeat, scope, seq
 from ...language.roster import Entry, Punctuation, roster
 from .context import Context
 from .formulas import Conjunction, joined, opposite
@@ -46,6 +46,8 @@ class ArrayGrammar:
         empty = self.style.closing("]", is_empty=True) if self._can_end(start) else EMPTY
         array = seq(self.style.opening("["), alt(self._next(start), empty))
         room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
+        if room and type(item := self.context.value(shape.rest, True)) is Lexeme and is_endless_string(item.parts[0]):
+            room = Scope.ENDLESS
         if self.unique and demand_different_quotes(array, shape.least, self.place, self.context.reading):
             room = min(room, shape.least)
         return scope(array, False, room) if self.unique else array
