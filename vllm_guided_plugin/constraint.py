@@ -20,6 +20,7 @@ _OPTIONS: dict[str, tuple[object, ...]] = {
     "guided_patterns": PATTERN_MODES,
     "guided_unenforceable": ("refuse", "best_effort"),
     "guided_schema_in_prompt": (True, False),
+    "guided_scores": (True, False),
 }
 # The start of the output, which the prompt holds already.
 PREFIX_OPTION = "guided_prefix"
