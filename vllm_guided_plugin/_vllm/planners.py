@@ -55,10 +55,13 @@ def served_constraint(outputs: Any, options: dict[str, Any], config: Any, salt: 
 def options_of(params: Any) -> dict[str, Any]:
     """The options of a request, from its `SamplingParams`."""
     options = params.extra_args or {}
-    transfer = options.get("kv_transfer_params")
-    # A prefill node's one token is thrown away. The node that decodes has the real budget.
-    is_prefill = isinstance(transfer, dict) and transfer.get("do_remote_decode")
-    return options | {"guided_finish": "cut"} if is_prefill else options
+    return options | {"guided_finish": "cut"} if is_prefill_only(params) else options
+
+
+def is_prefill_only(params: Any) -> bool:
+    """A prefill node's one token is thrown away. The node that decodes has the real budget."""
+    transfer = (params.extra_args or {}).get("kv_transfer_params")
+    return isinstance(transfer, dict) and bool(transfer.get("do_remote_decode"))
 
 
 def _vocabulary(tokenizer: Any, size: int) -> Vocabulary:

@@ -29,6 +29,7 @@ from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING, is_vouched_for, vouched_for
 from .grammar import Grammar, ResumedGrammar
+from .loops import take_over_loops, was_led_out
 from .reasoning import Reasoning
 
 _FULL_COLLECTION_EVERY = 1000
@@ -216,6 +217,8 @@ class GuidedManager(StructuredOutputManager):
         """For a request whose constraint may not apply yet, or which has a budget. None if its answer is not near."""
         budget = self._budget(request) if grammar.cache.closer else None
         if grammar.stage is ANSWER:
+            if budget is not None and grammar.loop_breaker is None:
+                take_over_loops(request, grammar)
             grammar.is_plain = budget is None and not grammar.barred
             return Drafted(grammar, row, (), tokens, budget)
         try:
@@ -266,6 +269,7 @@ class GuidedManager(StructuredOutputManager):
         if grammar.was_steered:
             request.stop_reason = CLOSED
             self.totals["closed_outputs"] += 1
+            self.totals["looping_outputs"] += was_led_out(grammar)
         # A stop in reasoning has come this far only if an empty answer is valid.
         is_whole = grammar.is_finished or grammar.stage is not ANSWER
         if request.status is _STOPPED and is_whole and opening_of(request.sampling_params):

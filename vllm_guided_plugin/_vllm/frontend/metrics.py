@@ -6,6 +6,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 REQUESTS = Counter("guided_requests", "Constrained requests that were admitted.", ["engine", "kind", "fidelity"])
 REFUSALS = Counter("guided_refusals", "Constrained requests that were refused.", ["reason"])
+CUT_OUTPUTS = Counter("guided_cut_outputs", "Constrained outputs that ended before they were whole.")
 CACHE_BYTES = Gauge("guided_cache_bytes", "Estimated size of a cache.", ["cache"], multiprocess_mode="livemostrecent")
 # Counted where the work is done, and collected when /metrics is read.
 TOTALS = {
@@ -21,6 +22,7 @@ TOTALS = {
         "engine_switches": "Sequences that moved to another engine in mid-output.",
         "failures": "Sequences that ended with an error in mid-output.",
         "closed_outputs": "Outputs that guided_finish steered to an end.",
+        "looping_outputs": "Constrained outputs that were led out of a loop, or were cut in one.",
     }.items()
 }
 _REQUEST_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20)

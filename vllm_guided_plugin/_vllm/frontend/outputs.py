@@ -6,9 +6,12 @@ from typing import Any
 
 from ...log import logger
 from ...plan import is_packed, unpack
+from ...runtime.loops import PLAIN_LOOP
 from ..gate import opening_of
 from ..patching import Call, wraps
+from ..planners import is_prefill_only
 from ..stop_reasons import CLOSED, FAILED, FAILED_BY_A_BUG, is_vouched_for, unvouched
+from . import metrics
 from .errors import output_failure
 from .exchange import current_exchange
 
@@ -74,8 +77,17 @@ def _settle_ending(call: Call, request: Any, reasons: Any) -> None:
     elif call["finish_reason"] == reasons.STOP and not is_vouched and _is_owed_a_matcher(request, call):
         logger.error("Request %r has stopped, and no matcher of the plugin's has accepted it.", request.request_id)
         call["finish_reason"], call["stop_reason"] = reasons.ERROR, FAILED_BY_A_BUG
+    elif call["finish_reason"] not in (reasons.STOP, reasons.ABORT, reasons.ERROR):
+        _count_cut(request, state.detokenizer.output_token_ids, is_loop=call["finish_reason"] != reasons.LENGTH)
     state.guided_exchange.was_steered |= call["stop_reason"] == CLOSED
     state.guided_exchange.has_cut_output |= call["finish_reason"] != reasons.STOP
+
+
+def _count_cut(request: Any, tokens: list[int], is_loop: bool) -> None:
+    """`is_loop` if vLLM's `repetition_detection` has ended the output."""
+    if not is_prefill_only(request.sampling_params):
+        metrics.CUT_OUTPUTS.inc()
+        metrics.TOTALS["looping_outputs"].inc(is_loop or bool(PLAIN_LOOP.lap(tokens)))
 
 
 def _is_owed_a_matcher(request: Any, call: Call) -> bool:

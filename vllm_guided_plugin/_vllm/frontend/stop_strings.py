@@ -12,6 +12,7 @@ from ...plan import unpack
 from ..gate import Opening, opening_of
 from ..patching import Call, wraps
 from ..planners import planner_for
+from . import metrics
 from .outputs import UncheckedStop
 from .splitting import Splitter
 
@@ -51,6 +52,8 @@ def _check(engine: Any, output: Any) -> None:
     try:
         if _is_whole(engine, stop):
             output.finish_reason = "stop"
+        else:
+            metrics.CUT_OUTPUTS.inc()
     except Exception as error:
         log_if_a_bug(error)
 

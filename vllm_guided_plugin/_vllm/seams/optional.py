@@ -142,6 +142,18 @@ STREAMING_INPUT = Feature(
         ),
     ),
 )
+LOOPS = Feature(
+    "leading an output out of a loop",
+    "repetition_detection cuts it, whatever guided_finish says",
+    (
+        Seam(
+            "vllm.sampling_params",
+            "SamplingParams: min_tokens repetition_detection; "
+            "RepetitionDetectionParams: max_pattern_size min_count min_pattern_size",
+        ),
+        Seam("vllm.v1.core.sched.utils", "", mirrors="check_stop check_sequence_repetition"),
+    ),
+)
 
 # Tools
 
