@@ -111,6 +111,8 @@ class Masker:
         try:
             with self.working_on(cache):
                 closing = cache.closing_mask(matcher.position, budget)
+                if matcher.loop_breaker and matcher.position.state:
+                    closing = matcher.loop_breaker.mask(matcher.position.state, matcher.tokens, closing)
         except Exception as error:
             matcher.fail(error)
             return matcher.mask()

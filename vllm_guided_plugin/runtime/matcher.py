@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 from ..log import reason_for
 from .cache import MaskCache
 from .leases import Compiled, Lease
+from .loops import LoopBreaker
 from .positions import Position
 
 
@@ -29,6 +30,7 @@ class Matcher:
         "error",
         "is_suspect",
         "lease",
+        "loop_breaker",
         "masker",
         "position",
         "steered_at",
@@ -45,6 +47,7 @@ class Matcher:
         self.is_suspect = False
         # How many tokens came before the first mask that `guided_finish` changed. Those may be drafts.
         self.steered_at: int | None = None
+        self.loop_breaker: LoopBreaker | None = None
 
     @property
     def was_steered(self) -> bool:
