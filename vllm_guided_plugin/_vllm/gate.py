@@ -32,6 +32,8 @@ class Opening(NamedTuple):
     drops_line_breaks: bool = False
     # Whether the constraint applies from the first token on, whatever the prompt ends in.
     is_answer: bool = False
+    # Only for a pass of `guided_scores`, which takes one token: how many the output that it stands for would have left.
+    tokens_left: int | None = None
 
 
 def opening_of(params: Any) -> Opening | None:

@@ -19,6 +19,8 @@ from ..settings import flag
 from ..vocabulary import Vocabulary
 from .engine_args import settings_of
 
+SCORES_OPTION = "guided_scores"
+
 _planners: LRUCache[object, Planner] = LRUCache(4)
 _lock = threading.Lock()
 # A forked child must not talk to its parent's helpers.
@@ -56,6 +58,12 @@ def options_of(params: Any) -> dict[str, Any]:
     """The options of a request, from its `SamplingParams`."""
     options = params.extra_args or {}
     return options | {"guided_finish": "cut"} if is_prefill_only(params) else options
+
+
+def wants_scores(params: Any) -> bool:
+    """For sampling parameters, pooling parameters or None."""
+    options = getattr(params, "extra_args", None)
+    return bool(options and options.get(SCORES_OPTION))
 
 
 def is_prefill_only(params: Any) -> bool:

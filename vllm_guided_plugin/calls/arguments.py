@@ -16,6 +16,7 @@ _BRACKETS = {"array": r"\[", "object": r"\{"}
 def read_json(text: Scanner, emit: Emit) -> Reads[None]:
     """An object, as it is written."""
     yield from text.expect(r"\s*\{")
+    text.mark(text.offset - 1)
     emit("{")
     depth = 1
     while depth:
@@ -61,13 +62,22 @@ def _element_s_value(text: Scanner, emit: Emit, element: Element, kinds: list[st
         yield from text.match(r"\n")
         closing = rf"\n?{closing}"
     if not may_be_other:
-        yield from _raw_string(text, emit, closing)
+        text.mark(text.offset)
+        closed = yield from _raw_string(text, emit, closing)
+        text.mark(text.offset - len(closed))
         return
     pieces: list[str] = []
+    start = text.offset
     yield from text.up_to(closing, pieces.append)
     value = (written := "".join(pieces)).strip()
     value = _PYTHON_WORDS.get(value, value)
-    emit(value if "string" not in kinds or _is_json(value) else _quoted(written))
+    if "string" not in kinds or _is_json(value):
+        text.mark(start + len(written) - len(written.lstrip()))
+        emit(value)
+    else:
+        text.mark(start)
+        emit(_quoted(written))
+        text.mark(start + len(written))
 
 
 def _is_json(text: str) -> bool:
@@ -96,9 +106,12 @@ def read_literal(text: Scanner, emit: Emit) -> Reads[None]:
     while True:
         found = yield from text.expect(sign)
         if found["word"]:
+            text.mark(text.offset - len(found["word"]))
             emit(_PYTHON_WORDS.get(found["word"], found["word"]))
         elif found["quote"]:
+            text.mark(text.offset - len(found["quote"]))
             yield from _string(text, emit, found["quote"])
+            text.mark(text.offset)
         elif (mark := found["sign"]) in "[{(":
             opened.append(mark)
             emit("[" if mark == "[" else "{")
@@ -129,11 +142,12 @@ def _string(text: Scanner, emit: Emit, quote: str) -> Reads[None]:
     emit('"')
 
 
-def _raw_string(text: Scanner, emit: Emit, end: str) -> Reads[None]:
-    """A string with no escapes, up to the regex `end`."""
+def _raw_string(text: Scanner, emit: Emit, end: str) -> Reads[str]:
+    """A string with no escapes, up to the regex `end`. The result is what matched that."""
     emit('"')
-    yield from text.up_to(end, lambda piece: emit(_quoted(piece)[1:-1]))
+    found = yield from text.up_to(end, lambda piece: emit(_quoted(piece)[1:-1]))
     emit('"')
+    return str(found[0])
 
 
 def _quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..plan import ValueKinds
 from ..readers.tags.styles import element_for
@@ -14,6 +15,16 @@ from .templates import pattern_of
 _NEVER = "(?!)"
 
 
+class Origin(NamedTuple):
+    """An offset in a call's arguments as JSON, with the offset in the output at which that was written.
+
+    The two run side by side from there, at least as far as the start or the end of any scalar before the next origin.
+    """
+
+    in_arguments: int
+    in_output: int
+
+
 @dataclass
 class CallPiece:
     """More of one call. Only its first piece has the `name`, and the `id` if the model writes one."""
@@ -22,6 +33,7 @@ class CallPiece:
     name: str | None = None
     id: str | None = None
     arguments: list[str] = field(default_factory=list)
+    origins: list[Origin] = field(default_factory=list)
 
 
 @dataclass
@@ -44,7 +56,9 @@ class OutputReader:
         self, layout: Layout | None, kinds: dict[int, ValueKinds], thought: tuple[str, str] | None = None
     ) -> None:
         self._layout, self._kinds, self._thought = layout, kinds, thought
-        self._text, self._delta = Scanner(), Delta()
+        self._text, self._delta = Scanner(self._add_origin), Delta()
+        # The length of the last call's arguments so far.
+        self._arguments_length = 0
         self._dropped = set(layout.family.strays if layout else ())
         self.is_in_call = False
         self.calls, self._last_number = 0, -1
@@ -184,7 +198,7 @@ class OutputReader:
         if name not in layout.tools:
             raise MisreadError("a call is of none of the tools that may be called")
         self._delta.calls.append(CallPiece(self.calls, name, id))
-        self.calls += 1
+        self.calls, self._arguments_length = self.calls + 1, 0
         if element := element_for(family.style, family.suffix):
             yield from read_elements(
                 text, self._add_arguments, element, block.tail, self._kinds.get(layout.tools[name], {})
@@ -195,7 +209,14 @@ class OutputReader:
             yield from text.expect(pattern_of(block.tail))
 
     def _add_arguments(self, text: str) -> None:
+        self._piece().arguments.append(text)
+        self._arguments_length += len(text)
+
+    def _add_origin(self, offset: int) -> None:
+        self._piece().origins.append(Origin(self._arguments_length, offset))
+
+    def _piece(self) -> CallPiece:
         pieces = self._delta.calls
         if not pieces:
             pieces.append(CallPiece(self.calls - 1))
-        pieces[-1].arguments.append(text)
+        return pieces[-1]

@@ -21,13 +21,22 @@ class MisreadError(Exception):
 
 
 class Scanner:
-    """Holds the text that has arrived and has not been read. Patterns must match without looking past their end."""
+    """Holds the text that has arrived and has not been read. Patterns must match without looking past their end.
 
-    def __init__(self) -> None:
-        self._text, self._at = "", 0
-        self.has_ended = False
+    A reader calls `mark` with the offset in the whole text at which the next thing that it emits was written.
+    """
+
+    def __init__(self, mark: Callable[[int], None]) -> None:
+        self._text, self._at, self._dropped = "", 0, 0
+        self.mark, self.has_ended = mark, False
+
+    @property
+    def offset(self) -> int:
+        """How much has been read."""
+        return self._dropped + self._at
 
     def add(self, text: str) -> None:
+        self._dropped = self.offset
         self._text, self._at = self._text[self._at :] + text, 0
 
     def peek(self, pattern: str, may_end: bool = False) -> Reads[regex.Match[str] | None]:

@@ -15,7 +15,7 @@ from ..gate import ANSWER, Gate
 class Grammar(Matcher, StructuredOutputGrammar):
     """A matcher under the names that vLLM calls it by."""
 
-    __slots__ = ("barred", "gate", "is_plain", "reasoning_ends", "reasoning_mask", "resumption", "stage")
+    __slots__ = ("barred", "gate", "is_plain", "reasoning_ends", "reasoning_mask", "resumption", "stage", "tokens_left")
 
     def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
         super().__init__(masker, cache)
@@ -30,6 +30,8 @@ class Grammar(Matcher, StructuredOutputGrammar):
         self.resumption: Resumption | None = None
         # Whether its masks depend on nothing but its position and its drafts.
         self.is_plain = False
+        # From its `Opening`. It counts in place of `max_tokens`.
+        self.tokens_left: int | None = None
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         return self.accept(tokens)

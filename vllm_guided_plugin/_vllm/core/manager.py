@@ -24,7 +24,7 @@ from ...runtime.resuming import Resumption
 from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import has_tool_parser, settings_of
-from ..gate import ANSWER, can_tell_the_end, opening_of
+from ..gate import ANSWER, Opening, can_tell_the_end, opening_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING, is_vouched_for, vouched_for
@@ -143,9 +143,10 @@ class GuidedManager(StructuredOutputManager):
         grammar, params = Grammar(self.masker, cache), request.sampling_params
         if prefix := (params.extra_args or {}).get(PREFIX_OPTION):
             grammar.resumption = Resumption(self.masker, grammar, prefix)
+            grammar.tokens_left = (opening_of(params) or Opening()).tokens_left
         if (fewest := cache.plan.traits.fewest_tokens) is not None:
             self._is_plain = False
-            if not prefix and fewest > (budget := self._budget(request)):
+            if not prefix and fewest > (budget := self._budget(request, grammar)):
                 reason = f"the shortest valid output takes {fewest} tokens, not {budget}"
                 raise ConstraintError("option", reason, "max_tokens")
         self._first_mask_times.add(max(0.0, time() - request.arrival_time))
@@ -153,9 +154,9 @@ class GuidedManager(StructuredOutputManager):
             self._reasoning.start(request, grammar, opening_of(params))
         return grammar
 
-    def _budget(self, request: Any) -> int:
+    def _budget(self, request: Any, grammar: Grammar) -> int:
         context = self.vllm_config.model_config.max_model_len
-        return min(request.max_tokens - request.num_output_tokens, context - request.num_tokens)
+        return min(grammar.tokens_left or request.max_tokens - request.num_output_tokens, context - request.num_tokens)
 
     def grammar_bitmask(
         self, requests: dict[str, Any], structured_output_request_ids: list[str], scheduled_spec_decode_tokens: Any
@@ -215,7 +216,7 @@ class GuidedManager(StructuredOutputManager):
         self, request: Any, grammar: Grammar, row: int, tokens: Any, masks: Masks
     ) -> Drafted | None:
         """For a request whose constraint may not apply yet, or which has a budget. None if its answer is not near."""
-        budget = self._budget(request) if grammar.cache.closer else None
+        budget = self._budget(request, grammar) if grammar.cache.closer else None
         if grammar.stage is ANSWER:
             if budget is not None and grammar.loop_breaker is None:
                 take_over_loops(request, grammar)
@@ -266,7 +267,7 @@ class GuidedManager(StructuredOutputManager):
             return False
 
     def _finish(self, request: Any, grammar: Grammar) -> None:
-        if grammar.was_steered:
+        if grammar.was_steered and grammar.tokens_left is None:
             request.stop_reason = CLOSED
             self.totals["closed_outputs"] += 1
             self.totals["looping_outputs"] += was_led_out(grammar)

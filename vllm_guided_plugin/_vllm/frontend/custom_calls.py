@@ -61,7 +61,9 @@ def with_custom_calls(response: Any, names: Container[str]) -> Any:
         for index, call in enumerate(calls):
             if call.function.name in names:
                 custom = {"name": call.function.name, "input": _Input().more(call.function.arguments)}
-                calls[index] = type(call).model_construct(id=call.id, type="custom", custom=custom)
+                calls[index] = type(call).model_construct(
+                    id=call.id, type="custom", custom=custom, **call.model_extra or {}
+                )
     return response
 
 

@@ -7,6 +7,7 @@ from prometheus_client import Counter, Gauge, Histogram
 REQUESTS = Counter("guided_requests", "Constrained requests that were admitted.", ["engine", "kind", "fidelity"])
 REFUSALS = Counter("guided_refusals", "Constrained requests that were refused.", ["reason"])
 CUT_OUTPUTS = Counter("guided_cut_outputs", "Constrained outputs that ended before they were whole.")
+LABEL_PASSES = Counter("guided_label_passes", "Requests for one token that guided_scores made to score labels.")
 CACHE_BYTES = Gauge("guided_cache_bytes", "Estimated size of a cache.", ["cache"], multiprocess_mode="livemostrecent")
 # Counted where the work is done, and collected when /metrics is read.
 TOTALS = {

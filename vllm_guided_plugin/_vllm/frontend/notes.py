@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...calls.layout import Layout
 from ...constraint import LenientTools
 from ...plan import Note, Plan
+from ...scores.scorer import OutputScores
 from ...vocabulary import Vocabulary
 from ..gate import Opening
 
@@ -52,6 +53,8 @@ class RequestNotes:
     # Its `SamplingParams`.
     params: Any = None
     admitted: Admitted | None = None
+    # By the index of each output that has ended, if it has asked for them.
+    scores: dict[int, OutputScores] = field(default_factory=dict)
 
     @property
     def is_read(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from ...log import logger
 from ...plan import is_packed, unpack
 from ...runtime.loops import PLAIN_LOOP
-from ..gate import opening_of
+from ..gate import Opening, opening_of
 from ..patching import Call, wraps
 from ..planners import is_prefill_only
 from ..stop_reasons import CLOSED, FAILED, FAILED_BY_A_BUG, is_vouched_for, unvouched
@@ -85,7 +85,8 @@ def _settle_ending(call: Call, request: Any, reasons: Any) -> None:
 
 def _count_cut(request: Any, tokens: list[int], is_loop: bool) -> None:
     """`is_loop` if vLLM's `repetition_detection` has ended the output."""
-    if not is_prefill_only(request.sampling_params):
+    params = request.sampling_params
+    if not is_prefill_only(params) and (opening_of(params) or Opening()).tokens_left is None:
         metrics.CUT_OUTPUTS.inc()
         metrics.TOTALS["looping_outputs"].inc(is_loop or bool(PLAIN_LOOP.lap(tokens)))
 

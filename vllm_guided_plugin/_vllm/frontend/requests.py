@@ -28,6 +28,7 @@ from .errors import as_validation_errors, as_vllm_errors
 from .exchange import current_exchange
 from .notes import RequestNotes, notes_of
 from .prefixes import prefill_of
+from .score_fields import add_to_responses_object
 from .sources import has_quote, texts_of_request, with_source
 
 
@@ -186,6 +187,7 @@ def patch_responses(module: ModuleType) -> None:
         response = call.proceed()
         if current_exchange().was_steered:
             response.stop_reason = CLOSED
+        add_to_responses_object(response, current_exchange())
         return response
 
 

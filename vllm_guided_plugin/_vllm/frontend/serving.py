@@ -8,19 +8,20 @@ from typing import Any
 
 from ..engine_args import settings_of
 from ..patching import Call, wraps
+from ..planners import SCORES_OPTION
 from .admission import plan_ahead
 from .custom_calls import with_custom_calls
 from .exchange import Exchange, current_exchange, serving
 from .notes import notes_of
 from .prompts import show_schema
 from .requests import fold
+from .score_fields import with_scores
 from .tool_choices import chat_s_custom_formats
 
 
 async def _create(call: Call) -> Any:
     if not current_exchange().request_id:
-        # `vllm run-batch` calls this with no HTTP request around it.
-        with serving(Exchange(call["request"].request_id or "unnamed")):
+        with serving(_exchange_for(call["request"])):
             return await _create(call)
     fold(request := call["request"])
     show_schema(request, settings_of(call["self"].engine_client.vllm_config.structured_outputs_config))
@@ -32,15 +33,28 @@ async def _create(call: Call) -> Any:
     return response
 
 
+async def _create_choices(call: Call) -> Any:
+    """For Chat and completions."""
+    if not (call["request"].vllm_xargs or {}).get(SCORES_OPTION):
+        return await _create(call)
+    with serving(_exchange_for(call["request"])) as exchange:
+        return with_scores(await _create(call), exchange)
+
+
+def _exchange_for(request: Any) -> Exchange:
+    """`vllm run-batch` has no HTTP request around each of its own."""
+    return current_exchange() if current_exchange().request_id else Exchange(request.request_id or "unnamed")
+
+
 def patch_chat(module: ModuleType) -> None:
     @wraps(module.OpenAIServingChat, "create_chat_completion")
     async def _(call: Call) -> Any:
-        response, custom = await _create(call), chat_s_custom_formats(call["request"])
+        response, custom = await _create_choices(call), chat_s_custom_formats(call["request"])
         return with_custom_calls(response, custom) if custom else response
 
 
 def patch_completion(module: ModuleType) -> None:
-    wraps(module.OpenAIServingCompletion, "create_completion")(_create)
+    wraps(module.OpenAIServingCompletion, "create_completion")(_create_choices)
 
 
 def patch_responses(module: ModuleType) -> None:

@@ -14,6 +14,8 @@ from vllm.v1.outputs import LogprobsLists, ModelRunnerOutput
 from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
 
 from ...kernels.table import RowNumbers
+from ...scores.logits import Meter
+from ..scored_steps import MeasuredOutput, ScoredMasks, extended
 from .sampler import Logits, sample
 
 
@@ -28,7 +30,7 @@ class _Request:
 
 
 class NoGpuWorker(WorkerBase):
-    takes_row_numbers = True
+    takes_row_numbers = measures_logits = True
 
     def init_device(self) -> None:
         self.device = torch.device("cpu")
@@ -83,6 +85,8 @@ class NoGpuWorker(WorkerBase):
     def sample_tokens(self, grammar: Any) -> ModelRunnerOutput:
         ids, requests = list(self.logits), [self.requests[id] for id in self.logits]
         logits = np.stack(list(self.logits.values()))
+        rows = [ids.index(id) for id in grammar.scored_ids] if isinstance(grammar, ScoredMasks) else []
+        meter = Meter(torch.from_numpy(logits), torch.tensor(rows)) if rows else None
         if grammar is not None and isinstance(masks := grammar.grammar_bitmask, RowNumbers):
             starts = torch.arange(len(ids) + 1, dtype=torch.int32)
             masks.apply(torch.from_numpy(logits), grammar.structured_output_request_ids, ids, starts)
@@ -98,7 +102,13 @@ class NoGpuWorker(WorkerBase):
         for request, token in zip(requests, tokens, strict=True):
             request.unread = [token]
             request.output.append(token)
-        return _output(ids, tokens, _logprobs(requests, logits, tokens))
+        output = _output(ids, tokens, _logprobs(requests, logits, tokens))
+        if meter is None:
+            return output
+        meter.after_masks(torch.from_numpy(logits))
+        meter.after_sampling(torch.tensor(tokens)[rows])
+        measurements = {ids[row]: [meter.measurement(index, tokens[row])] for index, row in enumerate(rows)}
+        return extended(output, MeasuredOutput, measurements=measurements)
 
 
 def _output(ids: list[str], tokens: list[int], logprobs: LogprobsLists | None = None) -> ModelRunnerOutput:

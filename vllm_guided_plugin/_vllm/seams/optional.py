@@ -142,6 +142,64 @@ STREAMING_INPUT = Feature(
         ),
     ),
 )
+SCORES = Feature(
+    "guided_scores",
+    "the option is refused",
+    (
+        *HEADERS.seams,
+        Seam("vllm.outputs", "CompletionOutput: finish_reason index", "frontend.offline_scores.patch_outputs"),
+        Seam(
+            "vllm.v1.engine.async_llm",
+            "AsyncLLM: generate(sampling_params, ...) abort(request_id, internal, ...) output_processor",
+            "frontend.served_scores.patch_async_llm",
+            mirrors="AsyncLLM: _add_request",
+        ),
+        Seam(
+            "vllm.v1.engine.llm_engine",
+            "LLMEngine: add_request(params, ...) step() output_processor",
+            "frontend.offline_scores.patch_engine",
+        ),
+        Seam("vllm.v1.engine.core_client", "EngineCoreClient: add_request(request) add_request_async(request)"),
+        Seam(
+            "vllm.v1.engine.output_processor",
+            "OutputProcessor: add_request(request, prompt, parent_req, request_index, queue) "
+            "process_outputs(engine_core_outputs, ...) request_states; RequestState: parent_req request_index; "
+            "RequestOutputCollector: __init__(output_kind, request_id) get()",
+        ),
+        Seam(
+            "vllm.v1.engine",
+            "EngineCoreOutput: new_token_ids request_id trace_headers; EngineCoreOutputs: outputs; EngineCoreRequest: "
+            "arrival_time block_hashes external_req_id prompt_embeds prompt_token_ids request_id",
+        ),
+        Seam("vllm.sampling_params", "RequestOutputKind: FINAL_ONLY; SamplingParams: _all_stop_token_ids detokenize n"),
+        Seam("vllm.v1.engine.core", "EngineCore: model_executor", "core.scores.patch"),
+        Seam(
+            "vllm.v1.core.sched.scheduler",
+            "Scheduler: add_request(request, ...) update_from_output(model_runner_output, ...)",
+        ),
+        Seam("vllm.v1.core.sched.output", "GrammarOutput: structured_output_request_ids"),
+        Seam("vllm.v1.executor.abstract", "Executor: collective_rpc(method, ...)"),
+        Seam(
+            "vllm.v1.outputs",
+            "ModelRunnerOutput: req_ids sampled_token_ids; "
+            "AsyncModelRunnerOutput: get_output() get_kv_connector_output()?",
+        ),
+        Seam(
+            "vllm.v1.worker.worker_base",
+            "WorkerWrapperBase: worker; WorkerBase: model_runner sample_tokens(grammar_output)",
+        ),
+        Seam(
+            "vllm.v1.worker.gpu.model_runner",
+            "GPUModelRunner: batch_sharder sample(...) structured_outputs_worker",
+        ),
+        Seam("vllm.v1.worker.gpu.input_batch", "InputBatch: cu_num_logits num_draft_tokens req_ids"),
+        Seam("vllm.v1.worker.gpu.sample.output", "SamplerOutput: sampled_token_ids"),
+        Seam(
+            "vllm.v1.worker.gpu.structured_outputs",
+            "StructuredOutputsWorker: apply_grammar_bitmask(logits, input_batch, ...) mask_stride",
+        ),
+    ),
+)
 LOOPS = Feature(
     "leading an output out of a loop",
     "repetition_detection cuts it, whatever guided_finish says",
