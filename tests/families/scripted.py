@@ -1,6 +1,7 @@
 """Loaded into a real server: a model that writes what each request asks it to, and a tool parser for each request."""
 
 import json
+import math
 
 from vllm.parser.parser_manager import ParserManager
 
@@ -8,14 +9,19 @@ from vllm_guided_plugin._vllm.no_gpu.worker import NoGpuWorker
 
 
 class ScriptedWorker(NoGpuWorker):
-    """It prefers the tokens of the option `script`. Once a mask has stopped that, it writes at random and ends soon."""
+    """It prefers the tokens of the option `script`. Once a mask has stopped that, it writes at random and ends soon.
+
+    With the option `rivals` it is sure of the script, except where one of those parts from it and gets a chance of 1/4.
+    """
 
     def _forward(self, request):
-        logits, script = super()._forward(request), json.loads((request.params.extra_args or {}).get("script", "[]"))
+        logits, options = super()._forward(request), request.params.extra_args or {}
+        script, rivals = (json.loads(options.get(name, "[]")) for name in ("script", "rivals"))
         written = len(request.output)
-        if written < len(script) and request.output == script[:written]:
-            logits[script[written]] = 10
-        logits[self.model_config.hf_config.eos_token_id] = 5
+        for tokens, logit in [*((rival, 30 - math.log(3)) for rival in rivals), (script, 30 if rivals else 10)]:
+            if written < len(tokens) and request.output == tokens[:written]:
+                logits[tokens[written]] = logit
+        logits[self.model_config.hf_config.eos_token_id] = 20 if rivals and written == len(script) else 5
         return logits
 
 

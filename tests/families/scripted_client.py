@@ -30,6 +30,12 @@ def finished(content="", calls=(), reasoning=""):
     return Received(True, content, list(calls), reasoning)
 
 
+def rounded(scores):
+    """To two places, with a label's probability beside the others."""
+    flat = {pointer: score | score.get("labels", {}) for pointer, score in scores.items()}
+    return {at: {name: round(n, 2) for name, n in score.items() if name != "labels"} for at, score in flat.items()}
+
+
 class RefusedError(Exception):
     pass
 
@@ -71,6 +77,15 @@ class Client:
         )
         calls = [(name, load_strictly(text) if is_finished else text) for name, text in calls]
         return Received(is_finished, content, calls, reasoning.strip())
+
+    def scored(self, script, rivals, **fields):
+        """The choice, on Chat, of a model that would have written each of the `rivals` one time in four."""
+        options = {"guided_scores": True, "script": json.dumps(self.encode(script))}
+        options["rivals"] = json.dumps(list(map(self.encode, rivals)))
+        body = _chat_body(fields) | {"seed": 0, "vllm_xargs": options}
+        reply = self.http.post(CHAT, json=body, headers={"x-tool-parser": self.parser})
+        assert reply.is_success, reply.text + self.http.log()[-3000:]
+        return reply.json()["choices"][0]
 
     def ask_both_ways(self, script, path=CHAT, **fields):
         whole, streamed = (self.ask(script, path, stream, **fields) for stream in (False, True))

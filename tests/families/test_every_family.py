@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from call_formats import FAMILIES, written
+from call_formats import FAMILIES, all_written, written
 from parsers import VLLM, function
 from random_calls import assert_calls_come_back
-from scripted_client import ENDPOINTS, MESSAGES, RefusedError, finished, scripted_server
+from scripted_client import ENDPOINTS, MESSAGES, RefusedError, finished, rounded, scripted_server
 from support import INTEGER, STRING, formatted, is_valid, record
 from tokenizers_with_markers import tekken, with_every_marker
 
@@ -50,6 +50,24 @@ def client(request):
 
 def test_random_calls_come_back_as_they_were_written(client):
     assert_calls_come_back(client, 12)
+
+
+def test_a_doubt_is_scored_on_its_own_value_of_its_own_call(client):
+    year, unit = STRING | {"pattern": "^[0-9]{4}$"}, {"enum": ["celsius", "kelvin"]}
+    place = record(city=STRING, heights={"type": "array", "items": INTEGER})
+    tools = [function("go", record(note=STRING, days=INTEGER, year=year, unit=unit, wet={"type": "boolean"}, to=place))]
+    value = {"note": "é 😀", "days": 31, "year": "1993", "unit": "kelvin", "wet": True}
+    value["to"] = {"city": "Oslo", "heights": [7, 8]}
+    changes = [{"days": 35}, {"year": "May"}, {"unit": "celsius"}, {"to": {"city": "Oslo", "heights": [7, 9]}}]
+    script, *rivals = (all_written(client.parser, [("go", value), ("go", value | each)]) for each in [{}, *changes])
+    choice = client.scored(script, rivals, tools=tools)
+    sure, unsure = ({"probability": probability, "overridden": 0} for probability in (1, 0.75))
+    first = dict.fromkeys(["/note", "/days", "/year", "/to/city", "/to/heights/0", "/to/heights/1"], sure)
+    first |= {"/unit": sure | {"celsius": 0, "kelvin": 1}, "/wet": sure | {"true": 1, "false": 0}}
+    second = first | {"/days": unsure, "/to/heights/1": unsure, "/year": sure | {"overridden": 0.25}}
+    second["/unit"] = unsure | {"celsius": 0.25, "kelvin": 0.75}
+    assert [rounded(call["guided_scores"]) for call in choice["message"]["tool_calls"]] == [first, second]
+    assert choice["guided_scores"] == {}
 
 
 def test_prose_is_free_and_a_call_is_enforced_under_auto_without_strict(client):

@@ -6,8 +6,8 @@ import pytest
 from call_formats import written
 from parsers import function
 from random_calls import assert_calls_come_back
-from scripted_client import ENDPOINTS, RefusedError, finished, scripted_server
-from servers import CHAT, TEXT
+from scripted_client import ENDPOINTS, RefusedError, finished, rounded, scripted_server
+from servers import CHAT, TEXT, metric
 from support import STRING, formatted, is_valid, record
 from tokenizers_with_markers import real
 
@@ -46,6 +46,36 @@ def test_random_calls_as_the_chat_template_writes_them(client, folder):
         return text.partition("<|im_start|>assistant\n")[2].removesuffix("<|im_end|>\n")
 
     assert_calls_come_back(client, 18, write)
+
+
+@pytest.mark.parametrize("before", [THOUGHT, ""])
+@pytest.mark.parametrize("tools", [{}, {"tools": TOOLS}])
+def test_only_the_answer_is_scored(client, before, tools):
+    rivals = [before + '{"city": "Rome"}', *["<think>\nNo."] * bool(before)]
+    choice = client.scored(before + ANSWER, rivals, **JSON, **tools)
+    assert rounded(choice["guided_scores"]) == {"/city": {"probability": 0.75, "overridden": 0}}
+
+
+def test_the_values_of_a_prefill_are_not_scored(client):
+    wanted, start = formatted(record(a=STRING, b=STRING)), prefilled('{"a": "x", "b": "Os')
+    choice = client.scored('lo"}', ['aka"}'], response_format=wanted, **start)
+    assert rounded(choice["guided_scores"]) == {"/b": {"probability": 0.75, "overridden": 0}}
+
+
+@pytest.mark.parametrize("path", [CHAT, TEXT])
+def test_a_loop_is_cut_or_led_out_of_and_counted(client, path):
+    def counts():
+        return [metric(client.http, f"guided_{name}_outputs_total") for name in ("cut", "looping", "closed")]
+
+    schema, script = record(tags={"type": "array", "items": STRING}, n={"const": 1}), '{"tags": [' + '"a", "b", ' * 50
+    fields, before = {"response_format": formatted(schema), "max_tokens": 200}, counts()
+    detection = {"repetition_detection": {"max_pattern_size": 10, "min_count": 3}}
+    assert not client.ask(script, path, **fields).is_finished
+    assert not client.ask(script, path, **fields, **detection).is_finished
+    got = client.ask(script, path, **fields, **detection, vllm_xargs={"guided_finish": "close"})
+    assert got.is_finished and client.headers["x-guided-steered"] == "true"
+    assert json.loads(got.content) in [{"tags": (["a", "b"] * 4)[:count], "n": 1} for count in (6, 7, 8)]
+    assert [now - then for now, then in zip(counts(), before, strict=True)] == [2, 3, 1]
 
 
 def test_random_calls_in_xml(client):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import pickle
 import re
 import sqlite3
@@ -14,10 +15,13 @@ import lark_arithmetic
 import pytest
 import reusable_params
 import sql_and_code
+import torch
 from support import ARITHMETIC, MODEL, Guided, assert_conforms, record
 
 from vllm_guided_plugin import ConstraintError, GuidedDecodingParams
 from vllm_guided_plugin._vllm.planners import all_planners
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +169,84 @@ def test_start_up_stops_unless_the_core_proves_that_masks_are_ours(llm, monkeypa
             patch.setattr(owner, name, value)
             engine.get_supported_tasks()
     assert not core.scheduler.requests
+
+
+def scored(llm, prompt, constraint, **fields):
+    fields = {"temperature": 0, "max_tokens": 40, "extra_args": {"guided_scores": True}} | fields
+    guided = params(guided_decoding=GuidedDecodingParams(**constraint), **fields)
+    return llm.generate(prompt, guided, use_tqdm=False)[0]
+
+
+def model_of(llm):
+    """The no-GPU device's own `transformers` model."""
+    return llm.llm_engine.model_executor.driver_worker.worker.model
+
+
+@torch.inference_mode()
+def by_brute_force(llm, prompt, texts):
+    """Each text's probability, over all its spellings in tokens, when only tokens that lead to one of them may come."""
+    tokenizer, totals, paths = llm.get_tokenizer(), dict.fromkeys(texts, 0.0), [([], 1.0)]
+    pieces = {text[start:end] for text in texts for end in range(len(text) + 1) for start in range(end)}
+    words = {token: word for word, token in tokenizer.get_vocab().items() if word in pieces}
+    while paths:
+        logits = model_of(llm)(torch.tensor([prompt + tokens for tokens, _ in paths]), logits_to_keep=1).logits[:, 0]
+        earlier, paths = paths, []
+        for (tokens, probability), row in zip(earlier, logits, strict=True):
+            written = "".join(words[token] for token in tokens)
+            allowed = [token for token, word in words.items() if any(text.startswith(written + word) for text in texts)]
+            allowed += [tokenizer.eos_token_id] * (written in texts)
+            for token, share in zip(allowed, row[allowed].softmax(0).tolist(), strict=True):
+                if token == tokenizer.eos_token_id:
+                    totals[written] += probability * share
+                elif probability * share > 1e-4:
+                    paths.append(([*tokens, token], probability * share))
+    assert sum(totals.values()) > 0.997
+    return totals
+
+
+@pytest.mark.parametrize(
+    ("prompt", "labels"),
+    [("I lost.\nMood:\n", ["happy", "unhappy", "unsure", "unwell"]), ("Answer:\n", ["1", "12", "123", "2", "No"])],
+)
+def test_the_labels_of_a_choice_are_those_of_brute_force_whichever_is_written(llm, prompt, labels):
+    result = scored(llm, prompt, {"choice": labels}, n=3, temperature=3, seed=0)
+    expected = by_brute_force(llm, result.prompt_token_ids, labels)
+    assert len({output.text for output in result.outputs}) > 1 and sorted(expected.values())[-3] > 0.02
+    for output in result.outputs:
+        assert output.guided_scores[""]["labels"] == pytest.approx(expected, abs=0.01)
+    assert not llm.llm_engine.has_unfinished_requests()
+
+
+def test_the_labels_of_an_enum_are_those_of_brute_force(llm):
+    labels = ["bill_paid", "bill_due", "bug", "bug_fixed"]
+    result = scored(llm, "A ticket:\n", {"json": record(kind={"enum": labels}), "disable_any_whitespace": True})
+    [output], decode = result.outputs, llm.get_tokenizer().decode
+    [start] = [output.token_ids[:n] for n in range(9) if decode(output.token_ids[:n]) == '{"kind":"']
+    expected = by_brute_force(llm, [*result.prompt_token_ids, *start], [f'{label}"}}' for label in labels])
+    assert list(output.guided_scores["/kind"]["labels"].values()) == pytest.approx(list(expected.values()), abs=0.01)
+
+
+def test_overridden_shows_a_forced_date_and_a_trainer_gets_the_same_masks(llm):
+    schema = record(name={"type": "string"}, born={"type": "string", "format": "date"})
+    messages = [{"role": "user", "content": "Anna was born 4 May 1993. Give name and born as JSON."}]
+    prompt = llm.get_tokenizer().apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+    result = scored(llm, prompt, {"json": schema}, logprobs=0)
+    [output] = result.outputs
+    assert "1993" not in output.text
+    assert output.guided_scores["/born"]["overridden"] > 0.9 > 0.2 > output.guided_scores["/name"]["overridden"]
+    [code] = re.findall("```python\n(from vllm_guided_plugin.*?)```", (DOCS / "trust.md").read_text(), re.S)
+    exec(code, names := {})
+    arguments = model_of(llm), llm.get_tokenizer(), schema, result.prompt_token_ids, list(output.token_ids)
+    logprobs = names["logprobs_under_masks"](*arguments)
+    served = [each[token].logprob for each, token in zip(output.logprobs, output.token_ids, strict=True)]
+    assert logprobs.tolist() == pytest.approx(served, abs=1e-3) and logprobs.requires_grad
+
+
+def test_probability_is_the_product_of_the_tokens_at_any_temperature(llm):
+    [output] = scored(llm, "The year ", {"regex": "[0-9]{2,4}"}, temperature=2, seed=1, logprobs=0).outputs
+    assert output.guided_scores[""]["probability"] == pytest.approx(math.exp(output.cumulative_logprob), rel=1e-3)
+    [unasked] = scored(llm, "The year ", {"regex": "[0-9]{2,4}"}, temperature=2, seed=1, extra_args=None).outputs
+    assert (unasked.text, unasked.guided_scores) == (output.text, None)
 
 
 def test_every_example_has_a_test():

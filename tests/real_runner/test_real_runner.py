@@ -46,10 +46,10 @@ def no_gpu():
         patch.setenv("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
         llm = LLM(MODEL, max_model_len=128, enforce_eager=True, guided_decoding_disable_any_whitespace=True)
 
-    def greedy(prompt, constraint, **fields):
+    def greedy(prompt, constraint, wanted="text", **fields):
         outputs = StructuredOutputsParams(**constraint) if constraint else None
         params = SamplingParams(**{"max_tokens": 40} | fields, temperature=0, structured_outputs=outputs)
-        return llm.generate(prompt, params, use_tqdm=False)[0].outputs[0].text
+        return getattr(llm.generate(prompt, params, use_tqdm=False)[0].outputs[0], wanted)
 
     return greedy
 
@@ -84,6 +84,22 @@ def test_the_no_gpu_device_samples_as_vllm_does(http, no_gpu):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda case: on(lambda *a, **k: greedy(http, *a, **k), case), SAMPLER_CASES))
     assert found == [on(no_gpu, case) for case in SAMPLER_CASES] and found[:2] == ["123", "123"]
+
+
+def test_scores_with_drafts_beside_another_request_are_those_of_plain_decoding(http, no_gpu):
+    # The drafts copy the example, and the masks rule its year out.
+    prompt, options = '{"a":"unsure","year":"1993"}\n', {"guided_scores": True}
+    constraint = {"json": record(a={"enum": ["unsure", "unwell"]}, year={"type": "string", "pattern": "^[5-7]$"})}
+    before = metric(http, "vllm:spec_decode_num_accepted_tokens_total")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(greedy, http, "Go.", {"regex": "[a-z]{99}"}, max_tokens=5)
+        [choice] = choices(
+            http, TEXT, prompt=prompt, structured_outputs=constraint, vllm_xargs=options, temperature=0, max_tokens=20
+        )
+    found, expected = choice["guided_scores"], no_gpu(prompt, constraint, "guided_scores", extra_args=options)
+    assert found["/a"].pop("labels") == pytest.approx(expected["/a"].pop("labels"), abs=1e-3)
+    assert found == {pointer: pytest.approx(expected[pointer], abs=1e-3) for pointer in ("/a", "/year")}
+    assert found["/year"]["overridden"] > 0.9 and metric(http, "vllm:spec_decode_num_accepted_tokens_total") > before
 
 
 def test_several_sampled_choices_and_closing_in_time(http):

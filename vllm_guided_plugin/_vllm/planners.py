@@ -61,9 +61,9 @@ def options_of(params: Any) -> dict[str, Any]:
 
 
 def wants_scores(params: Any) -> bool:
-    """For sampling parameters, pooling parameters or None."""
+    """Whether a request asks for them, from its sampling parameters, its pooling parameters or None."""
     options = getattr(params, "extra_args", None)
-    return bool(options and options.get(SCORES_OPTION))
+    return bool(options and options.get(SCORES_OPTION)) and not is_prefill_only(params)
 
 
 def is_prefill_only(params: Any) -> bool:

@@ -6,9 +6,9 @@ The list may hold labels that other keywords rule out. The masks know better, an
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from .scalars import Path
+from .subschemas import item_of, listed, target_of
 
 # The values by their JSON text, in the schema's order. None stands for values that are not listed, or are not scalars.
 Labels = dict[str, Any] | None
@@ -20,21 +20,26 @@ class Enums:
     def __init__(self, schema: Any, written: Mapping[Path, Any]) -> None:
         self._root, self._written = schema, written
         self._listed: dict[int, Labels] = {}
+        self._path: Path = ()
+        # For that path, by subschema, depth and whether it is a branch. It also ends a cycle of references.
+        self._found: dict[tuple[int, int, bool], Labels] = {}
 
     def at(self, path: Path) -> Labels:
-        self._path = path
-        # By subschema, depth and whether it is a branch. It also ends a cycle of references.
-        self._found: dict[tuple[int, int, bool], Labels] = {}
-        labels = self._within(self._root, 0, False)
-        return None if not labels or list(labels) == ["null"] else labels
+        self._path, self._found = path, {}
+        try:
+            labels = self._within(self._root, 0)
+        except RecursionError:
+            # Under a recursive schema, an output can nest as deep as it is long.
+            return None
+        return None if not labels or labels == {"null": None} else labels
 
-    def _within(self, schema: Any, depth: int, is_branch: bool) -> Labels:
+    def _within(self, schema: Any, depth: int, *, is_branch: bool = False) -> Labels:
         """For a subschema of the value that the first `depth` steps of the path lead to."""
         if not isinstance(schema, dict):
             return {} if schema is False else None
         if (key := (id(schema), depth, is_branch)) not in self._found:
             self._found[key] = labels = None
-            for more in self._conditions(schema, depth, is_branch):
+            for more in self._conditions(schema, depth, is_branch=is_branch):
                 if labels is None:
                     labels = more
                 elif more is not None:
@@ -42,51 +47,47 @@ class Enums:
             self._found[key] = labels
         return self._found[key]
 
-    def _conditions(self, schema: dict[str, Any], depth: int, is_branch: bool) -> Iterator[Labels]:
+    def _conditions(self, schema: dict[str, Any], depth: int, *, is_branch: bool) -> Iterator[Labels]:
         """What each keyword leaves. All of them hold."""
         if depth < len(self._path):
-            yield self._of_member(schema, depth, is_branch)
+            yield self._of_member(schema, depth, is_branch=is_branch)
         else:
             yield self._own(schema)
         if isinstance(reference := schema.get("$ref"), str):
-            yield self._within(self._target(reference), depth, is_branch)
-        for part in _list(schema.get("allOf")):
-            yield self._within(part, depth, False)
-        for branches in filter(None, (_list(schema.get("anyOf")), _list(schema.get("oneOf")))):
-            found = [self._within(branch, depth, True) for branch in branches]
+            yield self._within(target_of(reference, self._root), depth, is_branch=is_branch)
+        for part in listed(schema.get("allOf")):
+            yield self._within(part, depth)
+        for branches in filter(None, (listed(schema.get("anyOf")), listed(schema.get("oneOf")))):
+            found = [self._within(branch, depth, is_branch=True) for branch in branches]
             if None not in found:
                 yield {text: value for labels in found for text, value in (labels or {}).items()}
 
     def _own(self, schema: dict[str, Any]) -> Labels:
         if id(schema) not in self._listed:
-            types, values = _types(schema), [schema["const"]] if "const" in schema else _list(schema.get("enum"))
+            types, values = _types(schema), [schema["const"]] if "const" in schema else listed(schema.get("enum"))
             if not values and types and types <= {"boolean", "null"}:
                 values = [True, False] * ("boolean" in types) + [None] * ("null" in types)
             is_listed = values and not any(isinstance(value, dict | list) for value in values)
             self._listed[id(schema)] = {_text(value): value for value in values} if is_listed else None
         return self._listed[id(schema)]
 
-    def _of_member(self, schema: dict[str, Any], depth: int, is_branch: bool) -> Labels:
+    def _of_member(self, schema: dict[str, Any], depth: int, *, is_branch: bool) -> Labels:
         step, types = self._path[depth], _types(schema)
         if (types and ("array" if isinstance(step, int) else "object") not in types) or self._own(schema):
             return {}
         if isinstance(step, int):
-            items = schema.get("items")
-            first, rest = (
-                (items, "additionalItems") if isinstance(items, list) else (schema.get("prefixItems"), "items")
-            )
-            return self._within(first[step] if step < len(_list(first)) else schema.get(rest), depth + 1, False)
+            return self._within(item_of(schema, step), depth + 1)
         properties = schema.get("properties")
         properties = properties if isinstance(properties, dict) else {}
         if is_branch and self._is_ruled_out(properties, self._path[:depth]):
             return {}
         if step in properties:
-            return self._within(properties[step], depth + 1, False)
+            return self._within(properties[step], depth + 1)
         if schema.get("patternProperties"):
             return None
         # A branch that declares other keys is taken to be closed.
         others = schema.get("additionalProperties", not (is_branch and properties))
-        return self._within(others, depth + 1, False)
+        return self._within(others, depth + 1)
 
     def _is_ruled_out(self, properties: dict[str, Any], place: Path) -> bool:
         """Whether the object there has a value already that these properties do not list."""
@@ -97,28 +98,13 @@ class Enums:
                     return True
         return False
 
-    def _target(self, reference: str) -> Any:
-        """Only a JSON pointer into the schema itself is followed."""
-        if reference != "#" and not reference.startswith("#/"):
-            return None
-        found = self._root
-        for step in unquote(reference).split("/")[1:]:
-            if isinstance(found, list):
-                found = {str(index): item for index, item in enumerate(found)}
-            found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
-        return found
-
 
 def _text(value: Any) -> str:
     """The same for values that JSON Schema takes as equal, such as 1 and 1.0."""
     return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value, ensure_ascii=False)
 
 
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _types(schema: dict[str, Any]) -> set[str]:
     given = schema.get("type")
-    names = {name for name in ([given] if isinstance(given, str) else _list(given)) if isinstance(name, str)}
+    names = {name for name in ([given] if isinstance(given, str) else listed(given)) if isinstance(name, str)}
     return names | {"null"} if names and schema.get("nullable") is True else names

@@ -45,7 +45,7 @@ class LabelTree:
         self._punctuation: list[tuple[frozenset[str], bytes]] = []
         root = transcript.index_at(value.lead_start(transcript.data))
         self._offset = transcript.offsets[root]
-        path: Branch | None = Branch(root, (), b"", 1.0, frozenset(labels.names))
+        path: Branch | None = Branch(root, tokens=(), text=b"", probability=1.0, candidates=frozenset(labels.names))
         while path is not None and path.depth < len(transcript.measurements):
             path = self._grow(path, transcript.measurements[path.depth], is_written=True)
         self._open += [path] if path else []
@@ -85,8 +85,8 @@ class LabelTree:
     def _total(self) -> float:
         return sum(self._decided.values()) + sum(branch.probability for branch in self._open)
 
-    def _grow(self, branch: Branch, measurement: Measurement, is_written: bool) -> Branch | None:
-        """Add the branch's children. If it `is_written`, the result is the child that is too, unless that is decided."""
+    def _grow(self, branch: Branch, measurement: Measurement, *, is_written: bool) -> Branch | None:
+        """Add the branch's children. If it `is_written`, return the child that is too, unless that is decided."""
         transcript, following = self._transcript, None
         if branch.text and (quote := self._only_punctuation(branch)) is not None:
             self._punctuation.append((branch.candidates, quote))

@@ -18,8 +18,8 @@ class Scalar(NamedTuple):
     end: int
 
 
-def scalars_in(text: str, is_whole: bool) -> Iterator[Scalar]:
-    """In the order of the text. Unless that `is_whole`, a number at its very end could have gone on, and is left out."""
+def scalars_in(text: str, *, is_whole: bool) -> Iterator[Scalar]:
+    """The scalars in order. Unless the text `is_whole`, a number at its very end might go on, and is left out."""
     # None stands for a key that is still to come.
     path: list[str | int | None] = []
     for token in _TOKEN.finditer(text):

@@ -1,12 +1,14 @@
 """Scores one output that has ended."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
+from .finder import Found, Shape, values_in
 from .labels import Branch, LabelTree
 from .measurements import Measurement
 from .tokens import token_scores
 from .transcript import STOP, Transcript
-from .values import Shape, Value, values_in
+from .values import Value
 
 # For one output. A pass is a request for one token, whose prompt the prefix cache mostly has.
 MOST_PASSES = 32
@@ -37,28 +39,32 @@ class Pass(NamedTuple):
 class Scorer:
     """Give the measurement of each of its `passes` to `answer` until it has none, then read its `scores`."""
 
-    def __init__(self, transcript: Transcript, shape: Shape, is_whole: bool) -> None:
-        self._transcript, self._passes_left = transcript, MOST_PASSES
-        self._values: list[list[Value]] = [[]]
+    def __init__(self, transcript: Transcript, shape: Shape, *, is_whole: bool) -> None:
+        self._transcript, self._found = transcript, Found([], [])
+        # A pass that gets no answer is not asked for again.
+        self._asked: set[tuple[LabelTree, Branch]] = set()
         if transcript.measurements:
-            self._values = values_in(transcript.data.removesuffix(STOP), shape, is_whole, transcript.offsets[0])
-        values = [value for values in self._values for value in values]
+            text, prefix = transcript.data.removesuffix(STOP), transcript.offsets[0]
+            self._found = values_in(text, shape, prefix, is_whole=is_whole)
+        values = chain(self._found.content, *self._found.calls)
         self._trees = {value: LabelTree(value, value.labels, transcript) for value in values if value.labels}
 
     def passes(self) -> list[Pass]:
         """The next round of them, which can run side by side."""
         wanted = [(tree, branch) for tree in self._trees.values() for branch in tree.wanted()]
-        wanted.sort(key=lambda each: -each[1].probability)
-        del wanted[min(self._passes_left, _PASSES_AT_ONCE) :]
-        self._passes_left -= len(wanted)
+        wanted = sorted((each for each in wanted if each not in self._asked), key=lambda each: -each[1].probability)
+        del wanted[min(MOST_PASSES - len(self._asked), _PASSES_AT_ONCE) :]
+        self._asked.update(wanted)
         return [self._pass(tree, branch) for tree, branch in wanted]
 
     def answer(self, question: Pass, measurement: Measurement) -> None:
         question.tree.follow(question.branch, measurement)
 
     def scores(self) -> OutputScores:
-        content, *calls = ({value.pointer: self._score(value) for value in values} for values in self._values)
-        return OutputScores(content, calls)
+        return OutputScores(self._scores(self._found.content), list(map(self._scores, self._found.calls)))
+
+    def _scores(self, values: list[Value]) -> Scores:
+        return {value.pointer: self._score(value) for value in values}
 
     def _pass(self, tree: LabelTree, branch: Branch) -> Pass:
         transcript = self._transcript

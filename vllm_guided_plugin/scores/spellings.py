@@ -23,7 +23,7 @@ class Spellings:
         self._ordered = sorted(self._labels)
 
     @classmethod
-    def of_values(cls, labels: dict[str, Any], is_bare: bool) -> "Spellings":
+    def of_values(cls, labels: dict[str, Any], *, is_bare: bool) -> "Spellings":
         """From values by their JSON text. A string that `is_bare` has no quotes and no escapes, as in XML."""
         spellings: dict[str, Iterable[str]] = {}
         for text, value in labels.items():

@@ -38,8 +38,8 @@ def token_scores(value: Value, transcript: Transcript) -> TokenScores:
         measurement, start, end = transcript.measurements[index], *transcript.offsets[index : index + 2]
         chosen, removed = measurement.probability, measurement.removed
         if start <= value.start or index == last:
-            allowed = _shares(value, transcript, index, measurement.allowed, False)
-            barred = _shares(value, transcript, index, measurement.barred, True)
+            allowed = _shares(value, transcript, index, measurement.allowed, is_barred=False)
+            barred = _shares(value, transcript, index, measurement.barred, is_barred=True)
             if end <= value.start:
                 chosen, removed = 1 - allowed.other, barred.other
             else:
@@ -49,7 +49,7 @@ def token_scores(value: Value, transcript: Transcript) -> TokenScores:
     return TokenScores(min(1.0, probability), min(1.0, overridden))
 
 
-def _shares(value: Value, transcript: Transcript, index: int, ranking: Ranking, is_barred: bool) -> _Shares:
+def _shares(value: Value, transcript: Transcript, index: int, ranking: Ranking, *, is_barred: bool) -> _Shares:
     data, (start, end) = transcript.data, transcript.offsets[index : index + 2]
     whole, written = data[value.start : value.end], data[value.start : end]
     if value.form is Form.BARE:
@@ -61,7 +61,7 @@ def _shares(value: Value, transcript: Transcript, index: int, ranking: Ranking, 
             neither += probability
             continue
         if has_ended:
-            is_same = part.startswith(whole) and _ends(value, part[len(whole) :], data, is_barred)
+            is_same = part.startswith(whole) and _ends(value, part[len(whole) :], data, is_barred=is_barred)
         elif end <= value.start:
             is_same = whole.startswith(part) or part.startswith(whole)
         else:
@@ -70,7 +70,7 @@ def _shares(value: Value, transcript: Transcript, index: int, ranking: Ranking, 
     return _Shares(same, other, neither)
 
 
-def _ends(value: Value, rest: bytes, data: bytes, is_barred: bool) -> bool:
+def _ends(value: Value, rest: bytes, data: bytes, *, is_barred: bool) -> bool:
     """Whether a value is over if `rest` comes after it."""
     if value.form is Form.CLOSED or rest == STOP:
         return True

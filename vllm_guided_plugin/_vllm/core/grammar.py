@@ -30,7 +30,7 @@ class Grammar(Matcher, StructuredOutputGrammar):
         self.resumption: Resumption | None = None
         # Whether its masks depend on nothing but its position and its drafts.
         self.is_plain = False
-        # From its `Opening`. It counts in place of `max_tokens`.
+        # Only for a pass of `guided_scores`, from its `Opening`. It counts in place of `max_tokens`.
         self.tokens_left: int | None = None
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:

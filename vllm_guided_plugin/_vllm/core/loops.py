@@ -25,5 +25,5 @@ def take_over_loops(request: Any, grammar: Grammar) -> None:
 
 
 def was_led_out(grammar: Grammar) -> bool:
-    acted_at = grammar.loop_breaker and grammar.loop_breaker.acted_at
+    acted_at = grammar.loop_breaker.acted_at if grammar.loop_breaker else None
     return acted_at is not None and acted_at < len(grammar.tokens)

@@ -83,10 +83,11 @@ def _settle_ending(call: Call, request: Any, reasons: Any) -> None:
     state.guided_exchange.has_cut_output |= call["finish_reason"] != reasons.STOP
 
 
-def _count_cut(request: Any, tokens: list[int], is_loop: bool) -> None:
-    """`is_loop` if vLLM's `repetition_detection` has ended the output."""
+def _count_cut(request: Any, tokens: list[int], *, is_loop: bool) -> None:
+    """Count an output that is not whole. It `is_loop` if vLLM's `repetition_detection` has ended it."""
     params = request.sampling_params
-    if not is_prefill_only(params) and (opening_of(params) or Opening()).tokens_left is None:
+    is_pass = (opening_of(params) or Opening()).tokens_left is not None
+    if not is_prefill_only(params) and not is_pass:
         metrics.CUT_OUTPUTS.inc()
         metrics.TOTALS["looping_outputs"].inc(is_loop or bool(PLAIN_LOOP.lap(tokens)))
 

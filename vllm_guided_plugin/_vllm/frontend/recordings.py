@@ -33,13 +33,14 @@ class Recording:
         del self.measurements[max(0, len(self.measurements) - len(self.tokens) + length) :], self.tokens[length:]
 
     def request_for(self, question: Pass, context: int) -> Any:
-        """An `EngineCoreRequest` for one token. None if the output would have had no room for that, or has no prompt."""
+        """An `EngineCoreRequest` for the pass. None if the prompt is more than tokens, or `context` has no room."""
         request, params = self.request, self.request.sampling_params
         output = self.tokens[: len(self.tokens) - len(self.measurements)] + question.tokens
-        if request.prompt_token_ids is None or request.prompt_embeds is not None:
+        # Front end and core keep their caches of media in step, which a request that only one of them sees would undo.
+        if request.prompt_token_ids is None or request.prompt_embeds is not None or request.mm_features:
             return None
-        prompt, left = [*map(int, request.prompt_token_ids), *output], params.max_tokens - len(output)
-        if len(prompt) >= context or left <= 0:
+        prompt, left = [*map(int, request.prompt_token_ids), *output], max(1, params.max_tokens - len(output))
+        if len(prompt) >= context:
             return None
         own = SamplingParams(
             max_tokens=1,

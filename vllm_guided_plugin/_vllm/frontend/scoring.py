@@ -8,9 +8,9 @@ from ...errors import ConstraintError
 from ...language.reading import Reading
 from ...log import log_if_a_bug
 from ...params import kinds_in
+from ...scores.finder import Shape
 from ...scores.scorer import OutputScores, Scorer
 from ...scores.transcript import Transcript
-from ...scores.values import Shape
 from ..planners import SCORES_OPTION, planner_for
 from ..stop_reasons import FAILED_BY_A_BUG
 from . import metrics

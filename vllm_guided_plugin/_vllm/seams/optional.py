@@ -169,7 +169,7 @@ SCORES = Feature(
         Seam(
             "vllm.v1.engine",
             "EngineCoreOutput: new_token_ids request_id trace_headers; EngineCoreOutputs: outputs; EngineCoreRequest: "
-            "arrival_time block_hashes external_req_id prompt_embeds prompt_token_ids request_id",
+            "arrival_time block_hashes external_req_id mm_features prompt_embeds prompt_token_ids request_id",
         ),
         Seam("vllm.sampling_params", "RequestOutputKind: FINAL_ONLY; SamplingParams: _all_stop_token_ids detokenize n"),
         Seam("vllm.v1.engine.core", "EngineCore: model_executor", "core.scores.patch"),
