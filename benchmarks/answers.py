@@ -22,6 +22,7 @@ import httpx
 
 from vllm_guided_plugin.runtime.loops import PLAIN_LOOP
 
+AT_ONCE = 32
 BFCL_FILE = "BFCL_v4_simple_python.json"
 BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 DETECTION = {"min_pattern_size": 1, "max_pattern_size": 20, "min_count": 8}
@@ -128,7 +129,7 @@ def main():
     given = parser.parse_args()
     cases = list(bfcl_cases(given.cases) if given.cases.is_dir() else lines_of(given.cases))[: given.first]
     headers = {"authorization": f"Bearer {key}"} if (key := os.environ.get("VLLM_API_KEY")) else {}
-    with httpx.Client(base_url=given.url, headers=headers, timeout=None) as http, ThreadPoolExecutor(8) as pool:
+    with httpx.Client(base_url=given.url, headers=headers, timeout=None) as http, ThreadPoolExecutor(AT_ONCE) as pool:
         results = list(pool.map(partial(answer, http, given), cases))
     if given.out:
         given.out.write_text("".join(json.dumps(result) + "\n" for result in results))

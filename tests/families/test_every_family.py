@@ -52,6 +52,7 @@ def test_random_calls_come_back_as_they_were_written(client):
     assert_calls_come_back(client, 12)
 
 
+@pytest.mark.parametrize("client", ["hermes", "mistral", "qwen3_coder", "glm47", "gemma4", "pythonic"], indirect=True)
 def test_a_doubt_is_scored_on_its_own_value_of_its_own_call(client):
     year, unit = STRING | {"pattern": "^[0-9]{4}$"}, {"enum": ["celsius", "kelvin"]}
     place = record(city=STRING, heights={"type": "array", "items": INTEGER})

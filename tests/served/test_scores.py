@@ -35,9 +35,11 @@ def events(http, path, **fields):
     return [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
 
 
-@pytest.mark.parametrize(("path", "fields"), [(CHAT, {"n": 2}), (TEXT, {"n": 2, "prompt": ["Go.", "Stop."]})])
+@pytest.mark.parametrize(
+    ("path", "fields"), [(CHAT, {"logprobs": True}), (TEXT, {"logprobs": 0, "prompt": ["A", "B"]})]
+)
 def test_each_choice_has_its_own_scores_and_a_stream_sends_them_last(http, path, fields):
-    fields = fields | SCORED | {"guided_regex": "[a-z]{1,9}", "logprobs": True}
+    fields = fields | SCORED | {"guided_regex": "[a-z]{1,9}", "n": 2}
     whole = choices(http, path, **fields)
     for choice in whole:
         logprobs = choice["logprobs"].get("token_logprobs") or [

@@ -13,7 +13,6 @@ import msgspec
 
 from ...constraint import LENIENT_TOOLS, PREFIX_OPTION, SOURCE_OPTION, Constraint, check_options
 from ...errors import ConstraintError, OverloadedError
-from ...params import kinds_in
 from ...plan import Note, Plan, pack, unpack
 from ...planning import Planner
 from ...readers.tags.tools import place_of_tool
@@ -21,14 +20,15 @@ from ...runtime.conflicts import check_conflicts
 from ..compatibility import is_on, require
 from ..gate import OPENING, Opening
 from ..patching import Call, wraps
-from ..planners import SCORES_OPTION, options_of, planner_for, served_constraint, wants_scores
-from ..seams.optional import OFFLINE_SCHEMA_IN_PROMPT, SCORES, STREAMING_INPUT
+from ..planners import options_of, planner_for, served_constraint, wants_scores
+from ..seams.optional import OFFLINE_SCHEMA_IN_PROMPT, STREAMING_INPUT
 from . import metrics
 from .errors import as_vllm_errors
 from .exchange import current_exchange
 from .notes import Admitted, RequestNotes
 from .prefixes import check_prefix, check_prefix_ahead
 from .prompts import instruction_for
+from .score_admission import admit_scores, check_scores
 from .sources import given_source, has_quote, texts_of_prompt, with_source
 
 # The `cache_salt` of the prompt whose parameters vLLM is checking.
@@ -81,40 +81,11 @@ async def plan_ahead(engine: Any, params: Any, salt: str | None, prompt: Any = N
                 raise
             _leave_tools_free(notes, error)
             await _plan(engine, params, salt, prompt, notes)
-        if wants_scores(params):
-            await _admit_scores(engine, params, prompt, notes)
-
-
-async def _admit_scores(engine: Any, params: Any, prompt: Any, notes: RequestNotes | None) -> None:
-    from .served_scores import start_scores
-
-    _check_scores(params)
-    exchange, reason = current_exchange(), None
-    if exchange.parses_arguments or (exchange.request_id and not (notes and notes.is_served_here)):
-        reason = "this endpoint cannot send scores; Chat, completions and Responses can"
-    elif isinstance(prompt, AsyncGenerator):
-        reason = "streaming input cannot be scored"
-    elif notes and not notes.layout and (notes.enforced_tools or not _is_as_sent(params, notes)):
-        reason = "this server's parser reads the output, so the plugin cannot tell where its values are"
-    if reason:
-        raise ConstraintError("unsupported", reason, SCORES_OPTION)
-    await start_scores(engine)
-
-
-def _is_as_sent(params: Any, notes: RequestNotes) -> bool:
-    """Whether a parser has left the client's constraint alone, and has not made a tag in its place."""
-    return notes.sent is not None and kinds_in(notes.sent) == kinds_in(params.structured_outputs)
-
-
-def _check_scores(params: Any) -> None:
-    require(SCORES, SCORES_OPTION)
-    if params.structured_outputs is None:
-        raise ConstraintError(
-            "option", "there is nothing to score without a constraint or an enforced tool", SCORES_OPTION
-        )
 
 
 async def _plan(engine: Any, params: Any, salt: str | None, prompt: Any, notes: RequestNotes | None) -> None:
+    if wants_scores(params):
+        await admit_scores(engine, params, prompt, notes)
     if getattr(params, "structured_outputs", None) is None:
         return
     config = engine.vllm_config.structured_outputs_config
@@ -147,7 +118,7 @@ def patch_params(module: ModuleType) -> None:
         with as_vllm_errors():
             check_options(params.extra_args or {})
             if wants_scores(params):
-                _check_scores(params)
+                check_scores(params)
             if config is None or params.structured_outputs is None:
                 return
             planner, constraint = constraint_of(params, call["model_config"], config, call["tokenizer"], _salt.get())
