@@ -206,10 +206,10 @@ def by_brute_force(llm, prompt, texts):
 
 @pytest.mark.parametrize(
     ("prompt", "labels"),
-    [("I lost.\nMood:\n", ["happy", "unhappy", "unsure", "unwell"]), ("Answer:\n", ["1", "12", "123", "2", "No"])],
+    [("I lost.\nMood:\n", ["bad", "sad", "sorry", "sore"]), ("Answer:\n", ["1", "12", "123", "2", "No"])],
 )
 def test_the_labels_of_a_choice_are_those_of_brute_force_whichever_is_written(llm, prompt, labels):
-    result = scored(llm, prompt, {"choice": labels}, n=3, temperature=3, seed=0)
+    result = scored(llm, prompt, {"choice": labels}, n=3, temperature=2, seed=0)
     expected = by_brute_force(llm, result.prompt_token_ids, labels)
     assert len({output.text for output in result.outputs}) > 1 and sorted(expected.values())[-3] > 0.02
     for output in result.outputs:
@@ -218,7 +218,7 @@ def test_the_labels_of_a_choice_are_those_of_brute_force_whichever_is_written(ll
 
 
 def test_the_labels_of_an_enum_are_those_of_brute_force(llm):
-    labels = ["bill_paid", "bill_due", "bug", "bug_fixed"]
+    labels = ["on", "on_1", "on_2", "off"]
     result = scored(llm, "A ticket:\n", {"json": record(kind={"enum": labels}), "disable_any_whitespace": True})
     [output], decode = result.outputs, llm.get_tokenizer().decode
     [start] = [output.token_ids[:n] for n in range(9) if decode(output.token_ids[:n]) == '{"kind":"']
