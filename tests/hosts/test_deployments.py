@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from servers import TEXT, body, metric, serve, texts
+from servers import TEXT, body, choices, metric, serve, texts
 from support import assert_conforms, record
 
 SCHEMAS = [
@@ -32,7 +32,11 @@ def outputs(http):
         return texts(http, TEXT, seed=number, **constraint)[0]
 
     with ThreadPoolExecutor(16) as pool:
-        found = list(pool.map(one, range(16)))
+        running = pool.map(one, range(16))
+        # Workers are patched at the first such request, between two steps of the others.
+        [scored] = choices(http, TEXT, guided_choice=["11", "12", "21", "22"], vllm_xargs={"guided_scores": True})
+        found = list(running)
+    assert scored["guided_scores"][""].keys() == {"probability", "overridden", "labels"}
     for schema, text in zip(SCHEMAS, found, strict=False):
         assert_conforms(schema, [text])
     return found
@@ -47,7 +51,7 @@ def dense():
 
 def test_two_front_ends_and_two_cores(dense):
     _, requests, misses = dense
-    assert requests == len(SCHEMAS) and misses > 0
+    assert requests == len(SCHEMAS) + 1 and misses > 0
 
 
 @pytest.mark.parametrize("parallel", ["--tensor-parallel-size 3", "--pipeline-parallel-size 2"])

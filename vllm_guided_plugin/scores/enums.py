@@ -15,7 +15,7 @@ Labels = dict[str, Any] | None
 
 
 class Enums:
-    """For one document. `written` holds its scalars so far, which tell the branches of a union apart."""
+    """The labels in one document. `written` holds its scalars so far, which tell the branches of a union apart."""
 
     def __init__(self, schema: Any, written: Mapping[Path, Any]) -> None:
         self._root, self._written = schema, written
@@ -34,7 +34,7 @@ class Enums:
         return None if not labels or labels == {"null": None} else labels
 
     def _within(self, schema: Any, depth: int, *, is_branch: bool = False) -> Labels:
-        """For a subschema of the value that the first `depth` steps of the path lead to."""
+        """The labels that are left by a subschema of the value that the first `depth` steps of the path lead to."""
         if not isinstance(schema, dict):
             return {} if schema is False else None
         if (key := (id(schema), depth, is_branch)) not in self._found:

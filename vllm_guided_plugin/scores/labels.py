@@ -33,7 +33,7 @@ class Branch(NamedTuple):
 
 
 class LabelTree:
-    """For one value, given the text before it as that was written."""
+    """The tree for one value, given the text before it as that was written."""
 
     def __init__(self, value: Value, labels: Spellings, transcript: Transcript) -> None:
         self._value, self._labels, self._transcript = value, labels, transcript
@@ -59,12 +59,12 @@ class LabelTree:
         return branches
 
     def follow(self, branch: Branch, measurement: Measurement) -> None:
-        """With the measurement of a pass that went on from the branch."""
+        """Grow an open branch by the measurement of a pass that went on from it."""
         self._open.remove(branch)
         self._grow(branch, measurement, is_written=False)
 
     def probabilities(self) -> dict[str, float] | None:
-        """None if the masks allow other values there, which the schema's keywords did not show."""
+        """Each label's share. None if the masks allow other values too, which the schema's keywords did not show."""
         if not (total := self._total()) or self._unlisted > TOLERANCE * total:
             return None
         shares, undecided = dict(self._decided), defaultdict[frozenset[str], float](float)

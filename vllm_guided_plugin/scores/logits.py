@@ -34,7 +34,7 @@ class _Summary(NamedTuple):
 
 
 class Meter:
-    """For some `rows` of a step's logits. Make it before the masks are applied, then call its methods in order."""
+    """Measures some `rows` of a step's logits. Make it before the masks are applied, then call its methods in order."""
 
     def __init__(self, logits: torch.Tensor, rows: torch.Tensor) -> None:
         self._rows, self._before = rows, _Summary.of(logits[rows], _FEW)
@@ -62,7 +62,7 @@ class Meter:
         del self._masked
 
     def measurement(self, index: int, token: int) -> Measurement:
-        """For the row at that index in `rows`, once the device has finished the step."""
+        """The measurement of the row at that index in `rows`, once the device has finished the step."""
         probability, removed, is_wide, allowed, weights, barred, lost = (each.numpy()[index] for each in self._results)
         most = _FEW if is_wide else _MANY
         rankings = _ranking(allowed[:most], weights[:most]), _ranking(barred, lost)

@@ -28,18 +28,18 @@ def patch_engine(module: ModuleType) -> None:
     def _(call: Call) -> Any:
         if wants_scores(call["params"]):
             if "guided_why_no_scores" not in vars(engine := call["self"]):
-                client = engine.engine_core
-                is_remote = hasattr(client, "call_utility")
-                reason = (
-                    client.call_utility("guided_start_scores")
-                    if is_remote
-                    else client.engine_core.guided_start_scores()
-                )
-                note_start(engine, [reason])
+                note_start(engine, [_start_core(engine.engine_core)])
                 wraps(engine, "step")(_HeldResults(engine).step)
             with as_vllm_errors():
                 refuse_if_unable(engine)
         return call.proceed()
+
+
+def _start_core(client: Any) -> Any:
+    """The core may be in this process or in another."""
+    if hasattr(client, "call_utility"):
+        return client.call_utility("guided_start_scores")
+    return client.engine_core.guided_start_scores()
 
 
 class _HeldResults:
@@ -80,5 +80,5 @@ class _HeldResults:
             job.output.finish_reason, job.output.stop_reason, requests = "error", FAILED_BY_A_BUG, []
         for request in requests:
             job.results[request.request_id], self._by_pass[request.request_id] = None, job
-            self._engine.output_processor.add_request(request, None, None, 0)
+            self._engine.output_processor.add_request(request, prompt=None, parent_req=None, request_index=0)
             self._engine.engine_core.add_request(request)

@@ -14,13 +14,13 @@ from ...scores.measurements import Measurement, unpacked
 from ...scores.scorer import Pass
 from ..gate import OPENING, Opening
 from ..patching import Call, wraps
-from ..planners import SCORES_OPTION, wants_scores
+from ..planners import wants_scores
 from ..scored_steps import HEADER
 
 
 @dataclass
 class Recording:
-    """Of one output. Its `measurements` are those of the `tokens` from the start of the answer on."""
+    """One output's `tokens`, with the `measurements` of those from the start of the answer on."""
 
     request: Any
     tokens: list[int] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Recording:
     has_gaps: bool = False
 
     def end_at(self, length: int) -> None:
-        """Without the tokens past a stop string."""
+        """Drop the tokens past a stop string."""
         del self.measurements[max(0, len(self.measurements) - len(self.tokens) + length) :], self.tokens[length:]
 
     def request_for(self, question: Pass, context: int) -> Any:
@@ -42,6 +42,8 @@ class Recording:
         prompt, left = [*map(int, request.prompt_token_ids), *output], max(1, params.max_tokens - len(output))
         if len(prompt) >= context:
             return None
+        # Other plugins' options, such as those of a KV transfer, were meant for the output itself.
+        options = {name: value for name, value in params.extra_args.items() if name.lstrip("_").startswith("guided_")}
         own = SamplingParams(
             max_tokens=1,
             temperature=0,
@@ -50,7 +52,7 @@ class Recording:
             structured_outputs=params.structured_outputs,
             stop_token_ids=params.stop_token_ids,
             ignore_eos=params.ignore_eos,
-            extra_args={SCORES_OPTION: True, PREFIX_OPTION: question.text, OPENING: Opening(tokens_left=left)},
+            extra_args=options | {PREFIX_OPTION: question.text, OPENING: Opening(tokens_left=left)},
         )
         own._eos_token_id, own._all_stop_token_ids = params._eos_token_id, params._all_stop_token_ids
         id = f"guided-pass-{secrets.token_hex(8)}"
@@ -67,7 +69,7 @@ def recordings_of(result: Any) -> dict[int, Recording]:
 
 
 def record_outputs(processor: Any) -> None:
-    """Patch one `OutputProcessor`."""
+    """Patch one `OutputProcessor`, so that its results carry the recordings of scored outputs."""
     live: WeakValueDictionary[str, Recording] = WeakValueDictionary()
 
     @wraps(processor, "add_request")

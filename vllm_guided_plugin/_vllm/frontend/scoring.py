@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from typing import Any
 
+from ...classes import as_schema
 from ...constraint import PREFIX_OPTION
 from ...errors import ConstraintError
 from ...language.reading import Reading
@@ -11,6 +12,7 @@ from ...params import kinds_in
 from ...scores.finder import Shape
 from ...scores.scorer import OutputScores, Scorer
 from ...scores.transcript import Transcript
+from ...settings import Settings
 from ..planners import SCORES_OPTION, planner_for
 from ..stop_reasons import FAILED_BY_A_BUG
 from . import metrics
@@ -23,7 +25,7 @@ Scoring = Generator[list[Any], list[Any], None]
 
 
 def note_start(engine: Any, reasons: list[str | None]) -> None:
-    """With each core's answer to `guided_start_scores`."""
+    """Start to record an engine's scored outputs, given each core's answer to `guided_start_scores`."""
     if "guided_why_no_scores" not in vars(engine):
         engine.guided_why_no_scores = next(filter(None, reasons), None)
         record_outputs(engine.output_processor)
@@ -38,11 +40,11 @@ def _scoring(engine: Any, output: Any, recording: Recording, notes: RequestNotes
     if recording.has_gaps:
         raise RuntimeError("an output's tokens came without their measurements")
     params, config = recording.request.sampling_params, engine.vllm_config.structured_outputs_config
-    vocabulary = planner_for(engine.model_config, config, engine.renderer.tokenizer).vocabulary
+    planner = planner_for(engine.model_config, config, engine.renderer.tokenizer)
     prefix = params.extra_args.get(PREFIX_OPTION) or b""
     prefix = prefix.encode() if isinstance(prefix, str) else prefix
-    transcript = Transcript(recording.measurements, vocabulary, params.all_stop_token_ids, prefix)
-    scorer = Scorer(transcript, _shape_of(params, notes), is_whole=output.finish_reason == "stop")
+    transcript = Transcript(recording.measurements, planner.vocabulary, params.all_stop_token_ids, prefix)
+    scorer = Scorer(transcript, _shape_of(params, notes, planner.settings), is_whole=output.finish_reason == "stop")
     while passes := scorer.passes():
         asked = [(each, recording.request_for(each, engine.model_config.max_model_len)) for each in passes]
         if asked := [(each, request) for each, request in asked if request is not None]:
@@ -59,36 +61,32 @@ def _scoring(engine: Any, output: Any, recording: Recording, notes: RequestNotes
         notes.scores[output.index] = scores
 
 
-def _shape_of(params: Any, notes: RequestNotes | None) -> Shape:
+def _shape_of(params: Any, notes: RequestNotes | None, settings: Settings) -> Shape:
+    def loaded(source: Any) -> Any:
+        return Reading(settings).load_json(source) if isinstance(source, str) else as_schema(source)
+
     layout = notes.layout if notes else None
     asked = notes.sent if notes and layout else params.structured_outputs
     kind = kinds_in(asked)[0] if asked else None
-    source = _loaded(getattr(asked, kind)) if kind in ("json", "choice") else None
+    source = loaded(getattr(asked, kind)) if kind in ("json", "choice") else None
     if notes is None or notes.admitted is None or layout is None:
         return Shape(kind, source)
-    schemas = [tool.get("parameters") for tool in _loaded(params.structured_outputs.structural_tag)["tools"]]
+    schemas = [tool.get("parameters") for tool in loaded(params.structured_outputs.structural_tag)["tools"]]
     return Shape(kind, source, layout, schemas, notes.admitted.plan.value_kinds)
 
 
-def _loaded(source: Any) -> Any:
-    if hasattr(source, "model_json_schema"):
-        return source.model_json_schema()
-    return Reading().load_json(source) if isinstance(source, str) else source
-
-
 def scorings(engine: Any, result: Any, notes: RequestNotes | None) -> list[tuple[Any, Scoring]]:
-    """For the outputs that end with this result."""
+    """Each scored output that ends with this result, and its scoring."""
     recordings = recordings_of(result)
-    ended = (
-        [each for each in result.outputs if each.finish_reason not in (None, "abort", "error")] if recordings else []
-    )
     return [
-        (each, _scoring(engine, each, recordings.pop(each.index), notes)) for each in ended if each.index in recordings
+        (output, _scoring(engine, output, recordings.pop(output.index), notes))
+        for output in (result.outputs if recordings else ())
+        if output.index in recordings and output.finish_reason not in (None, "abort", "error")
     ]
 
 
 def next_round(scoring: Scoring, results: Any) -> list[Any]:
-    """Empty once the output has its scores."""
+    """The requests for the next passes, given the results of the last. Empty once the output has its scores."""
     try:
         return scoring.send(results)
     except StopIteration:

@@ -9,7 +9,7 @@ from typing import Any
 from ..patching import Call, wraps
 from ..planners import wants_scores
 from .errors import OutputFailedError
-from .exchange import current_exchange
+from .exchange import Exchange, current_exchange, serving
 from .notes import RequestNotes
 from .scoring import Scoring, next_round, note_start, refuse_if_unable, scorings
 
@@ -47,11 +47,13 @@ async def _score(engine: Any, scoring: Scoring) -> None:
 
 
 async def _run_pass(engine: Any, request: Any) -> Any:
-    """Past admission control, since it is part of a request that has been admitted. None if it finds no way on."""
+    """The result of a pass, or None if it fails. It skips admission control, as part of an admitted request."""
     from vllm.v1.engine.output_processor import RequestOutputCollector
 
     queue = RequestOutputCollector(request.sampling_params.output_kind, request.request_id)
-    engine.output_processor.add_request(request, None, None, 0, queue)
+    # A pass ends at its one token, which must not count as a cut output of the client's.
+    with serving(Exchange()):
+        engine.output_processor.add_request(request, prompt=None, parent_req=None, request_index=0, queue=queue)
     try:
         await engine.engine_core.add_request_async(request)
         return await queue.get()

@@ -34,7 +34,7 @@ async def _create(call: Call) -> Any:
 
 
 async def _create_choices(call: Call) -> Any:
-    """For Chat and completions."""
+    """A response of Chat or completions, with any scores on its choices."""
     if not (call["request"].vllm_xargs or {}).get(SCORES_OPTION):
         return await _create(call)
     with serving(_exchange_for(call["request"])) as exchange:
