@@ -234,7 +234,7 @@ def test_overridden_shows_a_forced_date_and_a_trainer_gets_the_same_masks(llm):
     [output] = result.outputs
     assert "1993" not in output.text
     assert output.guided_scores["/born"]["overridden"] > 0.9 > 0.2 > output.guided_scores["/name"]["overridden"]
-    [code] = re.findall("```python\n(from vllm_guided_plugin.*?)```", (DOCS / "trust.md").read_text(), re.S)
+    [code] = re.findall("```python\n(import torch.*?)```", (DOCS / "trust.md").read_text(), re.S)
     exec(code, names := {})
     arguments = model_of(llm), llm.get_tokenizer(), schema, result.prompt_token_ids, list(output.token_ids)
     logprobs = names["logprobs_under_masks"](*arguments)

@@ -64,7 +64,7 @@ class Scorer:
         return OutputScores(self._scores(self._found.content), list(map(self._scores, self._found.calls)))
 
     def _scores(self, values: list[Value]) -> Scores:
-        return {value.pointer: self._score(value) for value in values}
+        return {_encodable(value.pointer): self._score(value) for value in values}
 
     def _pass(self, tree: LabelTree, branch: Branch) -> Pass:
         transcript = self._transcript
@@ -75,12 +75,17 @@ class Scorer:
     def _score(self, value: Value) -> dict[str, Any]:
         score: dict[str, Any] = {name: _short(n) for name, n in token_scores(value, self._transcript)._asdict().items()}
         if (tree := self._trees.get(value)) and (labels := tree.probabilities()):
-            score["labels"] = {name: _short(probability) for name, probability in labels.items()}
+            score["labels"] = {_encodable(name): _short(probability) for name, probability in labels.items()}
             if (undecided := tree.undecided()) >= _NOTABLY_UNDECIDED:
                 score["undecided"] = _short(undecided)
         return score
 
 
+def _encodable(text: str) -> str:
+    """A schema's key or label may hold a lone surrogate, which a response cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _short(number: float) -> float:
-    """With the digits that a float of 32 bits has."""
+    """The number with no more digits than a float of 32 bits has."""
     return float(f"{number:.7g}")
