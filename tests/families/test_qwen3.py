@@ -56,6 +56,11 @@ def test_only_the_answer_is_scored(client, before, tools):
     assert rounded(choice["guided_scores"]) == {"/city": {"probability": 0.75, "overridden": 0}}
 
 
+def test_a_choice_beside_tools_has_its_labels_given_that_no_tool_is_called(client):
+    choice = client.scored("yes", ["no", "<tool_call>"], tools=TOOLS, **YES_OR_NO, **QUICK)
+    assert choice["guided_scores"][""]["labels"] == pytest.approx({"yes": 0.75, "no": 0.25}, abs=0.01)
+
+
 def test_the_values_of_a_prefill_are_not_scored(client):
     wanted, start = formatted(record(a=STRING, b=STRING)), prefilled('{"a": "x", "b": "Os')
     choice = client.scored('lo"}', ['aka"}'], response_format=wanted, **start)

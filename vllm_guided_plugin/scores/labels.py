@@ -65,7 +65,9 @@ class LabelTree:
 
     def probabilities(self) -> dict[str, float] | None:
         """Each label's share. None if the masks allow other values too, which the schema's keywords did not show."""
-        if not (total := self._total()) or self._unlisted > TOLERANCE * total:
+        # A choice has no other values. What its masks allow besides is the start of a tool call.
+        has_others = self._value.form is not Form.WHOLE and self._unlisted > TOLERANCE * self._total()
+        if has_others or not (total := self._total()):
             return None
         shares, undecided = dict(self._decided), defaultdict[frozenset[str], float](float)
         for branch in self._open:
