@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import quotes_for_review
 from servers import CHAT, MODEL, TEXT, body, texts
 from support import STRING, record
 
@@ -54,3 +55,9 @@ def test_with_no_source_or_a_prefill_that_is_no_quote_it_is_a_400(http, stream):
     options = {"guided_prefix": '{"quotes":["x'}
     reply = http.post(TEXT, json=body(TEXT, prompt="abc", stream=stream, vllm_xargs=options, **FIELDS))
     assert reply.status_code == 400 and "guided_prefix, line 1, column 13" in reply.text
+
+
+def test_the_example_sets_a_careless_model_s_quotes_aside(http):
+    accepted, for_review = quotes_for_review.main(str(http.base_url.join("/v1")))
+    assert not accepted and list(for_review) == quotes_for_review.FIELDS
+    assert all(quote in quotes_for_review.LETTER for quote in for_review.values())

@@ -148,10 +148,9 @@ class Assembler:
 class GrammarAssembler(Assembler):
     """For Lark and GBNF, where many ways lead to the same tails. Their stacks are merged before they go on."""
 
-    recognizer: GrammarRecognizer
-
     def assembled(self, places: Iterable[Place]) -> bytearray:
         recognizer, whole = self.recognizer, self.pieces.whole
+        assert isinstance(recognizer, GrammarRecognizer)
         pieces: set[Piece] = set()
         done: dict[Tails, set[Stack]] = {}
         begun = [(head, stack, whole) for head, stack, _ in places if isinstance(head, Node)]

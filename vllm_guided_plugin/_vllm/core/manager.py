@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from time import perf_counter, time
 from typing import Any, cast
+from weakref import WeakSet
 
 from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
@@ -62,7 +63,8 @@ class GuidedManager(StructuredOutputManager):
         self._stride = masks_per_request(vllm_config)
         self._masks = self._seconds = 0.0
         self._first_mask_times, self._step_times = Timings(), Timings()
-        # Whether a step takes nothing but one mask from each matcher as it stands.
+        # Whether a step takes nothing but one mask from each matcher as it stands, unless one of them is `_closing`.
+        self._closing: WeakSet[Grammar] = WeakSet()
         self._is_plain = self._stride == 1 and self.reasoner_cls is None
         model_config = vllm_config.model_config
         if not model_config.skip_tokenizer_init and model_config.runner_type == "generate":
@@ -145,7 +147,7 @@ class GuidedManager(StructuredOutputManager):
             grammar.resumption = Resumption(self.masker, grammar, prefix)
             grammar.tokens_left = (opening_of(params) or Opening()).tokens_left
         if (fewest := cache.plan.traits.fewest_tokens) is not None:
-            self._is_plain = False
+            self._closing.add(grammar)
             if not prefix and fewest > (budget := self._budget(request, grammar)):
                 reason = f"the shortest valid output takes {fewest} tokens, not {budget}"
                 raise ConstraintError("option", reason, "max_tokens")
@@ -186,7 +188,7 @@ class GuidedManager(StructuredOutputManager):
         grammars = [requests[id].structured_output_request._grammar for id in ids]
         if set(map(type, grammars)) != {Grammar}:
             grammars = [requests[id].structured_output_request.grammar for id in ids]
-        elif self._is_plain:
+        elif self._is_plain and not (self._closing and any([grammar.cache.closer for grammar in grammars])):
             return cast(Masks, self.masker.masks(grammars))
         stride, outputs = self._stride, []
         masks: Masks = [None] * (len(ids) * stride)
