@@ -177,13 +177,14 @@ class Memory(NamedTuple):
         return [memory for memory in scopes if memory.text is not None and memory.seen.has_rival(memory.text)]
 
 
-def _keeping_hash(memory: Any, *_: object) -> None:
-    memory.kept_hash = tuple.__hash__(memory)
+class _DeepMemory(Memory):
+    """A memory that keeps its hash. A tuple's goes through all the outer ones each time, on the C stack."""
 
+    def __init__(self, *_: object) -> None:
+        self._hash = super().__hash__()
 
-# A memory that keeps its hash. A tuple's goes through all the outer ones each time, on the C stack. mypyc cannot compile
-# a `class` statement for it.
-_DeepMemory = type("_DeepMemory", (Memory,), {"__init__": _keeping_hash, "__hash__": lambda self: self.kept_hash})
+    def __hash__(self) -> int:
+        return self._hash
 
 
 class _Junction(Scope):

@@ -146,15 +146,16 @@ class Masker:
                 continue
             try:
                 with self.working_on(cache):
-                    if cache.settle_unaided(position) or (compiled := cache.compiled) is None:
-                        self.misses += cache.compiled is None
-                        continue
-                    if (question := (cache, position.outline or position)) not in asked:
-                        asked.add(question)
-                        alone = matcher if matcher.is_suspect else None
-                        batches.setdefault((compiled.engine, alone), []).append((matcher, compiled))
+                    is_settled = cache.settle_unaided(position)
             except Exception as error:
                 matcher.fail(error)
+                continue
+            if (compiled := cache.compiled) is None:
+                self.misses += 1
+            elif not is_settled and (question := (cache, position.outline or position)) not in asked:
+                asked.add(question)
+                alone = matcher if matcher.is_suspect else None
+                batches.setdefault((compiled.engine, alone), []).append((matcher, compiled))
         for (chosen, _), batch in batches.items():
             for start in range(0, len(batch), _ROWS):
                 self._ask(chosen, batch[start : start + _ROWS])
