@@ -39,8 +39,9 @@ class Traits(NamedTuple):
     can_run_out: bool = False
     # The length of the shortest output, if `guided_finish` is "close".
     fewest_tokens: int | None = None
-    # Whether it has rosters, and whether it has objects that are markup and not JSON.
-    has_rosters: bool = False
+    # Whether it has rosters, guards or quotes, so that another project's engine cannot give its masks alone.
+    needs_native: bool = False
+    # Whether it has objects that are markup and not JSON.
     has_markup: bool = False
     # Whether it is a grammar with rules, and whether its terminals end only where none can go on.
     is_grammar: bool = False

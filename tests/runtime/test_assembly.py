@@ -55,7 +55,7 @@ def assert_same_masks(kind, value, vocabulary, stops=None, walks=6, length=60, *
     guidance = engine("guidance", vocabulary, "text")
     new_oracle, rows = guidance.compile(printed.plan.printed)[0], np.zeros((1, guidance.row_words), np.int32)
     liked = [ours.tokens(piece)[0] for piece in [*'""",,::}]{[01ab-.\\ <>', "id", "ids", '":', '",', '"}']]
-    rng, is_relaxed = random.Random(0), ours.plan.traits.has_rosters or ours.plan.traits.has_guards
+    rng, is_relaxed = random.Random(0), ours.plan.traits.needs_native
     for _ in range(walks):
         matcher, oracle = ours.open(stops), new_oracle()
         cache, recognizer = matcher.cache, matcher.cache.recognizer

@@ -69,9 +69,9 @@ def test_the_old_form_with_guards_inside():
     assert not guided.accepts('<do>{"a": 1, "a": 2}</do>')
 
 
-def test_text_that_a_greedy_lexer_would_overrun_goes_to_xgrammar():
+def test_text_that_a_greedy_lexer_would_overrun_is_served():
     guided = guided_for(sequence(ANY, schema(record(a=INTEGER))))
-    assert guided.plan.engine == "xgrammar" and guided.accepts('so {"a": 1}')
+    assert guided.plan.engine == "native" and guided.accepts('so {"a": 1}')
 
 
 def test_a_lexer_is_not_trusted_with_characters_that_share_their_first_byte():

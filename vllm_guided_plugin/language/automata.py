@@ -7,7 +7,7 @@ partition refinement, and they go back to expressions by state elimination.
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from math import inf
 from typing import TypeVar
 
@@ -58,7 +58,7 @@ def shortest(root: Node) -> bytes | None:
         elif type(node) is Text:
             found = node.data
         elif type(node) is Both or type(node) is Chars:
-            found = None if _has_empty_pair(node) else _search(node)
+            found = None if _is_plainly_empty(node) else _search(node)
         elif type(node) is Excerpt:
             found = node.shortest()
         elif missing := [part for part in node.parts if shortest not in part.memo]:
@@ -70,11 +70,28 @@ def shortest(root: Node) -> bytes | None:
     return root.memo[shortest]
 
 
-def _has_empty_pair(node: Node) -> bool:
-    """To find an intersection empty takes a visit to each of its states, and two of its parts have far fewer."""
-    if type(node) is not Both or len(node.parts) < 3:
+def _is_plainly_empty(node: Node) -> bool:
+    """To find an intersection empty takes a visit to each of its states. Wider ones have far fewer, and often do."""
+    if type(node) is not Both:
         return False
-    return any(is_empty(both(node.parts[:1], [unwanted])) for unwanted in node.parts[node.split :])
+    if (wider := uncounted(node)) is not node:
+        return is_empty(wider)
+    pairs = product(node.parts[: node.split], node.parts[node.split :]) if len(node.parts) > 2 else ()
+    return any(is_empty(both([wanted], [unwanted])) for wanted, unwanted in pairs)
+
+
+def uncounted(node: Node) -> Node:
+    """An expression with all of the node's texts, and no count above one."""
+    if uncounted not in node.memo:
+        if type(node) is Repeat:
+            wider = repeat(uncounted(node.parts[0]), min(node.low, 1), 1 if node.high == 1 else None)
+        elif type(node) is Both:
+            wider = node.rebuilt([*map(uncounted, node.parts[: node.split]), *node.parts[node.split :]])
+        else:
+            wider = node.rebuilt(list(map(uncounted, node.parts)))
+        node.memo[uncounted] = wider
+        wider.memo.setdefault(uncounted, wider)
+    return node.memo[uncounted]
 
 
 def shortest_from(node: Node, parts: list[bytes | None]) -> bytes | None:

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from . import charset
-from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable
+from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable, uncounted
 from .charset import CharSet
 from .derivatives import after, edges, heads
-from .nodes import EMPTY, EPSILON, Both, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
+from .nodes import EMPTY, EPSILON, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
 from .rules import leading, satisfying
 
 # Stands for the start and the end of the text among a terminal's neighbours.
@@ -72,7 +72,7 @@ def is_greedy_safe(root: Node) -> bool:
     if is_greedy_safe not in root.memo:
         # Without its counts a terminal has more texts and far fewer states, which settles nearly every case.
         root.memo[is_greedy_safe] = (
-            root.regular or _is_greedy_safe(root, _uncounted) or _is_greedy_safe(root, lambda n: n)
+            root.regular or _is_greedy_safe(root, uncounted) or _is_greedy_safe(root, lambda n: n)
         )
     return bool(root.memo[is_greedy_safe])
 
@@ -123,19 +123,6 @@ def _by_first_byte(members: CharSet) -> CharSet:
         return max(least, point >> shift << shift), point | (1 << shift) - 1
 
     return charset.union(*(((block(low)[0], block(high)[1]),) for low, high in members))
-
-
-def _uncounted(node: Node) -> Node:
-    """An expression with all of the node's texts, and no count above one."""
-    if _uncounted not in node.memo:
-        if type(node) is Repeat:
-            wider = repeat(_uncounted(node.parts[0]), min(node.low, 1), 1 if node.high == 1 else None)
-        elif type(node) is Both:
-            wider = node.rebuilt([*map(_uncounted, node.parts[: node.split]), *node.parts[node.split :]])
-        else:
-            wider = node.rebuilt(list(map(_uncounted, node.parts)))
-        node.memo[_uncounted] = wider
-    return node.memo[_uncounted]
 
 
 def overruns(terminal: Node, rival: Node) -> CharSet:

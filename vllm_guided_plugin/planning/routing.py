@@ -19,6 +19,7 @@ from ..plan import Note, Plan, Traits
 from ..settings import Settings, flag
 from ..vocabulary import View, Vocabulary
 from .culprits import NoEngineError, plan_around_culprits
+from .intersections import has_costly_intersection
 from .languages import json_prelude, read_language
 from .probing import Cost, cost_of
 from .traits import traits_of
@@ -66,7 +67,7 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
             # What follows needs no source, and this reads each quote as any string.
             order = list(walk(relaxed := wire.loads(dumped)))
             language = language._replace(root=relaxed)
-        traits = traits_of(language, order, constraint, vocabulary)
+        traits = traits_of(language, order, constraint, vocabulary, has_quotes=bool(reading.quotes))
     except TooComplexError:
         raise NoEngineError("limit", "the constraint needs too large an automaton") from None
     if reading.quotes and not traits.has_recognizer:
@@ -103,6 +104,9 @@ def _choose(
         try:
             for reason in _lacks(ENGINES[name], vocabulary, needs):
                 raise EngineError(reason)
+            gives_masks = name == Native.name or traits.needs_native
+            if gives_masks and has_costly_intersection(order):
+                raise EngineError("the patterns of one string take too much work together")
             if name == Native.name:
                 trials = [_Trial(Cost(), name, "")]
                 break

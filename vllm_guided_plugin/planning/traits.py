@@ -19,7 +19,9 @@ _DEEPEST_FOR_RECOGNIZER = 250
 _FEW_KEYS = 4
 
 
-def traits_of(language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary) -> Traits:
+def traits_of(
+    language: Language, order: list[Node], constraint: Constraint, vocabulary: Vocabulary, *, has_quotes: bool
+) -> Traits:
     """`order` is the `walk` of the language."""
     root, view, is_greedy, *_ = language
     if isinstance(root, Passthrough):
@@ -37,7 +39,7 @@ def traits_of(language: Language, order: list[Node], constraint: Constraint, voc
         has_guards=bool(scopes),
         can_run_out=any(scope.room <= _FEW_KEYS if scope.keyed else scope.room < Scope.ENDLESS for scope in scopes),
         has_only_endless_members=all(map(_is_endless, members)),
-        has_rosters=bool(rosters),
+        needs_native=bool(scopes or rosters or has_quotes),
         has_markup=language.has_markup,
         is_grammar=is_grammar,
         is_greedy=is_greedy,

@@ -246,8 +246,7 @@ class MaskCache:
         return mask
 
     def _with_native(self, position: Position, mask: bytes) -> bytes:
-        traits = self.plan.traits
-        if position.state is None or not (traits.has_rosters or traits.has_guards or self.plan.quotes):
+        if position.state is None or not self.plan.traits.needs_native:
             return mask
         native = np.frombuffer(self._assembled_mask(position.state), np.uint8)
         both = (native & np.frombuffer(mask, np.uint8)).tobytes()

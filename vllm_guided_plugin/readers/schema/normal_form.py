@@ -193,7 +193,9 @@ class NormalForm:
 
     def _apart(self, chosen: Union, branch: Formula, other: Formula, kind: str, place: str) -> Union:
         """The values of one branch of a `oneOf` that fail another."""
-        if kind == "string" and self._formats((branch,)) and (theirs := self._formats((other,))):
+        if kind == "string" and (ours := self._formats((branch,))) and (theirs := self._formats((other,))):
+            if formats.share_no_string(ours + theirs):
+                return chosen
             possible = intersect(map(formats.superset, theirs))
             if all(intersect([s.language, possible]) is EMPTY for s in chosen.shapes if isinstance(s, Strings)):
                 return chosen

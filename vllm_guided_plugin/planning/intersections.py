@@ -1,0 +1,50 @@
+"""Whether the native engine can afford a plan's intersections. This runs in a helper process.
+
+A walk of the vocabulary is bounded, but each of its states in an intersection takes a search for a way to finish. The
+work of those is counted in nodes, on a seeded walk in an arena of its own, so that it is the same on every machine.
+"""
+
+import random
+
+from cachetools import LRUCache, cached
+
+from ..assembly.terminals import counted, digest
+from ..language import wire
+from ..language.arena import Arena
+from ..language.automata import TooComplexError, is_empty, is_finite
+from ..language.derivatives import moves
+from ..language.nodes import Both, Node, walk
+
+_STEPS = 16
+# For the next characters of one state. That many take about a tenth of a second.
+_MOST_NODES = 3_000
+
+
+def has_costly_intersection(order: list[Node]) -> bool:
+    return any(_is_costly(node) for node in order if type(node) is Both and _is_product(node))
+
+
+def _is_product(node: Node) -> bool:
+    """A length and a list of names add few states."""
+    if string := counted(node):
+        node = string.pattern
+    return type(node) is Both and (node.split > 1 or not all(map(is_finite, node.parts[1:])))
+
+
+@cached(LRUCache(10_000), key=digest)
+def _is_costly(node: Node) -> bool:
+    dumped, rng = wire.dumps(node, list(walk(node))), random.Random(0)
+    with Arena() as arena:
+        try:
+            state = wire.loads(dumped)
+            for _ in range(_STEPS):
+                before = len(arena.nodes)
+                following = [rest for _, rest in moves(state) if not is_empty(rest) and rest.boolean]
+                if len(arena.nodes) - before > _MOST_NODES:
+                    return True
+                state = rng.choice(following or [state])
+            return False
+        except TooComplexError:
+            return True
+        finally:
+            arena.empty()
