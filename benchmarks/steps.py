@@ -12,16 +12,18 @@ import _traffic
 from _stack import Stack, in_own_process
 
 BATCHES, STEPS, WARM_UP = (8, 32, 128, 256), 400, 100
+COLD_STEPS = 160
 BACKENDS = {"guidance": "stock, llguidance", "xgrammar": "stock, xgrammar", "plugin": "vllm-guided-plugin"}
 
 
-def measure(stack, batch, sender):
-    rng = random.Random(batch)
+def measure(stack, batch, sender, is_cold=False):
+    """Over 16 schemas or, if it `is_cold`, with a new one for each request."""
+    rng = random.Random(batch + is_cold)
     schemas = [_traffic.schema(rng) for _ in range(16)]
     running, seconds, sent, dense = [], [], [], []
-    for _ in range(STEPS):
+    for _ in range(COLD_STEPS if is_cold else STEPS):
         while len(running) < batch:
-            schema = rng.choice(schemas)
+            schema = _traffic.schema(rng) if is_cold else rng.choice(schemas)
             tokens = stack.tokenizer.encode(json.dumps(_traffic.instance(schema, rng)), add_special_tokens=False)
             running.append((stack.open(json=schema), [stack.tokenizer.eos_token_id, *reversed(tokens)]))
         step = [(request, tokens.pop()) for request, tokens in running]
@@ -47,7 +49,11 @@ def measure_all(backend):
 
             sender = Sender(capacity=4096, words=4096)
         results.append(measure(stack, batch, sender))
-    return results
+    # xgrammar takes minutes to compile this many.
+    return [
+        *results,
+        {"ms": float("nan")} if backend == "xgrammar" else measure(stack, BATCHES[-1], None, is_cold=True),
+    ]
 
 
 def plot(results):
@@ -57,7 +63,9 @@ def plot(results):
     axes = figure.subplots()
     for shift, (backend, colour) in enumerate(zip(BACKENDS, ("#bbbbbb", "#777777", "#1f6feb"), strict=True)):
         places = [index + 0.27 * (shift - 1) for index in range(len(BATCHES))]
-        bars = axes.bar(places, [row["ms"] for row in results[backend]], 0.26, color=colour, label=BACKENDS[backend])
+        bars = axes.bar(
+            places, [row["ms"] for row in results[backend][:-1]], 0.26, color=colour, label=BACKENDS[backend]
+        )
         axes.bar_label(bars, fmt="%.2f", fontsize=8)
     axes.set_xticks(range(len(BATCHES)), BATCHES)
     axes.set(xlabel="requests in the batch", ylabel="ms per decoding step")
@@ -75,4 +83,5 @@ if __name__ == "__main__":
         for index, batch in enumerate(BATCHES):
             times = (f"{results[backend][index]['ms']:6.2f} ms" for backend in BACKENDS)
             print(f"{batch:5}", *times, f" {results['plugin'][index]['sent']:.2%}")
+        print(" cold", *(f"{results[backend][-1]['ms']:6.2f} ms" for backend in BACKENDS))
         plot(results)

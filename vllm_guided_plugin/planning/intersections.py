@@ -16,8 +16,8 @@ from ..language.derivatives import moves
 from ..language.nodes import Both, Node, walk
 
 _STEPS = 16
-# For the next characters of one state. That many take about a tenth of a second.
-_MOST_NODES = 3_000
+# For the next characters of one state. A mask can have a few dozen such states, which then take a tenth of a second.
+_MOST_NODES = 750
 
 
 def has_costly_intersection(order: list[Node]) -> bool:

@@ -104,8 +104,7 @@ def _choose(
         try:
             for reason in _lacks(ENGINES[name], vocabulary, needs):
                 raise EngineError(reason)
-            gives_masks = name == Native.name or traits.needs_native
-            if gives_masks and has_costly_intersection(order):
+            if (name == Native.name or traits.needs_native) and has_costly_intersection(order):
                 raise EngineError("the patterns of one string take too much work together")
             if name == Native.name:
                 trials = [_Trial(Cost(), name, "")]
