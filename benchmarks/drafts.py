@@ -1,91 +1,62 @@
-"""Tokens for each forward pass with no drafts, `ngram`, `suffix` and `guided`, on extraction and on tool calls.
+"""Tokens for each forward pass with `ngram`, `suffix` and `guided`: `python benchmarks/drafts.py [METHOD...]`.
 
 A real model runs behind `vllm serve`. Without a GPU that is vLLM's own model runner in Triton's interpreter, which
-takes about half an hour. "New" is each schema's first request, and "warm" its second, about other facts.
+takes some minutes for each method. "New" is each schema's first request, and "warm" its second, about other facts.
+Methods that wrote the same tokens have the same digest. The method `none` has no drafts.
 """
 
 import json
 import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from _answers import WORKLOADS
 from servers import CHAT, REAL_RUNNER, body, metric, serve
-from support import record
 
-METHODS, DRAFTS = (None, "ngram", "suffix", "guided"), 6
-FLAGS = "--dtype float32 --max-model-len 256 --max-num-seqs 4 --max-num-batched-tokens 256 --block-size 32"
+DRAFTS = 6
+# By default `ngram` drafts only after five tokens have matched. It saves the most passes if one is enough.
+METHODS = {"none": None, "ngram": {"prompt_lookup_min": 1, "prompt_lookup_max": 5}, "suffix": {}, "guided": {}}
+FLAGS = "--dtype float32 --max-model-len 384 --max-num-seqs 4 --max-num-batched-tokens 256 --block-size 32"
 FLAGS += " --enable-auto-tool-choice --tool-call-parser hermes"
-NAME, COUNT = {"type": "string", "maxLength": 16}, {"type": "integer", "minimum": 0, "maximum": 9999}
-# Each task's name and schema, and the facts for its first and its second request.
-TASKS = [
-    (
-        "record_order",
-        record(customer_name=NAME, product_name=NAME, quantity=COUNT, is_gift={"type": "boolean"}),
-        ["Maria ordered 3 lamps as a gift.", "Tom bought 12 pencils for himself."],
-    ),
-    (
-        "book_flight",
-        record(departure_city=NAME, arrival_city=NAME, cabin_class={"enum": ["economy", "business"]}),
-        ["Fly from Oslo to Rome in business.", "Fly from Lima to Quito in economy."],
-    ),
-    (
-        "add_film",
-        record(title=NAME, release_year=COUNT, director=record(first_name=NAME, last_name=NAME)),
-        ["Jaws, 1975, by Steven Spielberg.", "Alien, 1979, by Ridley Scott."],
-    ),
-    (
-        "open_ticket",
-        record(summary=NAME, priority={"enum": ["low", "medium", "high"]}, assigned_team=NAME),
-        ["Login fails; urgent; for the web team.", "A typo; not urgent; for the docs team."],
-    ),
-]
-
-
-def extraction(name, schema):
-    return {"structured_outputs": {"json": schema}}
-
-
-def tool_calls(name, schema):
-    tool = {"type": "function", "function": {"name": name, "parameters": schema, "strict": True}}
-    return {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False}
 
 
 def counts(http):
     return [metric(http, f"vllm:{name}_total") for name in ("generation_tokens", "spec_decode_num_accepted_tokens")]
 
 
-def run(http, workload, turn):
+def run(http, requests):
     """Tokens for each pass, and the outputs."""
 
-    def ask(task):
-        name, schema, facts = task
-        messages = [{"role": "user", "content": f"{facts[turn]} Answer in JSON."}]
-        request = body(CHAT, messages=messages, temperature=0, max_tokens=100, return_token_ids=True)
-        return http.post(CHAT, json=request | workload(name, schema), timeout=900).json()["choices"][0]["token_ids"]
+    def ask(request):
+        request = body(CHAT, temperature=0, max_tokens=130, return_token_ids=True) | request
+        return http.post(CHAT, json=request, timeout=1800).raise_for_status().json()["choices"][0]["token_ids"]
 
     before = counts(http)
-    with ThreadPoolExecutor() as pool:
-        outputs = list(pool.map(ask, TASKS))
+    with ThreadPoolExecutor(len(requests)) as pool:
+        outputs = list(pool.map(ask, requests))
     tokens, accepted = (now - then for now, then in zip(counts(http), before, strict=True))
     return tokens / (tokens - accepted), outputs
 
 
 def main():
-    print("method   extraction: new  warm   tool calls: new  warm   same tokens as without drafts")
-    expected = None
-    for method in METHODS:
-        config = json.dumps({"method": method, "num_speculative_tokens": DRAFTS})
-        drafts = ["--speculative-config", config] if method else []
-        with serve(*FLAGS.split(), *drafts, **({} if torch.cuda.is_available() else REAL_RUNNER)) as http:
-            rates, outputs = zip(
-                *[run(http, workload, turn) for workload in (extraction, tool_calls) for turn in (0, 1)], strict=True
-            )
-        expected = expected or outputs
-        columns = "{:16.2f}{:6.2f}{:18.2f}{:6.2f}".format(*rates)
-        print(f"{method or 'none':8}{columns}   {outputs == expected}", flush=True)
+    print(f"{'method':8}{'workload':18}   new  warm  digest")
+    for method in sys.argv[1:] or METHODS:
+        flags = FLAGS.split()
+        if (options := METHODS[method]) is not None:
+            config = {"method": method, "num_speculative_tokens": DRAFTS, **options}
+            flags += ["--speculative-config", json.dumps(config)]
+        # Without drafts, the no-GPU device writes the same tokens sooner.
+        device = {} if torch.cuda.is_available() else {"VLLM_GUIDED_NO_GPU": "1"} if options is None else REAL_RUNNER
+        with serve(*flags, **device) as http:
+            for workload, (request, tasks) in WORKLOADS.items():
+                turns = [[request(name, schema, facts[turn]) for name, schema, facts in tasks] for turn in (0, 1)]
+                (new, warm), outputs = zip(*[run(http, requests) for requests in turns], strict=True)
+                digest = zlib.crc32(json.dumps(outputs).encode())
+                print(f"{method:8}{workload:18}{new:6.2f}{warm:6.2f}  {digest:08x}", flush=True)
 
 
 if __name__ == "__main__":

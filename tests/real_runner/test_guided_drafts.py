@@ -25,13 +25,14 @@ def http():
 
 
 def counted(http):
-    names = ("generation_tokens", "spec_decode_num_draft_tokens", "spec_decode_num_accepted_tokens")
-    return [metric(http, f"vllm:{name}_total") for name in names]
+    names = ("vllm:generation_tokens", "vllm:spec_decode_num_accepted_tokens", "guided_draft_waits")
+    return [metric(http, f"{name}_total") for name in names]
 
 
-def test_an_unconstrained_request_gets_no_drafts(http):
-    texts(http, TEXT, prompt=PROMPT, temperature=0, max_tokens=4)
-    assert counted(http) == [4, 0, 0]
+def test_an_unconstrained_request_is_drafted_by_look_up_and_is_not_waited_for(http):
+    [text] = texts(http, TEXT, prompt="red green blue cyan, " * 3, temperature=0, max_tokens=7)
+    tokens, accepted, waits = counted(http)
+    assert (tokens, waits) == (7, 0) and accepted >= 4, text
 
 
 def test_greedy_output_is_the_same_token_for_token_in_far_fewer_passes(http, monkeypatch):
@@ -47,7 +48,7 @@ def test_greedy_output_is_the_same_token_for_token_in_far_fewer_passes(http, mon
     before = counted(http)
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(served, requests))
-    tokens, _, accepted = (now - then for now, then in zip(counted(http), before, strict=True))
+    tokens, accepted, waits = (now - then for now, then in zip(counted(http), before, strict=True))
     monkeypatch.setenv("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
     params = [
         SamplingParams(temperature=0, max_tokens=most, structured_outputs=given and StructuredOutputsParams(**given))
@@ -56,7 +57,7 @@ def test_greedy_output_is_the_same_token_for_token_in_far_fewer_passes(http, mon
     plain = LLM(MODEL, max_model_len=128, enforce_eager=True).generate([PROMPT] * 3, params, use_tqdm=False)
     assert [choice["token_ids"] for choice in found] == [list(result.outputs[0].token_ids) for result in plain]
     assert_conforms(PERSON, [found[0]["text"]])
-    assert tokens / (tokens - accepted) > 1.6
+    assert tokens / (tokens - accepted) > 1.6 and waits
 
 
 def test_sampling_keeps_its_distribution(http):
@@ -70,7 +71,7 @@ def test_sampling_keeps_its_distribution(http):
     ]
     chance, before = (logits.float() / 2).softmax(0)[1].item(), counted(http)
     outputs = texts(http, TEXT, prompt="Seat 1", guided_regex="1[AB]", temperature=2, top_k=0, n=count, max_tokens=3)
-    _, drafted, accepted = (now - then for now, then in zip(counted(http), before, strict=True))
+    _, accepted, _ = (now - then for now, then in zip(counted(http), before, strict=True))
     assert 0.25 < chance < 0.75 and set(outputs) == {"1A", "1B"}
     assert abs(outputs.count("1B") - chance * count) < 3 * (count * chance * (1 - chance)) ** 0.5
-    assert (drafted, accepted) == (count, outputs.count("1B"))
+    assert accepted == outputs.count("1B")

@@ -1,10 +1,13 @@
-"""Speculative decoding, and its method `guided`, in which the engine core drafts from each request's plan."""
+"""Speculative decoding, and its method `guided`, in which the engine core drafts from each request's plan and text."""
 
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 METHOD = "guided"
+# The attribute of a scheduled step that holds its scripts, by request. Each is a list of numbers: the request's length,
+# its last token, and the tokens that are expected after that.
+SCRIPTS = "guided_scripts"
 
 
 def masks_per_request(vllm_config: Any) -> int:

@@ -1,113 +1,213 @@
-"""Follows each output's text, and turns what is predicted for it into tokens."""
+"""Drafts the rest of one output: structure and values in turn, for as long as there is a guess at each."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from ..errors import EngineError
 from ..runtime import MaskCache, Masker, Matcher
-from ..vocabulary import Vocabulary
-from .prediction import WHITESPACE, Fork, Prediction, Predictor
+from ..runtime.positions import Position
+from .copying import Guess, guesses
+from .prediction import WHITESPACE, Blank, Fork, Kind, Prediction, Predictor
+from .source import Source
 from .spacing import Spacing, indent_of
+from .spelling import Speller, Splits
 
-_TAIL_BYTES, _BYTES_PER_TOKEN = 300, 7
-# A string that has grown past this is not taken to end at each next token.
-_SHORT_VALUE = 24
+_TAIL_BYTES, _BYTES_PER_TOKEN = 300, 5
 _MOST_REMEMBERED = 500
+# How many guesses at one value are put to the recognizer, and how much of one must pass if not all does.
+_MOST_GUESSES, _WORTH_KEEPING = 6, 8
 _SHOWS_SPACING = re.compile(rb"[{\[:,}>]")
-_MARKER = re.compile(rb"(\xf4...)", re.S)
+
+
+class Script(NamedTuple):
+    """What an output is expected to go on with."""
+
+    tokens: list[int]
+    text: bytes = b""
+    forks: tuple[Fork, ...] = ()
+    # The parts of the text that are guessed values.
+    values: tuple[range, ...] = ()
+    # Whether it stops only because it is long enough.
+    is_cut: bool = False
+
+
+NO_SCRIPT = Script([])
 
 
 @dataclass(slots=True)
 class Trail:
     """What a drafter knows of one output."""
 
-    # How many of its tokens have been read, how many bytes they make, and the last of those.
+    # How many of its tokens have been read, and the end of their text.
     tokens: int = 0
-    length: int = 0
     tail: bytes = b""
     spacing: Spacing = field(default_factory=Spacing)
-    # Its last prediction, and the length at which that was made.
-    predicted: Prediction | None = None
-    predicted_at: int = 0
+    # What was expected after those tokens.
+    script: Script = NO_SCRIPT
 
 
 class _Habits:
     """What has been learnt from a plan's outputs: structure, and never the text of a value."""
 
-    def __init__(self, cache: MaskCache, spacing: Spacing) -> None:
+    def __init__(self, cache: MaskCache, spacing: Spacing, speller: Speller) -> None:
         assert cache.recognizer is not None
-        self.predictor, self.spacing = Predictor(cache.recognizer, cache.plan.traits.is_grammar), spacing
-        self.predictions: LRUCache[object, Prediction] = LRUCache(_MOST_REMEMBERED)
+        self.cache, self.spacing, self.speller = cache, spacing, speller
+        self.splits = Splits(speller, cache.vocabulary)
+        self.predictor = Predictor(cache.recognizer, cache.plan.traits.is_grammar)
+        self._predictions: dict[object, tuple[Prediction, Position]] = {}
+        self._most_kept = 0
+
+    def predict(
+        self, position: Position, output: bytes, spacing: Spacing, *, is_after_value: bool = False
+    ) -> tuple[Prediction, Position]:
+        """The structure after `output`, and the position at its end."""
+        key = position, (written := _outline(output)), spacing, is_after_value
+        if (found := self._predictions.get(key)) is None:
+            assert position.state is not None
+            prediction = self.predictor.predict(position.state, written, spacing, is_after_value=is_after_value)
+            found = prediction, self.cache.after(position, prediction.text) if prediction.text else position
+            if position.is_shared:
+                if len(self._predictions) == _MOST_REMEMBERED:
+                    self._predictions.clear()
+                self._predictions[key] = found
+                if len(self._predictions) > self._most_kept:
+                    self._most_kept += 1
+                    self.cache.arena.other_bytes += 700
+        return found
+
+    def learn(self, fork: Fork, option: bytes) -> None:
+        if self.predictor.learn(fork, option):
+            self._predictions.clear()
 
 
 class Drafter:
-    """`encode` is the tokenizer, whose spelling of a text is the one that the model knows."""
+    """`encode` is the tokenizer."""
 
-    def __init__(self, masker: Masker, encode: Callable[[str], list[int]], most: int) -> None:
-        self.masker, self.encode, self.most = masker, encode, most
+    def __init__(self, masker: Masker, encode: Callable[[str], list[int]]) -> None:
+        self.masker, self._speller = masker, Speller(encode)
         # For each `cache_salt`, the model's last spacing under any plan, for a plan that is new.
         self._spacings: LRUCache[str | None, Spacing] = LRUCache(_MOST_REMEMBERED)
-        self._spelled = lru_cache(10_000)(self._spell)
 
-    def draft(self, matcher: Matcher, trail: Trail, guesses: bool = True) -> list[int]:
-        """Up to `most` tokens. `guesses` are long shots, which are worth it while a batch has room to spare."""
+    def draft(self, matcher: Matcher, trail: Trail, source: Source | None, tokens: int) -> None:
+        """Give the trail a new script, of about that many tokens at most. Without a source it stops at a blank."""
         cache, position = matcher.cache, matcher.position
         if cache.recognizer is None or (position.state is None and not matcher.is_finished):
-            return []
+            trail.script = NO_SCRIPT
+            return
         if not isinstance(habits := cache.learnt, _Habits):
-            habits = cache.learnt = _Habits(cache, self._spacings.get(cache.key.salt, Spacing()))
+            habits = cache.learnt = _Habits(cache, self._spacings.get(cache.key.salt, Spacing()), self._speller)
         with self.masker.working_on(cache):
-            self._follow(matcher, trail, habits)
-            tail = trail.tail
-            is_long = position.loops and len(tail) - tail.rfind(b'"') > _SHORT_VALUE
-            if position.state is None or is_long or (position.loops and not guesses):
-                return []
-            spacing, written = trail.spacing.filled_from(habits.spacing), _outline(tail)
-            key = position, written, spacing, guesses
-            if (prediction := habits.predictions.get(key)) is None:
-                most = _BYTES_PER_TOKEN * self.most
-                prediction = habits.predictor.predict(position.state, written, spacing, most, guesses)
-                if position.is_shared:
-                    habits.predictions[key] = prediction
-                    cache.arena.other_bytes += 600 * (len(habits.predictions) < _MOST_REMEMBERED)
-        trail.predicted, trail.predicted_at = prediction, trail.length
-        last = cache.vocabulary.tokens[matcher.tokens[-1]] if matcher.tokens else b""
-        before = last if last.isascii() and not any(map(str.isalnum, last.decode())) else b"a"
-        return list(self._spelled(cache.vocabulary, before, prediction.text)[: self.most])
+            _follow(matcher, trail, habits, is_brief=source is None)
+            if not matcher.is_finished:
+                if not _is_stuck_on_whitespace(matcher, trail):
+                    trail.script = _script(matcher, trail, habits, source, tokens * _BYTES_PER_TOKEN)
+            elif trail.spacing != Spacing():
+                habits.spacing = self._spacings[cache.key.salt] = trail.spacing.filled_from(habits.spacing)
 
-    def _follow(self, matcher: Matcher, trail: Trail, habits: _Habits) -> None:
-        """Read the tokens that are new, and learn from them."""
-        data = matcher.cache.vocabulary.tokens
-        fresh = b"".join([data[token] for token in matcher.tokens[trail.tokens :]])
-        recent = trail.tail[-8:] + fresh
-        trail.tokens, trail.length = len(matcher.tokens), trail.length + len(fresh)
-        trail.tail = (trail.tail + fresh)[-_TAIL_BYTES:]
-        if _SHOWS_SPACING.search(recent):
-            trail.spacing = trail.spacing.seeing(trail.tail[-len(fresh) - 80 :])
-        if matcher.is_finished and trail.spacing != Spacing():
-            habits.spacing = self._spacings[matcher.cache.key.salt] = trail.spacing.filled_from(habits.spacing)
-        predicted, trail.predicted = trail.predicted, None
-        for fork in predicted.forks if predicted else ():
-            assert predicted is not None
-            if (option := _taken(fork, predicted.text, fresh)) and habits.predictor.learn(fork, option):
-                habits.predictions.clear()
 
-    def _spell(self, vocabulary: Vocabulary, before: bytes, text: bytes) -> tuple[int, ...]:
-        """The tokens of `text` as the tokenizer writes it after `before`."""
-        tokens: list[int] = []
-        for piece in filter(None, _MARKER.split(text)):
-            own = [] if piece[0] == 0xF4 else self.encode((before + piece).decode(errors="ignore"))
-            # From the end, since a tokenizer may put a space in front, and a token may straddle the start.
-            kept: list[int] = []
-            while own and (data := vocabulary.tokens[own[-1]]) and piece.endswith(data):
-                piece = piece[: -len(data)]
-                kept.append(own.pop())
-            tokens += [*(vocabulary.fewest_tokens(piece) or ()), *reversed(kept)]
-            before = b"a"
-        return tuple(tokens)
+def _is_stuck_on_whitespace(matcher: Matcher, trail: Trail) -> bool:
+    """The worker's look-up follows such a run better than any rule of spacing does."""
+    return trail.tail[-1:].isspace() and matcher.tokens[-3:] == matcher.tokens[-1:] * 3
+
+
+def _script(matcher: Matcher, trail: Trail, habits: _Habits, source: Source | None, most: int) -> Script:
+    position, tail = matcher.position, trail.tail
+    spacing = trail.spacing.opened_by(tail).filled_from(habits.spacing)
+    text, forks, values, is_after_value = b"", list[Fork](), list[range](), False
+    while len(text) < most:
+        prediction, position = habits.predict(position, tail + text, spacing, is_after_value=is_after_value)
+        forks += [Fork(len(text) + fork.offset, fork.key, fork.options) for fork in prediction.forks]
+        text, blank, is_after_value = text + prediction.text, prediction.blank, False
+        if blank is None and prediction.text:
+            continue
+        if blank is None or source is None or len(text) >= most:
+            break
+        if (filled := _fill(matcher.cache, position, blank, source, tail + text, most - len(text))) is None:
+            break
+        guess, position = filled
+        values.append(range(len(text), len(text) + len(guess.text)))
+        text, is_after_value = text + guess.text, guess.ends and blank.kind is Kind.NUMBER and not blank.closer
+        if not guess.text and not is_after_value:
+            break
+    if not text:
+        return NO_SCRIPT
+    last, vocabulary = matcher.tokens[-1], matcher.cache.vocabulary
+    if values:
+        tokens = habits.speller.spell(vocabulary, tail[-16:], text)
+    else:
+        data = vocabulary.tokens[last]
+        before = data if data.isascii() and not any(map(str.isalnum, data.decode())) else b"a"
+        tokens = habits.speller.spell_structure(vocabulary, before, text)
+    tokens = habits.splits.applied(last, text, tokens)
+    # The last token of a text that is cut may be the start of a longer one.
+    is_cut = len(text) >= most
+    return Script(tokens[: len(tokens) - is_cut], text, tuple(forks), tuple(values), is_cut)
+
+
+def _fill(
+    cache: MaskCache, position: Position, blank: Blank, source: Source, output: bytes, most: int
+) -> tuple[Guess, Position] | None:
+    """The first guess that the constraint allows, or allows a good part of, and the position after it."""
+    for guess in islice(guesses(source, blank, output, most), _MOST_GUESSES):
+        if (following := _after(cache, position, guess.text)) is not None:
+            return guess, following
+        lengths = range(_WORTH_KEEPING, len(text := guess.text))
+        if lengths and _after(cache, position, text[:_WORTH_KEEPING]):
+            kept = text[: lengths[bisect_left(lengths, True, key=lambda n: not _after(cache, position, text[:n])) - 1]]
+            if following := _after(cache, position, kept):
+                return Guess(kept, ends=False), following
+    return None
+
+
+def _after(cache: MaskCache, position: Position, text: bytes) -> Position | None:
+    try:
+        return cache.after(position, text) if text else position
+    except EngineError:
+        return None
+
+
+def _follow(matcher: Matcher, trail: Trail, habits: _Habits, *, is_brief: bool) -> None:
+    """Read the tokens that are new, and learn from how they differ from the script."""
+    data, tokens, script = matcher.cache.vocabulary.tokens, matcher.tokens[trail.tokens :], trail.script
+    fresh = b"".join([data[token] for token in tokens])
+    if script.text:
+        for fork in script.forks:
+            if option := _taken(fork, script.text, fresh):
+                habits.learn(fork, option)
+        if not is_brief:
+            _learn_spelling(habits, script, matcher.tokens[trail.tokens - 1], tokens)
+    recent = trail.tail[-8:] + fresh
+    trail.tokens, trail.tail, trail.script = len(matcher.tokens), (trail.tail + fresh)[-_TAIL_BYTES:], NO_SCRIPT
+    if not (is_brief and trail.spacing.after_comma is not None) and _SHOWS_SPACING.search(recent):
+        trail.spacing = trail.spacing.seeing(trail.tail[-len(fresh) - 80 :])
+
+
+def _learn_spelling(habits: _Habits, script: Script, last: int, tokens: list[int]) -> None:
+    """From the first token that was not the script's, if its text was, and was structure."""
+    data, right = habits.cache.vocabulary.tokens, tokens[: shared_length(tokens, script.tokens)]
+    if len(right) < min(len(tokens), len(script.tokens)):
+        start, token = sum([len(data[token]) for token in right]), tokens[len(right)]
+        end = start + len(data[token])
+        is_structure = not any([start < value.stop and value.start < end for value in script.values])
+        if is_structure and data[token] and script.text.startswith(data[token], start):
+            stop = min([value.start for value in script.values if value.start > start], default=None)
+            habits.splits.learn(right[-1] if right else last, script.text[start:stop], token)
+
+
+def shared_length(tokens: list[int], others: list[int]) -> int:
+    """That of the start which they have in common."""
+    count = 0
+    for token, other in zip(tokens, others, strict=False):
+        if token != other:
+            break
+        count += 1
+    return count
 
 
 def _outline(tail: bytes) -> bytes:

@@ -1,19 +1,20 @@
-"""Predicts the text that follows a parse state, up to the next point at which the model has something to say."""
+"""Predicts the text that follows a parse state, up to the next blank: a point at which the model gives a value."""
 
 import re
 from collections import Counter
 from collections.abc import Hashable
+from enum import Enum, auto
 from os.path import commonprefix
 from typing import NamedTuple, cast
 
 from ..language import charset
 from ..language.arena import current_arena
 from ..language.automata import shortest
-from ..language.derivatives import edges, heads
+from ..language.derivatives import after, edges, heads
 from ..language.nodes import Node, Seq, Text
 from ..recognizer.ledgers import Account
 from ..recognizer.names import Prefix
-from ..recognizer.parses import Parse, ParseState, without_dead
+from ..recognizer.parses import Parse, ParseState, is_complete, without_dead
 from ..recognizer.recognizer import Recognizer
 from ..recognizer.strings import is_in_free_string, is_in_string
 from .spacing import Spacing
@@ -21,9 +22,11 @@ from .spacing import Spacing
 WHITESPACE = b" \t\r\n"
 _SPACES = charset.of(WHITESPACE.decode())
 _PUNCTUATION = {b",", b"}", b"]"}
+_IN_NUMBER = b"0123456789.eE"
+_MOST_BYTES = 64
 _OPEN_TAG = re.compile(rb"<[^<>\s]{1,20}\Z")
 # A class of more characters is the model's to choose from. Among more values, a guess is not worth a try.
-_NARROW, _FEW_VALUES = 2, 3
+_NARROW, _FEW_VALUES = 2, 16
 
 
 class Fork(NamedTuple):
@@ -34,9 +37,30 @@ class Fork(NamedTuple):
     options: tuple[bytes, ...]
 
 
+class Kind(Enum):
+    STRING = auto()
+    # A string without quotes or escapes, as between the tags of a call in XML.
+    TEXT = auto()
+    NUMBER = auto()
+    CHOICE = auto()
+
+
+class Blank(NamedTuple):
+    """A value that is for the model to give, or the rest of one."""
+
+    kind: Kind
+    # What ends it: a quote, a tag or nothing.
+    closer: bytes = b""
+    # For a choice: how each option starts, and one whole text that starts so.
+    options: tuple[tuple[bytes, bytes], ...] = ()
+
+
 class Prediction(NamedTuple):
+    """Structure, and the blank after it. There is none in prose, in a grammar and at the output's end."""
+
     text: bytes
     forks: tuple[Fork, ...]
+    blank: Blank | None
 
 
 class _Ways(NamedTuple):
@@ -63,34 +87,30 @@ class Predictor:
         self._taken[fork.key][option] += 1
         return self._usual(fork) != before
 
-    def predict(self, state: ParseState, written: bytes, spacing: Spacing, most: int, guesses: bool) -> Prediction:
-        """About `most` bytes after `written`. With `guesses`, also that a value ends here, or which of a few it is."""
+    def predict(self, state: ParseState, written: bytes, spacing: Spacing, *, is_after_value: bool) -> Prediction:
+        """What follows `written`. With `is_after_value`, a number that could go on is taken to be complete."""
         text, forks = b"", list[Fork]()
-        while len(text) < most:
-            ways, so_far = _ways(state), written + text
+        while len(text) < _MOST_BYTES:
+            ways, so_far, fork = _ways(state), written + text, None
+            if is_after_value and not text:
+                ways = _Ways({t: parse for t, parse in ways.literals.items() if t[:1] not in _IN_NUMBER}, True, False)
             if ways.is_free and not any(type(parse.head) is Prefix for parse in ways.literals.values()):
-                piece = b"" if text else _ending(state, ways, so_far, guesses)
-                if piece is not None and not piece:
-                    text += self._spaced(state, ways, so_far, spacing, b"0")[:-1] if text else b""
-                    break
+                piece = b"" if text else _rest_of_tag(state, so_far)
             else:
-                piece = None
-            fork = None
-            if piece is None:
-                piece, fork = self._choose(ways, so_far, guesses)
+                piece, fork = self._choose(ways, so_far)
             spaced = self._spaced(state, ways, so_far, spacing, piece or b"0")
             if not piece:
-                text += spaced[:-1]
-                break
+                blank = None if self.is_grammar else _blank(state, ways)
+                return Prediction(text + spaced[:-1], tuple(forks), blank)
             if fork is not None:
                 forks.append(fork._replace(offset=len(text)))
             state = without_dead(self.recognizer.after(state, spaced))
             if not any(parse.is_live for parse in state):
                 break
             text += spaced
-        return Prediction(text, tuple(forks))
+        return Prediction(text, tuple(forks), None)
 
-    def _choose(self, ways: _Ways, written: bytes, guesses: bool) -> tuple[bytes, Fork | None]:
+    def _choose(self, ways: _Ways, written: bytes) -> tuple[bytes, Fork | None]:
         """The next piece, which is empty if there is no telling, and the fork at which it was chosen."""
         options, parses = tuple(ways.literals), ways.literals.values()
         are_names = any(type(parse.head) is Prefix for parse in parses)
@@ -103,8 +123,7 @@ class Predictor:
         if are_names or _PUNCTUATION.issuperset(options) or len({parse.ledger for parse in parses}) > 1:
             fork = Fork(0, (frozenset([(parse.stack, parse.ledger) for parse in parses]), options), options)
             return self._usual(fork), fork
-        is_worth_a_try = guesses and len(options) <= _FEW_VALUES and not any(o[:1].isdigit() for o in options)
-        return (b'"' if b'"' in options else max(options)) if is_worth_a_try else b"", None
+        return b"", None
 
     def _usual(self, fork: Fork) -> bytes:
         taken = self._taken.get(fork.key)
@@ -122,14 +141,39 @@ class Predictor:
         return missing + piece if missing and self.recognizer.after(state, missing, remember=False) else piece
 
 
-def _ending(state: ParseState, ways: _Ways, written: bytes, guesses: bool) -> bytes | None:
-    """How the free text being written would end. Empty if it is not taken to, and None if what follows it is next."""
-    rests = [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
-    if any(map(is_in_string, rests)) and written[-1:] != b">":
-        return b'"' if guesses and written[-1:] != b'"' else b""
-    if _OPEN_TAG.search(written):
-        return min(filter(None, map(shortest, rests)), key=len, default=b"")
-    return None if guesses and _PUNCTUATION.issuperset(ways.literals) and written[-1:].isdigit() else b""
+def _rests(state: ParseState) -> list[Node]:
+    return [parse.head for parse in state if parse.is_live and isinstance(parse.head, Node)]
+
+
+def _shortest_of(rests: list[Node]) -> bytes:
+    return min(filter(None, map(shortest, rests)), key=len, default=b"")
+
+
+def _rest_of_tag(state: ParseState, written: bytes) -> bytes:
+    """Free text that has begun a tag is taken to have begun the one that ends it."""
+    if not _OPEN_TAG.search(written) or all(map(is_in_string, rests := _rests(state))):
+        return b""
+    return _shortest_of(rests)
+
+
+def _blank(state: ParseState, ways: _Ways) -> Blank | None:
+    if is_complete(state):
+        return None
+    rests = _rests(state)
+    has_digits = any(option[:1].isdigit() for option in ways.literals)
+    if not ways.is_free and not has_digits:
+        options = tuple([(start, _text_from(start, parse)) for start, parse in ways.literals.items()])
+        return Blank(Kind.CHOICE, options=options) if 0 < len(options) <= _FEW_VALUES else None
+    if rests and all(map(is_in_string, rests)):
+        return Blank(Kind.STRING, b'"')
+    if ways.has_space or has_digits:
+        rest = _shortest_of(rests)
+        return Blank(Kind.NUMBER, rest[rest.find(b"<") :] if b"<" in rest else b"")
+    return Blank(Kind.TEXT, _shortest_of(rests))
+
+
+def _text_from(start: bytes, parse: Parse) -> bytes:
+    return start + (shortest(after(parse.head, start)) or b"") if isinstance(parse.head, Node) else start
 
 
 def _ways(state: ParseState) -> _Ways:

@@ -13,9 +13,12 @@ _EVIDENCE = (
     re.compile(rb'[\w"\]}]' + _GAP + rb"\}"),
     re.compile(rb":\s*\[" + _GAP + rb"[^\s\]]"),
     re.compile(rb">" + _GAP + rb"<"),
+    re.compile(rb">" + _GAP + rb"\{"),
+    re.compile(rb"\}" + _GAP + rb"<"),
 )
 _FIRST_INDENT = re.compile(rb"(?:\A|\n)([ \t]*)[^\n]*[{\[]\r?\n\1([ \t]+)\S")
 _INDENT = re.compile(rb"[ \t]*")
+_OPEN_BRACE = re.compile(rb"\{(?:\n( *))?\Z")
 
 
 class Spacing(NamedTuple):
@@ -27,6 +30,8 @@ class Spacing(NamedTuple):
     before_brace: bytes | None = None
     in_brackets: bytes | None = None
     between_tags: bytes | None = None
+    after_tag: bytes | None = None
+    before_tag: bytes | None = None
     indent: bytes | None = None
 
     def seeing(self, text: bytes) -> "Spacing":
@@ -35,6 +40,13 @@ class Spacing(NamedTuple):
         gaps = [_without_indent(gaps[-1]) if gaps else known for gaps, known in zip(found, self, strict=False)]
         indented = None if self.indent else _FIRST_INDENT.search(text)
         return Spacing._make([*gaps, indented[2] if indented else self.indent])
+
+    def opened_by(self, text: bytes) -> "Spacing":
+        """With a guess from an output's first brace. Had a key come next, one token would have held both."""
+        if self.in_braces is not None or not (found := _OPEN_BRACE.search(text, max(0, len(text) - 12))):
+            return self
+        # The last space of an indent tends to be in the next token.
+        return self._replace(in_braces=b"\n", indent=b"    " if len(found[1] or b"") > 2 else None)
 
     def filled_from(self, habit: "Spacing") -> "Spacing":
         """With the habit of earlier outputs in its holes, unless this output has begun in another style."""
@@ -63,7 +75,9 @@ class Spacing(NamedTuple):
             gap, depth = opening if self.before_brace is None else self.before_brace, -1
             gap = b"" if is_inline and (b"\n" in gap or after == b"]") else gap
         else:
-            return self.between_tags or b"" if before + after == b"><" else b""
+            # A call's wrapper is not indented, and its two sides are spaced alike.
+            around = self.after_tag if self.before_tag is None else self.before_tag
+            return {b"><": self.between_tags, b">{": self.after_tag, b"}<": around}.get(before + after) or b""
         if not gap.endswith(b"\n"):
             return gap
         indent, step = indent_of(text), self.indent or b"  "

@@ -1,82 +1,82 @@
 """The scheduler's end of the speculative method `guided`. Can go when a speculator may live in the engine core.
 
-A draft depends on the last token, and async scheduling plans a step before that is known. So while a request has drafts
-to offer, the next step waits for the one in flight. At all other times, as in reasoning or a long string, it does not.
+vLLM schedules a row of drafts for every request, and the worker fills it by prompt look-up. Each step also takes the
+scripts of its constrained requests along, which the worker prefers for as long as they hold.
 """
 
-from dataclasses import dataclass, field
+from collections import deque
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from ...drafting import Drafter, Trail
-from ...log import log_if_a_bug, logger
+from ...drafting import Batch, Drafter, Output, Source, is_worth_waiting
+from ...log import logger
+from ..gate import ANSWER
 from ..patching import Call, wraps
+from ..speculation import SCRIPTS
 from .grammar import Grammar
 
-# After this many steps without a draft, a request is no longer waited for.
-_PATIENCE = 8
-# Up to this many tokens in a step, a forward pass is taken to cost about the same, so that long shots are free.
-_ROOMY_STEP = 256
 
+class Drafts:
+    """Keeps a script for each constrained request of one scheduler."""
 
-@dataclass(slots=True)
-class _Output:
-    trail: Trail = field(default_factory=Trail)
-    steps_without_drafts: int = 0
+    def __init__(self, scheduler: Any, *, may_wait: bool) -> None:
+        self._requests, self._manager, self._may_wait = (
+            scheduler.requests,
+            scheduler.structured_output_manager,
+            may_wait,
+        )
+        self._most = self._width = scheduler.vllm_config.num_speculative_tokens
+        self._batch: Batch | None = None
+        self._outputs: dict[str, Output] = {}
+        # For each step in flight: its constrained outputs, and the number of all its requests.
+        self._in_flight: deque[tuple[list[Output], int]] = deque()
+        # The mean number of tokens that the last step gave a request.
+        self._tokens_each = 1.0
+        self.has_waited = False
 
-
-class _Drafts:
-    def __init__(self, scheduler: Any) -> None:
-        self.scheduler, self.manager = scheduler, scheduler.structured_output_manager
-        self.most = scheduler.vllm_config.num_speculative_tokens
-        self._outputs: WeakKeyDictionary[Grammar, _Output] = WeakKeyDictionary()
-        self._drafter: Drafter | None = None
-        # The requests that the next step waits for.
-        self.awaited: list[Any] = []
-        self.steps_in_flight = 0
+    def offer(self, running: list[Any]) -> None:
+        """Without async scheduling, the scheduler has to know the very drafts that the worker will take."""
+        for request in running:
+            if (output := self._outputs.get(request.request_id)) and not request.is_prefill_chunk:
+                own = output.expected[: self._width] if output.matcher is _grammar_of(request) else []
+                request.spec_token_ids = own + request.spec_token_ids[len(own) :]
 
     def after_scheduling(self, step: Any) -> None:
-        """Take away the placeholders that async scheduling gives every request."""
-        self.steps_in_flight += 1
-        step.has_structured_output_spec_decode, self.awaited = False, []
-        for request in map(self.scheduler.requests.__getitem__, step.num_scheduled_tokens):
-            request.spec_token_ids = []
-            if (grammar := _grammar_of(request)) and self._is_constrained(request):
-                output = self._outputs.get(grammar)
-                self.awaited += [request] * (output is None or output.steps_without_drafts < _PATIENCE)
+        for id in step.finished_req_ids:
+            self._outputs.pop(id, None)
+        outputs, scripts, drafted, enough = [], {}, step.scheduled_spec_decode_tokens, 2 * self._most + 1
+        for id in step.num_scheduled_tokens if step.has_structured_output_requests or self._outputs else ():
+            request, output = self._requests[id], self._outputs.get(id)
+            if (grammar := _grammar_of(request)) is None or grammar.cache.recognizer is None:
+                continue
+            if output is None or output.matcher is not grammar:
+                source = Source(self._manager.masker.vocabulary, request.all_token_ids, request.num_prompt_tokens)
+                output = self._outputs[id] = Output(grammar, source)
+            outputs.append(output)
+            output.is_awaited = grammar.stage is ANSWER and not request.is_prefill_chunk
+            if output.expected and id in drafted:
+                scripts[id] = [request.num_tokens, grammar.tokens[-1], *output.expected[:enough]]
+        setattr(step, SCRIPTS, scripts)
+        self._in_flight.append((outputs, len(step.num_scheduled_tokens)))
+        self._width = step.num_spec_tokens_to_schedule
+        self._manager.totals["draft_steps"] += bool(step.num_scheduled_tokens)
 
-    def after_output(self, requests: list[Any]) -> None:
-        guesses = len(requests) * (self.most + 1) <= _ROOMY_STEP
-        self.manager.masker.deadline.begin_step()
-        for request in requests:
-            if (grammar := _grammar_of(request)) and grammar.tokens:
-                output = self._outputs.get(grammar) or self._outputs.setdefault(grammar, _Output())
-                tokens = self._draft(grammar, output, guesses)
-                output.steps_without_drafts = 0 if tokens else output.steps_without_drafts + 1
-                if request.status.name == "RUNNING" and not (
-                    request.num_output_placeholders or request.is_prefill_chunk
-                ):
-                    request.spec_token_ids = tokens[: max(0, request.max_tokens - request.num_output_tokens - 1)]
-                elif tokens:
-                    self.awaited.append(request)
-        self.manager.masker.deadline.end_step()
+    def after_output(self, sampled: list[list[int]]) -> None:
+        outputs, requests = self._in_flight.popleft()
+        if outputs:
+            self._tokens_each = max(1.0, sum(map(len, sampled)) / requests)
+            if self._batch is None:
+                encode = self._manager.tokenizer.encode
+                self._batch = Batch(Drafter(self._manager.masker, lambda text: encode(text, add_special_tokens=False)))
+            self._batch.follow(outputs, self._width)
 
     def must_wait(self) -> bool:
-        return self.steps_in_flight > 0 and any([request.num_output_placeholders for request in self.awaited])
-
-    def _is_constrained(self, request: Any) -> bool:
-        return not self.manager.is_gated or bool(request.structured_output_request.reasoning_ended)
-
-    def _draft(self, grammar: Grammar, output: _Output, guesses: bool) -> list[int]:
-        if self._drafter is None:
-            encode = self.manager.tokenizer.encode
-            self._drafter = Drafter(self.manager.masker, lambda text: encode(text, add_special_tokens=False), self.most)
-        try:
-            return self._drafter.draft(grammar, output.trail, guesses)
-        except Exception as error:
-            # The output goes on without drafts.
-            log_if_a_bug(error)
-            return []
+        """Whether the step in flight has to come out before the next is scheduled."""
+        if not (self._may_wait and self._in_flight and self._width):
+            return False
+        outputs, requests = self._in_flight[-1]
+        self.has_waited = is_worth_waiting(outputs, self._width, requests * self._tokens_each)
+        self._manager.totals["draft_waits"] += self.has_waited
+        return self.has_waited
 
 
 def _grammar_of(request: Any) -> Grammar | None:
@@ -86,14 +86,18 @@ def _grammar_of(request: Any) -> Grammar | None:
 
 def attach(core: Any) -> None:
     """Patch one engine core and its scheduler."""
-    scheduler, drafts = core.scheduler, _Drafts(core.scheduler)
-    # The worker has no drafts to fetch.
-    core.check_for_draft_tokens = False
-    waits = " A step waits for the one before it while a request has drafts." * bool(core.async_scheduling)
-    logger.info("Guided decoding drafts up to %d tokens from each constraint.%s", drafts.most, waits)
+    scheduler, config = core.scheduler, core.vllm_config
+    # The ranks of a data-parallel MoE step together. One that waited would hold up all, and run a dummy pass meanwhile.
+    # Other models' ranks are independent, and their cores see a size of 1.
+    may_wait = core.async_scheduling and config.parallel_config.data_parallel_size == 1
+    drafts = Drafts(scheduler, may_wait=may_wait)
+    waits = " A step waits for the one before it where the drafts that it gains pay for that." * may_wait
+    logger.info("Guided decoding drafts up to %d tokens for each request.%s", config.num_speculative_tokens, waits)
 
     @wraps(scheduler, "schedule")
     def _(call: Call) -> Any:
+        if not core.async_scheduling:
+            drafts.offer(scheduler.running)
         drafts.after_scheduling(step := call.proceed())
         return step
 
@@ -103,11 +107,13 @@ def attach(core: Any) -> None:
 
     @wraps(scheduler, "update_from_output")
     def _(call: Call) -> Any:
-        # The scheduler forgets those that finish, from which there is most to learn.
-        found = map(scheduler.requests.get, call["scheduler_output"].num_scheduled_tokens)
-        requests = [request for request in found if request is not None]
         outputs = call.proceed()
-        drafts.steps_in_flight -= 1
-        if any([request.structured_output_request for request in requests]):
-            drafts.after_output(requests)
+        drafts.after_output(call["model_runner_output"].sampled_token_ids or [])
         return outputs
+
+    @wraps(core, "step_fn")
+    def _(call: Call) -> Any:
+        """The core sleeps for a millisecond after a call that has launched nothing. After a wait, the GPU is idle."""
+        drafts.has_waited = False
+        outputs, has_launched = call.proceed()
+        return outputs, has_launched or drafts.has_waited

@@ -20,6 +20,8 @@ TOTALS = {
         "mask_cache_flushes": "Times that a plan's masks were evicted to keep within the cap.",
         "engine_switches": "Sequences that moved to another engine in mid-output.",
         "failures": "Sequences that ended with an error in mid-output.",
+        "draft_steps": "Steps that were scheduled under the speculative method guided.",
+        "draft_waits": "Those of them that waited for the step before, to get better drafts.",
         "closed_outputs": "Outputs that guided_finish steered to an end.",
     }.items()
 }

@@ -315,21 +315,39 @@ DRAFTS = Feature(
     "it is refused",
     (
         DRAFT_METHODS,
+        Seam("vllm.v1.worker.gpu.spec_decode.suffix.config", "SuffixSpeculatorConfig: configure(spec)"),
         Seam(
-            "vllm.v1.worker.gpu.spec_decode.speculator",
-            "BaseSpeculator: init_cudagraph_manager(cudagraph_mode) capture() propose(input_batch, ...)",
+            "vllm.v1.worker.gpu.spec_decode.suffix.speculator",
+            "SuffixSpeculator: __init__(vllm_config, device, req_states)",
         ),
-        Seam("vllm.v1.worker.gpu.model_runner", "GPUModelRunner: req_states update_requests(scheduler_output)"),
-        Seam("vllm.config.speculative", "SpeculativeConfig: custom_method"),
-        Seam("vllm.v1.worker.gpu.states", "RequestState: draft_tokens req_id_to_index"),
-        Seam("vllm.v1.engine.core", "EngineCore: async_scheduling check_for_draft_tokens"),
-        Seam("vllm.v1.core.sched.scheduler", "Scheduler: schedule(...) update_from_output(scheduler_output, ...)"),
+        Seam(
+            "vllm.v1.worker.gpu.spec_decode.utils",
+            "DraftTokensHandler: set_draft_tokens(input_batch, draft_tokens)",
+            mirrors="DraftTokensHandler: get_draft_tokens()",
+        ),
+        Seam(
+            "vllm.v1.worker.gpu.model_runner",
+            "GPUModelRunner: draft_tokens_handler req_states update_requests(scheduler_output)",
+        ),
+        Seam("vllm.utils.torch_utils", "async_tensor_h2d(data, device, dtype, ...)"),
+        Seam(
+            "vllm.config.speculative",
+            "SpeculativeConfig: custom_method enable_adaptive_verification num_speculative_tokens_per_batch_size"
+            " suffix_decoding_max_cached_requests",
+        ),
+        Seam("vllm.v1.worker.gpu.states", "RequestState: draft_tokens last_sampled_tokens req_id_to_index total_len"),
+        Seam(
+            "vllm.v1.engine.core",
+            "EngineCore: async_scheduling step_fn",
+            mirrors="EngineCoreProc: _process_engine_step()",
+        ),
+        Seam(
+            "vllm.v1.core.sched.scheduler",
+            "Scheduler: running schedule(...) update_from_output(model_runner_output, ...)",
+        ),
         Seam("vllm.v1.core.sched.interface", "SchedulerInterface: should_schedule()"),
-        Seam(
-            "vllm.v1.core.sched.output",
-            "SchedulerOutput: has_structured_output_spec_decode scheduled_spec_decode_tokens",
-        ),
-        Seam("vllm.v1.request", "Request: is_prefill_chunk num_output_placeholders spec_token_ids"),
+        Seam("vllm.v1.core.sched.output", "SchedulerOutput: num_spec_tokens_to_schedule scheduled_spec_decode_tokens"),
+        Seam("vllm.v1.request", "Request: all_token_ids is_prefill_chunk num_prompt_tokens spec_token_ids"),
     ),
 )
 

@@ -1,33 +1,47 @@
-"""The worker's end of the speculative method `guided`: it proposes nothing, and takes the scheduler's drafts.
+"""The worker's end of the speculative method `guided`: vLLM's own prompt look-up, and the scheduler's scripts over it.
 
 vLLM's runner reads only the number of drafts from the scheduler. The patch can go when it takes their tokens too.
 """
 
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from vllm.v1.worker.gpu.spec_decode.speculator import BaseSpeculator
+from vllm.utils.torch_utils import async_tensor_h2d
+from vllm.v1.worker.gpu.spec_decode.suffix.speculator import SuffixSpeculator
 
 from ..patching import Call, wraps
-from ..speculation import is_drafting
+from ..speculation import SCRIPTS
 
-_NO_DRAFT = -1
+_NO_TOKEN = -1
 
 
-class GuidedSpeculator(BaseSpeculator):
-    def __init__(self, vllm_config: Any, device: torch.device) -> None:
-        self.most, self.device = vllm_config.num_speculative_tokens, device
+class GuidedSpeculator(SuffixSpeculator):
+    def __init__(self, vllm_config: Any, device: torch.device, req_states: Any) -> None:
+        super().__init__(vllm_config, device, req_states)
         _patch_runner()
 
-    def init_cudagraph_manager(self, cudagraph_mode: Any) -> None:
-        """There is no model to run."""
 
-    def capture(self) -> None:
-        """There is no model to capture."""
+def take_from_scripts(states: Any, scripts: dict[str, list[int]]) -> torch.Tensor:
+    """Overwrite these requests' drafts with what follows in their scripts, and return their rows of drafts.
 
-    def propose(self, input_batch: Any, *_: Any, **__: Any) -> torch.Tensor:
-        return torch.full((input_batch.num_reqs, self.most), _NO_DRAFT, dtype=torch.int64, device=self.device)
+    Tokens may have come out since a script was sent, and only the device knows of them. So it finds the request's place
+    in the script itself, and leaves the drafts alone if the last token is not the one there. Nothing waits for it.
+    """
+    table = states.draft_tokens
+    width = table.shape[1]
+    length = max(map(len, scripts.values())) + width + 1
+    rows = [
+        [states.req_id_to_index[id], *script] + [_NO_TOKEN] * (length - len(script)) for id, script in scripts.items()
+    ]
+    sent = async_tensor_h2d(rows, table.device, torch.int64)
+    slots, lengths, tokens = sent[:, 0], sent[:, 1], sent[:, 2:]
+    places = (states.total_len.gpu[slots] - lengths).clamp(0, tokens.shape[1] - width - 1)
+    window = tokens.gather(1, places[:, None] + torch.arange(width + 1, device=table.device))
+    holds = window[:, :1] == states.last_sampled_tokens[slots]
+    table[slots] = drafts = torch.where(holds & (window[:, 1:] != _NO_TOKEN), window[:, 1:], table[slots])
+    return drafts
 
 
 @cache
@@ -37,11 +51,9 @@ def _patch_runner() -> None:
     @wraps(GPUModelRunner, "update_requests")
     def _(call: Call) -> None:
         call.proceed()
-        runner, scheduled = call["self"], call["scheduler_output"].scheduled_spec_decode_tokens
-        # The scheduler pads some new requests with placeholders, which the runner deals with itself.
-        drafts = {request_id: tokens for request_id, tokens in scheduled.items() if _NO_DRAFT not in tokens}
-        if drafts and is_drafting(runner.vllm_config):
-            table = runner.req_states.draft_tokens
-            rows = [tokens + [_NO_DRAFT] * (table.shape[1] - len(tokens)) for tokens in drafts.values()]
-            slots = [runner.req_states.req_id_to_index[request_id] for request_id in drafts]
-            table[torch.tensor(slots, device=table.device)] = torch.tensor(rows, dtype=table.dtype, device=table.device)
+        if scripts := getattr(call["scheduler_output"], SCRIPTS, None):
+            runner = call["self"]
+            drafts = take_from_scripts(runner.req_states, scripts)
+            # The scheduler makes the step's masks along the drafts that it fetches from here.
+            batch = SimpleNamespace(req_ids=list(scripts), has_structured_output_reqs=True)
+            runner.draft_tokens_handler.set_draft_tokens(batch, drafts)
