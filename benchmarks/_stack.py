@@ -49,16 +49,29 @@ def tekken_model():
 
 
 class Stack:
-    def __init__(self, backend):
-        from vllm.config import DeviceConfig, ModelConfig, SchedulerConfig, StructuredOutputsConfig, VllmConfig
+    def __init__(self, backend, drafts=0):
+        from vllm.config import (
+            DeviceConfig,
+            ModelConfig,
+            ParallelConfig,
+            SchedulerConfig,
+            SpeculativeConfig,
+            StructuredOutputsConfig,
+            VllmConfig,
+        )
         from vllm.plugins import load_general_plugins
         from vllm.tokenizers import cached_tokenizer_from_config
         from vllm.utils.gc_utils import freeze_gc_heap
         from vllm.v1.engine import core
 
         load_general_plugins()
+        model = ModelConfig(model=tekken_model(), enforce_eager=True)
+        target = {"target_model_config": model, "target_parallel_config": ParallelConfig()}
         self.config = VllmConfig(
-            model_config=ModelConfig(model=tekken_model(), enforce_eager=True),
+            model_config=model,
+            speculative_config=SpeculativeConfig(method="guided", num_speculative_tokens=drafts, **target)
+            if drafts
+            else None,
             device_config=DeviceConfig("cpu"),
             scheduler_config=SchedulerConfig.default_factory(max_model_len=CONTEXT, max_num_seqs=512),
             structured_outputs_config=StructuredOutputsConfig(backend="auto" if backend == "plugin" else backend),
@@ -70,7 +83,7 @@ class Stack:
         # As the engine core does once it has started.
         freeze_gc_heap()
 
-    def open(self, options=None, **constraint):
+    def open(self, options=None, prompt=(1,), **constraint):
         from vllm.sampling_params import SamplingParams, StructuredOutputsParams
         from vllm.v1.request import Request
         from vllm.v1.serial_utils import MsgpackDecoder, MsgpackEncoder
@@ -81,7 +94,7 @@ class Stack:
         params.verify(self.config.model_config, None, self.config.structured_outputs_config, self.tokenizer)
         params.update_from_generation_config({}, self.tokenizer.eos_token_id)
         params = MsgpackDecoder(SamplingParams).decode(MsgpackEncoder().encode(params))
-        request = Request(str(next(self.ids)), [1], params, None)
+        request = Request(str(next(self.ids)), list(prompt), params, None)
         self.manager.grammar_init(request)
         while (grammar := request.structured_output_request.grammar) is None:
             time.sleep(0.0001)

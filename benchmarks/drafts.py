@@ -2,7 +2,8 @@
 
 A real model runs behind `vllm serve`. Without a GPU that is vLLM's own model runner in Triton's interpreter, which
 takes some minutes for each method. "New" is each schema's first request, and "warm" its second, about other facts.
-Methods that wrote the same tokens have the same digest. The method `none` has no drafts.
+"Waits" is the share of steps that waited for the one before. Methods that wrote the same tokens have the same digest.
+The method `none` has no drafts.
 """
 
 import json
@@ -10,6 +11,7 @@ import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -24,13 +26,19 @@ FLAGS = "--dtype float32 --max-model-len 384 --max-num-seqs 4 --max-num-batched-
 FLAGS += " --enable-auto-tool-choice --tool-call-parser hermes"
 
 
+class Result(NamedTuple):
+    outputs: list[list[int]]
+    tokens_a_pass: float
+    waits: float
+    steps: float
+
+
 def counts(http):
-    return [metric(http, f"vllm:{name}_total") for name in ("generation_tokens", "spec_decode_num_accepted_tokens")]
+    names = "vllm:spec_decode_num_drafts", "guided_draft_waits", "guided_draft_steps"
+    return [metric(http, f"{name}_total") for name in names]
 
 
 def run(http, requests):
-    """Tokens for each pass, and the outputs."""
-
     def ask(request):
         request = body(CHAT, temperature=0, max_tokens=130, return_token_ids=True) | request
         return http.post(CHAT, json=request, timeout=1800).raise_for_status().json()["choices"][0]["token_ids"]
@@ -38,12 +46,14 @@ def run(http, requests):
     before = counts(http)
     with ThreadPoolExecutor(len(requests)) as pool:
         outputs = list(pool.map(ask, requests))
-    tokens, accepted = (now - then for now, then in zip(counts(http), before, strict=True))
-    return tokens / (tokens - accepted), outputs
+    drafted, waits, steps = (now - then for now, then in zip(counts(http), before, strict=True))
+    # Each pass but a request's first has drafts. vLLM's count of accepted drafts will not do, since it has those after
+    # an output's end too.
+    return Result(outputs, sum(map(len, outputs)) / (len(requests) + drafted) if drafted else 1, waits, steps)
 
 
 def main():
-    print(f"{'method':8}{'workload':18}   new  warm  digest")
+    print(f"{'method':8}{'workload':18}   new  warm  waits  digest")
     for method in sys.argv[1:] or METHODS:
         flags = FLAGS.split()
         if (options := METHODS[method]) is not None:
@@ -54,9 +64,11 @@ def main():
         with serve(*flags, **device) as http:
             for workload, (request, tasks) in WORKLOADS.items():
                 turns = [[request(name, schema, facts[turn]) for name, schema, facts in tasks] for turn in (0, 1)]
-                (new, warm), outputs = zip(*[run(http, requests) for requests in turns], strict=True)
-                digest = zlib.crc32(json.dumps(outputs).encode())
-                print(f"{method:8}{workload:18}{new:6.2f}{warm:6.2f}  {digest:08x}", flush=True)
+                new, warm = (run(http, requests) for requests in turns)
+                rates = f"{new.tokens_a_pass:6.2f}{warm.tokens_a_pass:6.2f}"
+                waits = (new.waits + warm.waits) / max(1, new.steps + warm.steps)
+                digest = zlib.crc32(json.dumps([new.outputs, warm.outputs]).encode())
+                print(f"{method:8}{workload:18}{rates}{waits:7.0%}  {digest:08x}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,13 @@ from support import MODEL, assert_conforms, record
 pytestmark = pytest.mark.skipif(VLLM < (0, 35), reason="the method needs vLLM 0.35")
 
 SIZES = "--dtype float32 --max-model-len 128 --max-num-seqs 4 --max-num-batched-tokens 64 --block-size 32"
-DRAFTS = ["--speculative-config", json.dumps({"method": "guided", "num_speculative_tokens": 5})]
+# Each draft takes the interpreter a while, so a full batch has only one.
+METHOD = {
+    "method": "guided",
+    "num_speculative_tokens": 4,
+    "num_speculative_tokens_per_batch_size": [[1, 3, 4], [4, 4, 1]],
+}
+DRAFTS = ["--speculative-config", json.dumps(METHOD)]
 SHORT = {"type": "string", "maxLength": 10}
 PERSON = record(customer_first_name=SHORT, is_premium_member={"type": "boolean"}, country_code={"enum": ["FR", "DE"]})
 PROMPT = "Anna of France, a premium member, as JSON: "
@@ -32,7 +38,7 @@ def counted(http):
 def test_an_unconstrained_request_is_drafted_by_look_up_and_is_not_waited_for(http):
     [text] = texts(http, TEXT, prompt="red green blue cyan, " * 3, temperature=0, max_tokens=7)
     tokens, accepted, waits = counted(http)
-    assert (tokens, waits) == (7, 0) and accepted >= 4, text
+    assert (tokens, waits) == (7, 0) and accepted >= 2, text
 
 
 def test_greedy_output_is_the_same_token_for_token_in_far_fewer_passes(http, monkeypatch):
@@ -70,7 +76,7 @@ def test_sampling_keeps_its_distribution(http):
         0, -1, tokenizer.convert_tokens_to_ids(["A", "B"])
     ]
     chance, before = (logits.float() / 2).softmax(0)[1].item(), counted(http)
-    outputs = texts(http, TEXT, prompt="Seat 1", guided_regex="1[AB]", temperature=2, top_k=0, n=count, max_tokens=3)
+    outputs = texts(http, TEXT, prompt="Seat 1", guided_regex="1[AB]", temperature=2, top_k=0, n=count, max_tokens=2)
     _, accepted, _ = (now - then for now, then in zip(counted(http), before, strict=True))
     assert 0.25 < chance < 0.75 and set(outputs) == {"1A", "1B"}
     assert abs(outputs.count("1B") - chance * count) < 3 * (count * chance * (1 - chance)) ** 0.5

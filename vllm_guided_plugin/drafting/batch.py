@@ -1,104 +1,107 @@
-"""Keeps each output's script up to date within a step's budget, and tells whether the next step should wait for that.
+"""Keeps the scripts of a batch up to date, with less work for each output the more of them there are."""
 
-Async scheduling plans a step while the one before is still running. A script reaches further than one step, so it can
-be sent ahead, and the worker takes from it whatever follows the tokens that have come out by then. Only an output that
-has left its script, or come to its end, gains from a wait: it gets a new script one step sooner.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..log import log_if_a_bug
 from ..runtime import Matcher
-from .drafter import NO_SCRIPT, Drafter, Trail, shared_length
+from .drafter import Drafter, Trail
+from .habits import Habits
 from .source import Source
+from .waiting import Odds, Situation
 
-# The share of a step's tokens that a wait is taken to cost. Others have measured 6 to 22% on small models.
-_COST_OF_WAITING = 0.2
-# A step's work on values is counted in scripts. Searching a long prompt and reading one count as more.
-_SCRIPTS_A_STEP = 12
-_BYTES_A_SCRIPT, _TOKENS_A_SCRIPT = 100_000, 2048
-_MOST_READ = 4 * _TOKENS_A_SCRIPT
-# How far a running mean moves towards each new sample.
-_LEARNING_RATE = 0.25
+# A script with values costs as much as a hundred masks, so a step makes few: up to this many in a small batch, fewer in
+# a larger one, and none in a full one. Searching a long prompt and reading one count as such scripts.
+_MOST_WITH_VALUES = 8
+_SMALL_BATCH, _FULL_BATCH = 32, 128
+_BYTES_A_SCRIPT, _TOKENS_A_SCRIPT = 200_000, 4096
+_MOST_READ = 2 * _TOKENS_A_SCRIPT
+# The other outputs get structure alone. A step works out this many such scripts that no output has had before.
+_MOST_NEW_STRUCTURE = 3
+# How many steps' drafts a script has at most.
+_STEPS_A_SCRIPT = 4
 
 
 @dataclass(slots=True)
 class Output:
-    """One constrained output, and how its scripts have fared."""
+    """One constrained output, and its place in its script."""
 
     matcher: Matcher
     source: Source
     trail: Trail = field(default_factory=Trail)
-    # Its length at the last step, and what is left of its script from there.
-    length: int = 0
+    # What is left of its script, and the output's length at which that starts.
     expected: list[int] = field(default_factory=list)
-    # Whether the step in flight gives it a token of its answer.
-    is_awaited: bool = True
-    # How many of the script's tokens have been right, until that has gone into `worth`.
-    right: int | None = None
-    # Running means: the right tokens in a step's worth of a new script, and how often a step leaves a long one.
-    worth: float = 2.0
-    surprise: float = 0.7
+    length: int = 0
+    # Whether there would have been more of the script.
+    is_cut: bool = False
+    situation: Situation = Situation.STARTING
+    # The situation from which it came to need its script, until that has been tried.
+    needed_from: Situation | None = None
 
 
 class Batch:
     """The constrained outputs of one scheduler. `width` is the number of drafts that a step has for each."""
 
     def __init__(self, drafter: Drafter) -> None:
-        self._drafter, self._steps = drafter, 0
+        self._drafter, self._odds, self._first = drafter, Odds(), 0
 
     def follow(self, outputs: Sequence[Output], width: int) -> None:
         """Take note of a step's tokens, and draft anew where a script has failed or is running out."""
-        deadline, work, enough = self._drafter.masker.deadline, float(_SCRIPTS_A_STEP), 2 * width + 1
-        deadline.begin_step()
+        count, deadline, new_structure = len(outputs), self._drafter.masker.deadline, _MOST_NEW_STRUCTURE
+        work = _MOST_WITH_VALUES * min(1, _SMALL_BATCH / count) * (count <= _FULL_BATCH)
+        is_small = count <= _SMALL_BATCH
         # The first in a batch would otherwise get all the work.
-        self._steps += 1
-        first = self._steps * _SCRIPTS_A_STEP % max(1, len(outputs))
+        first = self._first = (self._first + _MOST_WITH_VALUES + 1) % count
+        deadline.begin_step()
         for output in (*outputs[first:], *outputs[:first]):
-            matcher = output.matcher
+            matcher, expected, start = output.matcher, output.expected, output.length
             if work > 0 and not output.source.has_read_prompt:
                 work -= output.source.read(_MOST_READ) / _TOKENS_A_SCRIPT
-            tokens = matcher.tokens[output.length :]
-            if not tokens or _holds(output, tokens, width):
+            output.length = length = len(matcher.tokens)
+            if length == start:
                 continue
-            output.expected, output.right = [], 0
-            try:
-                if work > 0 and not matcher.is_finished:
-                    work -= output.source.read(_TOKENS_A_SCRIPT) / _TOKENS_A_SCRIPT
-                    work -= 1 + len(output.source.text) / _BYTES_A_SCRIPT
-                    self._drafter.draft(matcher, output.trail, output.source, 2 * enough)
-                elif matcher.position.loops:
-                    continue
-                else:
-                    self._drafter.draft(matcher, output.trail, None, enough)
-                output.expected = output.trail.script.tokens
-            except Exception as error:
-                # The output goes on with the worker's drafts.
-                log_if_a_bug(error)
-                output.trail.script = NO_SCRIPT
+            holds = len(expected) > length - start and expected[: length - start] == matcher.tokens[start:]
+            if holds and not (output.is_cut and work > 0 and len(expected) - (length - start) <= 2 * width):
+                output.expected = expected[length - start :]
+            elif work > 0:
+                work -= output.source.read(_TOKENS_A_SCRIPT) / _TOKENS_A_SCRIPT
+                work -= 1 + len(output.source.text) / _BYTES_A_SCRIPT
+                self._draft(output, output.source, width)
+            elif type(habits := matcher.cache.learnt) is Habits and (known := habits.recall(matcher)) is not None:
+                output.expected = known
+            elif new_structure and (output.trail.script.forks or not matcher.is_finished):
+                new_structure -= 1
+                self._draft(output, None, width)
+            else:
+                output.expected = []
+            if is_small:
+                self._keep_score(output, width, holds=holds, starts_right=expected[:1] == [matcher.tokens[start]])
         deadline.end_step()
 
+    def is_worth_waiting(self, outputs: Iterable[Output], requests: int) -> bool:
+        """For a step of that many requests, in which these outputs get a token.
 
-def is_worth_waiting(outputs: Sequence[Output], width: int, tokens: float) -> bool:
-    """Whether these outputs are expected to gain more than a wait costs a batch that makes `tokens` in a step."""
-    gain = sum(
-        [each.worth * (each.surprise if len(each.expected) > width + 1 else 1) for each in outputs if each.is_awaited]
-    )
-    return gain > _COST_OF_WAITING * tokens
+        In a large batch, most new scripts are too short to save much.
+        """
+        return requests <= _SMALL_BATCH and self._odds.favour_waiting([each.situation for each in outputs], requests)
 
+    def _draft(self, output: Output, source: Source | None, width: int) -> None:
+        try:
+            script = self._drafter.draft(output.matcher, output.trail, source, _STEPS_A_SCRIPT * width)
+            output.expected, output.is_cut = script.tokens, script.is_cut
+        except Exception as error:
+            # The output goes on with the worker's drafts.
+            log_if_a_bug(error)
+            output.expected = []
 
-def _holds(output: Output, tokens: list[int], width: int) -> bool:
-    """Move the output on by a step's tokens. The result tells whether its script is good for the next steps."""
-    expected, count = output.expected, len(tokens)
-    output.length += count
-    is_right = expected[:count] == tokens
-    if output.right is not None:
-        output.right += count if is_right else shared_length(tokens, expected)
-        if output.right >= width or not is_right or count == len(expected):
-            output.worth += _LEARNING_RATE * (min(output.right, width) - output.worth)
-            output.right = None
-    if len(expected) > width + 1:
-        output.surprise += 2 * _LEARNING_RATE * ((not is_right) - output.surprise)
-    output.expected = rest = expected[count:]
-    return is_right and len(rest) > (2 * width if output.trail.script.is_cut else 0)
+    def _keep_score(self, output: Output, width: int, *, holds: bool, starts_right: bool) -> None:
+        """Tell the odds what the output's last script has shown, and put it in its next situation."""
+        if output.needed_from is not None:
+            self._odds.note(output.needed_from, is_saving=starts_right)
+        output.needed_from = None if holds or not output.expected else output.situation
+        if output.needed_from is None:
+            self._odds.note(output.situation, is_saving=False)
+        if len(output.expected) > width + 1:
+            output.situation = Situation.ON_A_PROVEN_SCRIPT if holds else Situation.ON_A_NEW_SCRIPT
+        else:
+            output.situation = Situation.NEAR_THE_END if output.expected else Situation.WITHOUT_A_SCRIPT

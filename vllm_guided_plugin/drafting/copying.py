@@ -169,7 +169,7 @@ def _copy(source: Source, kind: Kind, value: _Value, span: Span, place: int, mos
 
 def _most_mentioned(source: Source, blank: Blank, output: bytes) -> bytes:
     """The start of the option that the question names most often. A schema there names each once."""
-    question, word = source.question(), _LAST_WORD.search(output, max(0, len(output) - 40))
+    question, word = source.question, _LAST_WORD.search(output, max(0, len(output) - 40))
     asked = source.lowered[question.start : question.stop].replace(b"_", b" ")
 
     def rank(option: tuple[bytes, bytes]) -> tuple[int, bool, bytes]:

@@ -13,13 +13,14 @@ from ..errors import EngineError
 from ..runtime import MaskCache, Masker, Matcher
 from ..runtime.positions import Position
 from .copying import Guess, guesses
-from .prediction import WHITESPACE, Blank, Fork, Kind, Prediction, Predictor
+from .habits import Habits
+from .prediction import WHITESPACE, Blank, Fork, Kind
 from .source import Source
-from .spacing import Spacing, indent_of
-from .spelling import Speller, Splits
+from .spacing import Spacing
+from .spelling import Speller
 
 _TAIL_BYTES, _BYTES_PER_TOKEN = 300, 5
-_MOST_REMEMBERED = 500
+_MOST_SALTS = 500
 # How many guesses at one value are put to the recognizer, and how much of one must pass if not all does.
 _MOST_GUESSES, _WORTH_KEEPING = 6, 8
 _SHOWS_SPACING = re.compile(rb"[{\[:,}>]")
@@ -52,63 +53,31 @@ class Trail:
     script: Script = NO_SCRIPT
 
 
-class _Habits:
-    """What has been learnt from a plan's outputs: structure, and never the text of a value."""
-
-    def __init__(self, cache: MaskCache, spacing: Spacing, speller: Speller) -> None:
-        assert cache.recognizer is not None
-        self.cache, self.spacing, self.speller = cache, spacing, speller
-        self.splits = Splits(speller, cache.vocabulary)
-        self.predictor = Predictor(cache.recognizer, cache.plan.traits.is_grammar)
-        self._predictions: dict[object, tuple[Prediction, Position]] = {}
-        self._most_kept = 0
-
-    def predict(
-        self, position: Position, output: bytes, spacing: Spacing, *, is_after_value: bool = False
-    ) -> tuple[Prediction, Position]:
-        """The structure after `output`, and the position at its end."""
-        key = position, (written := _outline(output)), spacing, is_after_value
-        if (found := self._predictions.get(key)) is None:
-            assert position.state is not None
-            prediction = self.predictor.predict(position.state, written, spacing, is_after_value=is_after_value)
-            found = prediction, self.cache.after(position, prediction.text) if prediction.text else position
-            if position.is_shared:
-                if len(self._predictions) == _MOST_REMEMBERED:
-                    self._predictions.clear()
-                self._predictions[key] = found
-                if len(self._predictions) > self._most_kept:
-                    self._most_kept += 1
-                    self.cache.arena.other_bytes += 700
-        return found
-
-    def learn(self, fork: Fork, option: bytes) -> None:
-        if self.predictor.learn(fork, option):
-            self._predictions.clear()
-
-
 class Drafter:
     """`encode` is the tokenizer."""
 
     def __init__(self, masker: Masker, encode: Callable[[str], list[int]]) -> None:
         self.masker, self._speller = masker, Speller(encode)
         # For each `cache_salt`, the model's last spacing under any plan, for a plan that is new.
-        self._spacings: LRUCache[str | None, Spacing] = LRUCache(_MOST_REMEMBERED)
+        self._spacings: LRUCache[str | None, Spacing] = LRUCache(_MOST_SALTS)
 
-    def draft(self, matcher: Matcher, trail: Trail, source: Source | None, tokens: int) -> None:
-        """Give the trail a new script, of about that many tokens at most. Without a source it stops at a blank."""
+    def draft(self, matcher: Matcher, trail: Trail, source: Source | None, tokens: int) -> Script:
+        """A new script, of about that many tokens at most. Without a source it stops at the first blank."""
         cache, position = matcher.cache, matcher.position
         if cache.recognizer is None or (position.state is None and not matcher.is_finished):
-            trail.script = NO_SCRIPT
-            return
-        if not isinstance(habits := cache.learnt, _Habits):
-            habits = cache.learnt = _Habits(cache, self._spacings.get(cache.key.salt, Spacing()), self._speller)
+            return NO_SCRIPT
+        if not isinstance(habits := cache.learnt, Habits):
+            habits = cache.learnt = Habits(cache, self._spacings.get(cache.key.salt, Spacing()), self._speller)
         with self.masker.working_on(cache):
-            _follow(matcher, trail, habits, is_brief=source is None)
-            if not matcher.is_finished:
-                if not _is_stuck_on_whitespace(matcher, trail):
-                    trail.script = _script(matcher, trail, habits, source, tokens * _BYTES_PER_TOKEN)
-            elif trail.spacing != Spacing():
-                habits.spacing = self._spacings[cache.key.salt] = trail.spacing.filled_from(habits.spacing)
+            _follow(matcher, trail, habits)
+            if matcher.is_finished:
+                if trail.spacing != Spacing():
+                    habits.spacing = self._spacings[cache.key.salt] = trail.spacing.filled_from(habits.spacing)
+            elif not _is_stuck_on_whitespace(matcher, trail):
+                trail.script = _script(matcher, trail, habits, source, tokens * _BYTES_PER_TOKEN)
+                if source is None:
+                    habits.keep(matcher, trail.script.tokens)
+        return trail.script
 
 
 def _is_stuck_on_whitespace(matcher: Matcher, trail: Trail) -> bool:
@@ -116,7 +85,7 @@ def _is_stuck_on_whitespace(matcher: Matcher, trail: Trail) -> bool:
     return trail.tail[-1:].isspace() and matcher.tokens[-3:] == matcher.tokens[-1:] * 3
 
 
-def _script(matcher: Matcher, trail: Trail, habits: _Habits, source: Source | None, most: int) -> Script:
+def _script(matcher: Matcher, trail: Trail, habits: Habits, source: Source | None, most: int) -> Script:
     position, tail = matcher.position, trail.tail
     spacing = trail.spacing.opened_by(tail).filled_from(habits.spacing)
     text, forks, values, is_after_value = b"", list[Fork](), list[range](), False
@@ -172,7 +141,7 @@ def _after(cache: MaskCache, position: Position, text: bytes) -> Position | None
         return None
 
 
-def _follow(matcher: Matcher, trail: Trail, habits: _Habits, *, is_brief: bool) -> None:
+def _follow(matcher: Matcher, trail: Trail, habits: Habits) -> None:
     """Read the tokens that are new, and learn from how they differ from the script."""
     data, tokens, script = matcher.cache.vocabulary.tokens, matcher.tokens[trail.tokens :], trail.script
     fresh = b"".join([data[token] for token in tokens])
@@ -180,45 +149,23 @@ def _follow(matcher: Matcher, trail: Trail, habits: _Habits, *, is_brief: bool) 
         for fork in script.forks:
             if option := _taken(fork, script.text, fresh):
                 habits.learn(fork, option)
-        if not is_brief:
-            _learn_spelling(habits, script, matcher.tokens[trail.tokens - 1], tokens)
+        _learn_spelling(habits, script, matcher.tokens[trail.tokens - 1], tokens)
     recent = trail.tail[-8:] + fresh
     trail.tokens, trail.tail, trail.script = len(matcher.tokens), (trail.tail + fresh)[-_TAIL_BYTES:], NO_SCRIPT
-    if not (is_brief and trail.spacing.after_comma is not None) and _SHOWS_SPACING.search(recent):
+    if _SHOWS_SPACING.search(recent):
         trail.spacing = trail.spacing.seeing(trail.tail[-len(fresh) - 80 :])
 
 
-def _learn_spelling(habits: _Habits, script: Script, last: int, tokens: list[int]) -> None:
+def _learn_spelling(habits: Habits, script: Script, last: int, tokens: list[int]) -> None:
     """From the first token that was not the script's, if its text was, and was structure."""
-    data, right = habits.cache.vocabulary.tokens, tokens[: shared_length(tokens, script.tokens)]
-    if len(right) < min(len(tokens), len(script.tokens)):
-        start, token = sum([len(data[token]) for token in right]), tokens[len(right)]
+    data, pairs = habits.cache.vocabulary.tokens, enumerate(zip(tokens, script.tokens, strict=False))
+    if (right := next((count for count, (token, drafted) in pairs if token != drafted), None)) is not None:
+        start, token = sum([len(data[token]) for token in tokens[:right]]), tokens[right]
         end = start + len(data[token])
         is_structure = not any([start < value.stop and value.start < end for value in script.values])
         if is_structure and data[token] and script.text.startswith(data[token], start):
             stop = min([value.start for value in script.values if value.start > start], default=None)
-            habits.splits.learn(right[-1] if right else last, script.text[start:stop], token)
-
-
-def shared_length(tokens: list[int], others: list[int]) -> int:
-    """That of the start which they have in common."""
-    count = 0
-    for token, other in zip(tokens, others, strict=False):
-        if token != other:
-            break
-        count += 1
-    return count
-
-
-def _outline(tail: bytes) -> bytes:
-    """As much of an output's end as a prediction looks at, so that outputs with other values share theirs."""
-    solid = tail.rstrip(WHITESPACE)
-    line = solid[solid.rfind(b"\n") + 1 :]
-    unclosed = line.count(b"[") + line.count(b"{") - line.count(b"]") - line.count(b"}")
-    end = line[line.rfind(b"<") :] if line.rfind(b"<") > max(line.rfind(b">"), len(line) - 22) else line[-1:]
-    end = b"0" if end.isdigit() else b"a" if end.islower() and len(end) == 1 else end
-    brackets = b"{" * (unclosed - (end in (b"{", b"[")) + (end in (b"}", b"]")))
-    return b"\n" + indent_of(solid) + brackets + end + tail[len(solid) :]
+            habits.splits.learn(tokens[right - 1] if right else last, script.text[start:stop], token)
 
 
 def _taken(fork: Fork, predicted: bytes, actual: bytes) -> bytes | None:

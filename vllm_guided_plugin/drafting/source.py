@@ -4,7 +4,9 @@ There is no index. `bytes.rfind` scans 100,000 tokens' worth in well under a mil
 is found again next to where it was.
 """
 
+import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ..vocabulary import Vocabulary
@@ -16,7 +18,7 @@ _MOST_TOKENS = 1 << 17
 _QUESTION_BYTES = 2000
 # How far on from its last known place a copy is looked for first.
 _NEAR = 300
-_MOST_TRIED = 8
+_MOST_TRIED, _MOST_MATCHES = 8, 40
 
 
 class Match(NamedTuple):
@@ -39,6 +41,9 @@ class Source:
         # Where the last copy had got to.
         self.cursor: int | None = None
         self.has_read_prompt = not prompt_tokens
+        # The end of the prompt's last message that has more than a role's name.
+        self.question = range(0)
+        self._found: dict[re.Pattern[bytes], list[tuple[int, int]]] = {}
 
     def read(self, most: int) -> int:
         """Read up to `most` tokens, of the prompt first. Returns how many it has read."""
@@ -50,18 +55,17 @@ class Source:
             self.text[:0], self.lowered[:0] = front, front.lower()
             self.prompt_end += len(front)
             self.cursor = None if self.cursor is None else self.cursor + len(front)
+            self.question, self._found = self._question(), {}
         self.text += (back := self._text_of(later))
         self.lowered += back.lower()
         return len(earlier) + len(later)
 
-    def question(self) -> range:
-        """The end of the prompt's last message that has more than a role's name."""
-        end = self.prompt_end
-        space = self.text.rfind(b" ", max(0, end - _QUESTION_BYTES), end)
-        if space >= 0 and (after := self.text.find(BREAK, space, end)) >= 0:
-            end = after
-        start = max(0, end - _QUESTION_BYTES)
-        return range(max(start, self.text.rfind(BREAK, start, end) + 1), end)
+    def in_question(self, pattern: re.Pattern[bytes]) -> list[tuple[int, int]]:
+        """The start and end of each match, or of its last group."""
+        if pattern not in self._found:
+            matches = pattern.finditer(self.text, self.question.start, self.question.stop)
+            self._found[pattern] = [match.span(match.lastindex or 0) for match in islice(matches, _MOST_MATCHES)]
+        return self._found[pattern]
 
     def longest_match(self, written: bytes) -> Match:
         """The longest end of `written` that stands earlier in the source, in any case of its letters."""
@@ -87,6 +91,14 @@ class Source:
 
     def starts_word(self, place: int) -> bool:
         return not self.text[max(0, place - 1) : place].isalnum()
+
+    def _question(self) -> range:
+        end = self.prompt_end
+        space = self.text.rfind(b" ", max(0, end - _QUESTION_BYTES), end)
+        if space >= 0 and (after := self.text.find(BREAK, space, end)) >= 0:
+            end = after
+        start = max(0, end - _QUESTION_BYTES)
+        return range(max(start, self.text.rfind(BREAK, start, end) + 1), end)
 
     def _near_cursor(self, needle: bytes, end: int) -> Match | None:
         if self.cursor is None:

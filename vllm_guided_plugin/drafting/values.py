@@ -12,9 +12,9 @@ _CAPITALISED = rb"[A-Z\xc3-\xd0][\w\x80-\xff]*(?:-[\w\x80-\xff]+)*"
 _NO_NAME = rb"(?!(?:The|An?|I[tnf]?|This|That|We|What|How|Can|Please|JSON)\b)"
 # What stands out in prose: a quotation, a path or an address, and a name.
 _SPAN = re.compile(
-    rb'"([^"\n]{1,200})"(?!:)|(?<!\w)[\'`]([^\'`\n]{1,200})[\'`](?!\w)'
+    rb'(?=["\'`/\d]|\b\w)(?:"([^"\n]{1,200})"(?!:)|(?<!\w)[\'`]([^\'`\n]{1,200})[\'`](?!\w)'
     rb"|(?<![\w\"])(/?\w+(?:[-./@:_]\w+)*[./@_]\w+|\d+(?:[-:]\d+)+"
-    rb"|" + _NO_NAME + _CAPITALISED + rb"(?: " + _CAPITALISED + rb")*)"
+    rb"|" + _NO_NAME + _CAPITALISED + rb"(?: " + _CAPITALISED + rb")*))"
 )
 _FENCE = re.compile(rb"```\w*\n?")
 _WORD = re.compile(rb"[A-Z]?[a-z\x80-\xff]+|[A-Z]+(?![a-z])|\d+")
@@ -42,7 +42,7 @@ class Span(NamedTuple):
 
 def likely_values(source: Source, key: bytes, output: bytes, *, is_number: bool) -> Iterator[Span]:
     """The likeliest first: those that the key labels, and then those after the value that `output` took last."""
-    text, question = source.text, source.question()
+    text, question = source.text, source.question
     taken = set(NUMBER.findall(output)) if is_number else output.lower()
     again: list[Span] = []
     if not is_number and names_code(key):
@@ -57,10 +57,9 @@ def likely_values(source: Source, key: bytes, output: bytes, *, is_number: bool)
             again.append(span)
         else:
             yield span
-    found = (NUMBER if is_number else _SPAN).finditer(text, question.start, question.stop)
     before: list[Span] = []
     after: list[Span] = []
-    for start, end in [match.span(match.lastindex or 0) for match in found]:
+    for start, end in source.in_question(NUMBER if is_number else _SPAN):
         if bytes(source.lowered[start:end]) in taken:
             before, after = before + after, []
             again.append(Span(start, end))

@@ -5,14 +5,23 @@ scripts of its constrained requests along, which the worker prefers for as long 
 """
 
 from collections import deque
-from typing import Any
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from ...drafting import Batch, Drafter, Output, Source, is_worth_waiting
+from ...drafting import Batch, Drafter, Output, Source
 from ...log import logger
 from ..gate import ANSWER
 from ..patching import Call, wraps
 from ..speculation import SCRIPTS
 from .grammar import Grammar
+
+
+class _Step(NamedTuple):
+    """The requests of a scheduled step, and the outputs of the constrained ones."""
+
+    ids: Collection[str]
+    outputs: list[Output]
 
 
 class Drafts:
@@ -25,58 +34,68 @@ class Drafts:
             may_wait,
         )
         self._most = self._width = scheduler.vllm_config.num_speculative_tokens
-        self._batch: Batch | None = None
         self._outputs: dict[str, Output] = {}
-        # For each step in flight: its constrained outputs, and the number of all its requests.
-        self._in_flight: deque[tuple[list[Output], int]] = deque()
-        # The mean number of tokens that the last step gave a request.
-        self._tokens_each = 1.0
+        self._in_flight: deque[_Step] = deque()
         self.has_waited = False
 
     def offer(self, running: list[Any]) -> None:
         """Without async scheduling, the scheduler has to know the very drafts that the worker will take."""
         for request in running:
             if (output := self._outputs.get(request.request_id)) and not request.is_prefill_chunk:
-                own = output.expected[: self._width] if output.matcher is _grammar_of(request) else []
+                own = output.expected[: self._width]
                 request.spec_token_ids = own + request.spec_token_ids[len(own) :]
 
     def after_scheduling(self, step: Any) -> None:
+        outputs, requests, most = self._outputs, self._requests, 2 * self._most + 1
         for id in step.finished_req_ids:
-            self._outputs.pop(id, None)
-        outputs, scripts, drafted, enough = [], {}, step.scheduled_spec_decode_tokens, 2 * self._most + 1
-        for id in step.num_scheduled_tokens if step.has_structured_output_requests or self._outputs else ():
-            request, output = self._requests[id], self._outputs.get(id)
-            if (grammar := _grammar_of(request)) is None or grammar.cache.recognizer is None:
-                continue
-            if output is None or output.matcher is not grammar:
-                source = Source(self._manager.masker.vocabulary, request.all_token_ids, request.num_prompt_tokens)
-                output = self._outputs[id] = Output(grammar, source)
-            outputs.append(output)
-            output.is_awaited = grammar.stage is ANSWER and not request.is_prefill_chunk
-            if output.expected and id in drafted:
-                scripts[id] = [request.num_tokens, grammar.tokens[-1], *output.expected[:enough]]
+            outputs.pop(id, None)
+        # A request comes as a new one again after preemption, and for each turn of streaming input.
+        for new in step.scheduled_new_reqs:
+            self._admit(requests[new.req_id])
+        ids, drafted = step.num_scheduled_tokens, step.scheduled_spec_decode_tokens
+        scripts = {
+            id: [requests[id].num_tokens, output.matcher.tokens[-1], *output.expected[:most]]
+            for id, output in outputs.items()
+            if output.expected and id in drafted
+        }
         setattr(step, SCRIPTS, scripts)
-        self._in_flight.append((outputs, len(step.num_scheduled_tokens)))
-        self._width = step.num_spec_tokens_to_schedule
-        self._manager.totals["draft_steps"] += bool(step.num_scheduled_tokens)
+        self._in_flight.append(_Step(ids, [output for id, output in outputs.items() if id in ids]))
+        if ids:
+            self._width = step.num_spec_tokens_to_schedule
+            self._manager.totals["draft_steps"] += 1
 
-    def after_output(self, sampled: list[list[int]]) -> None:
-        outputs, requests = self._in_flight.popleft()
-        if outputs:
-            self._tokens_each = max(1.0, sum(map(len, sampled)) / requests)
-            if self._batch is None:
-                encode = self._manager.tokenizer.encode
-                self._batch = Batch(Drafter(self._manager.masker, lambda text: encode(text, add_special_tokens=False)))
+    def after_output(self) -> None:
+        if outputs := self._in_flight.popleft().outputs:
             self._batch.follow(outputs, self._width)
 
     def must_wait(self) -> bool:
         """Whether the step in flight has to come out before the next is scheduled."""
-        if not (self._may_wait and self._in_flight and self._width):
+        if not (self._may_wait and self._width and self._in_flight and self._in_flight[-1].outputs):
             return False
-        outputs, requests = self._in_flight[-1]
-        self.has_waited = is_worth_waiting(outputs, self._width, requests * self._tokens_each)
+        ids = self._in_flight[-1].ids
+        answering = (output for id in ids if (output := self._outputs.get(id)) and self._is_answering(id))
+        self.has_waited = self._batch.is_worth_waiting(answering, len(ids))
         self._manager.totals["draft_waits"] += self.has_waited
         return self.has_waited
+
+    @cached_property
+    def _batch(self) -> Batch:
+        encode = self._manager.tokenizer.encode
+        return Batch(Drafter(self._manager.masker, lambda text: encode(text, add_special_tokens=False)))
+
+    def _admit(self, request: Any) -> None:
+        id, grammar = request.request_id, _grammar_of(request)
+        if grammar is None or grammar.cache.recognizer is None:
+            self._outputs.pop(id, None)
+        elif id not in self._outputs or self._outputs[id].matcher is not grammar:
+            source = Source(self._manager.masker.vocabulary, request.all_token_ids, request.num_prompt_tokens)
+            self._outputs[id] = Output(grammar, source)
+
+    def _is_answering(self, id: str) -> bool:
+        """Whether the step in flight gives the request a token under its constraint."""
+        request = self._requests.get(id)
+        grammar = _grammar_of(request) if request is not None and not request.is_prefill_chunk else None
+        return grammar is not None and grammar.stage is ANSWER
 
 
 def _grammar_of(request: Any) -> Grammar | None:
@@ -108,7 +127,7 @@ def attach(core: Any) -> None:
     @wraps(scheduler, "update_from_output")
     def _(call: Call) -> Any:
         outputs = call.proceed()
-        drafts.after_output(call["model_runner_output"].sampled_token_ids or [])
+        drafts.after_output()
         return outputs
 
     @wraps(core, "step_fn")
