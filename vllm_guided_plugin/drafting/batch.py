@@ -10,14 +10,16 @@ from .habits import Habits
 from .source import Source
 from .waiting import Odds, Situation
 
-# A script with values costs as much as a hundred masks, so a step makes few: up to this many in a small batch, fewer in
-# a larger one, and none in a full one. Searching a long prompt and reading one count as such scripts.
+# A script with values costs as much as a hundred masks, so a step makes few: up to this many in a batch of middling
+# size, fewer in a larger one, and none in a full one. Searching a long prompt and reading one count as such scripts.
 _MOST_WITH_VALUES = 8
-_SMALL_BATCH, _FULL_BATCH = 32, 128
+_MIDDLING_BATCH, _FULL_BATCH = 32, 128
 _BYTES_A_SCRIPT, _TOKENS_A_SCRIPT = 200_000, 4096
 _MOST_READ = 2 * _TOKENS_A_SCRIPT
 # The other outputs get structure alone. A step works out this many such scripts that no output has had before.
 _MOST_NEW_STRUCTURE = 3
+# A larger batch never waits: it has too few new scripts in a step to pay for that.
+_SMALL_BATCH = 16
 # How many steps' drafts a script has at most.
 _STEPS_A_SCRIPT = 4
 
@@ -48,7 +50,7 @@ class Batch:
     def follow(self, outputs: Sequence[Output], width: int) -> None:
         """Take note of a step's tokens, and draft anew where a script has failed or is running out."""
         count, deadline, new_structure = len(outputs), self._drafter.masker.deadline, _MOST_NEW_STRUCTURE
-        work = _MOST_WITH_VALUES * min(1, _SMALL_BATCH / count) * (count <= _FULL_BATCH)
+        work = _MOST_WITH_VALUES * min(1, _MIDDLING_BATCH / count) * (count <= _FULL_BATCH)
         is_small = count <= _SMALL_BATCH
         # The first in a batch would otherwise get all the work.
         first = self._first = (self._first + _MOST_WITH_VALUES + 1) % count
@@ -79,10 +81,7 @@ class Batch:
         deadline.end_step()
 
     def is_worth_waiting(self, outputs: Iterable[Output], requests: int) -> bool:
-        """For a step of that many requests, in which these outputs get a token.
-
-        In a large batch, most new scripts are too short to save much.
-        """
+        """For a step of that many requests, in which these outputs get a token."""
         return requests <= _SMALL_BATCH and self._odds.favour_waiting([each.situation for each in outputs], requests)
 
     def _draft(self, output: Output, source: Source | None, width: int) -> None:

@@ -20,7 +20,7 @@ _JSON_KEY = re.compile(rb'"([^"\n]{1,60})"\s*:[\s\[]*"?\Z')
 _OPENER = re.compile(rb"(?s:.*)(?:<[^<>\n]{1,80}>|\xf4...|=')(\n?)")
 _MARKUP = re.compile(rb'</?[^\s=>]*|\w+="(?:true|false)"|\btype="\w+"')
 _NAME = re.compile(rb"[\w-]+")
-_LAST_WORD = re.compile(rb"(?<![\w])\w*\Z")
+_LAST_WORD = re.compile(rb"(?<!\w)\w*\Z")
 _BLOCK_END = re.compile(rb"```|\0")
 _IN_STRING = re.compile(rb'(?:[^"\\\0\n]|\\.)*')
 _ESCAPE_BEFORE_LINE_END = re.compile(rb'[^\n"\\]*\\[n"]')
@@ -43,13 +43,19 @@ class _Value(NamedTuple):
     closer: bytes
 
 
+class _Respelling(NamedTuple):
+    """Whether the source has JSON's escapes, and whether the output escapes all that is not ASCII."""
+
+    source_is_escaped: bool
+    output_is_ascii: bool
+
+
 def guesses(source: Source, blank: Blank, output: bytes, most: int) -> Iterator[Guess]:
     """Of about `most` bytes at most, the likeliest first. `output` is the end of the text before the blank."""
     if blank.kind is Kind.CHOICE:
         yield Guess(_most_mentioned(source, blank, output), ends=False)
         return
-    if (value := _value_at(blank, output)) is None:
-        return
+    value = _value_at(blank, output)
     is_short = value.is_whole and len(value.written) <= _SHORT_VALUE
     if is_short:
         yield from _from_likely_values(source, blank.kind, value, output, most)
@@ -59,7 +65,7 @@ def guesses(source: Source, blank: Blank, output: bytes, most: int) -> Iterator[
         yield Guess(value.closer, ends=True)
 
 
-def _value_at(blank: Blank, output: bytes) -> _Value | None:
+def _value_at(blank: Blank, output: bytes) -> _Value:
     if blank.kind is Kind.STRING:
         start = _string_start(output)
         return _Value(_json_key(output[:start]), output[start:], start > 0, blank.closer)
@@ -99,13 +105,6 @@ def _from_likely_values(source: Source, kind: Kind, value: _Value, output: bytes
             yield _copy(source, kind, value, span, place, most, _respelling(source, span.start, place, output))
 
 
-class _Respelling(NamedTuple):
-    """Whether the source has JSON's escapes, and whether the output escapes all that is not ASCII."""
-
-    source_is_escaped: bool
-    output_is_ascii: bool
-
-
 def _respelling(source: Source, start: int, place: int, output: bytes) -> _Respelling:
     is_quoted = source.text[max(0, start - 1) : start] == b'"'
     is_answer = place > max(source.prompt_end, len(source.text) - len(output)) and b'"' in output
@@ -130,7 +129,7 @@ def _from_longest_match(source: Source, kind: Kind, value: _Value, output: bytes
     respelling = _respelling(source, start if is_all and value.is_whole else 0, match.end, output)
     if plain[-match.length :] != with_escapes[-match.length :]:
         respelling = respelling._replace(source_is_escaped=needle is with_escapes)
-    # What a value has run over counts even if it has been changed since.
+    # A value of several lines is a block, even if the match is within one.
     span = Span(start, None if b"\n" not in plain else _end_of_lines(source, match.end, most))
     text, ends = _copy(source, kind, value, span, match.end, most, respelling)
     if text.startswith(open_escape := value.written[len(written) :]):

@@ -12,11 +12,10 @@ _CAPITALISED = rb"[A-Z\xc3-\xd0][\w\x80-\xff]*(?:-[\w\x80-\xff]+)*"
 _NO_NAME = rb"(?!(?:The|An?|I[tnf]?|This|That|We|What|How|Can|Please|JSON)\b)"
 # What stands out in prose: a quotation, a path or an address, and a name.
 _SPAN = re.compile(
-    rb'(?=["\'`/\d]|\b\w)(?:"([^"\n]{1,200})"(?!:)|(?<!\w)[\'`]([^\'`\n]{1,200})[\'`](?!\w)'
-    rb"|(?<![\w\"])(/?\w+(?:[-./@:_]\w+)*[./@_]\w+|\d+(?:[-:]\d+)+"
-    rb"|" + _NO_NAME + _CAPITALISED + rb"(?: " + _CAPITALISED + rb")*))"
+    rb"""(?<!\w)(?:"([^"\n]{1,200})"(?!:)|['`]([^'`\n]{1,200})['`](?!\w)"""
+    rb'|(?<!")(/?\w+(?:[-./@:]\w+)+|[^\W_]+_\w+|' + _NO_NAME + _CAPITALISED + rb"(?: " + _CAPITALISED + rb")*))"
 )
-_FENCE = re.compile(rb"```\w*\n?")
+_FENCE = b"```"
 _WORD = re.compile(rb"[A-Z]?[a-z\x80-\xff]+|[A-Z]+(?![a-z])|\d+")
 # Between a key's name and its value. A brace follows the name in a schema.
 _AFTER_LABEL = re.compile(rb"""["'*]*(?: ?[:=]\**\s*\[?["'`]?| (?:is|of|was) ["'`]?| ["'`]|>)(?=[^\s{"\0])""")
@@ -28,7 +27,7 @@ _PASSED = [re.compile(stop) for stop in _STOPS]
 _ENDS = [re.compile(b"|".join([*_STOPS[passed:], rb"```|\0|\Z"])) for passed in range(len(_STOPS) + 1)]
 _CLOSED = {quote: re.compile(rb"(?:[^%c\\\0]|\\.)*" % quote) for quote in b"\"'`"}
 _LONG_TEXT_KEY = re.compile(rb"quot|evidence|sentence|excerpt|passage|citation|text|summary|description|message", re.I)
-_CODE_KEY = re.compile(rb"(?:file_?)?contents?|file_?text|code|script|patch|(?:old|new)_?(?:str|string|text)", re.I)
+_CODE_KEY = re.compile(rb"(?:file_?)?contents?|file_?text|script|patch|(?:old|new)_?(?:str|string|text)", re.I)
 _MOST_LABELS = 6
 _LOOK_BACK = 200
 
@@ -46,12 +45,12 @@ def likely_values(source: Source, key: bytes, output: bytes, *, is_number: bool)
     taken = set(NUMBER.findall(output)) if is_number else output.lower()
     again: list[Span] = []
     if not is_number and names_code(key):
-        fences = [found.end() for found in _FENCE.finditer(text, _message_start(text, question.start), question.stop)]
-        yield from [Span(start, None) for start in fences[::2]][::-1]
+        yield from _last_code_block(text, question)
     for start in islice(_labelled(source, key, question), _MOST_LABELS):
-        if is_number and not (number := NUMBER.match(text, start)):
+        number = NUMBER.match(text, start) if is_number else None
+        if is_number and not number:
             continue
-        span = Span(start, number.end() if is_number and number else None)
+        span = Span(start, number.end() if number else None)
         end = span.end or end_of_value(source, start, start, key, start + 40)
         if bytes(source.lowered[start:end]) in taken:
             again.append(span)
@@ -74,8 +73,8 @@ def likely_values(source: Source, key: bytes, output: bytes, *, is_number: bool)
 def end_of_value(source: Source, start: int, place: int, key: bytes, limit: int) -> int:
     """Where a value that runs from `start` to at least `place` is likely to end, or else `limit`."""
     text = source.text
-    if start and (closed := _CLOSED.get(text[start - 1])):
-        return _matched_end(closed.match(text, place, limit))
+    if start and (closed := _CLOSED.get(text[start - 1])) and (inside := closed.match(text, place, limit)):
+        return inside.end()
     written = text[max(start, place - _LOOK_BACK) : place]
     passed = max([kind + 1 for kind, stop in enumerate(_PASSED) if stop.search(written + b"x")], default=0)
     is_sentence = _starts_sentence(text, start)
@@ -95,11 +94,12 @@ def names_code(key: bytes) -> bool:
 
 
 def _is_in_code_block(text: bytearray, place: int) -> bool:
-    return text.count(b"```", _message_start(text, place), place) % 2 == 1
+    return text.count(_FENCE, text.rfind(BREAK, 0, place) + 1, place) % 2 == 1
 
 
-def _message_start(text: bytearray, place: int) -> int:
-    return text.rfind(BREAK, 0, place) + 1
+def _last_code_block(text: bytearray, question: range) -> list[Span]:
+    opening = text.rfind(_FENCE, 0, max(0, text.rfind(_FENCE, 0, question.stop)))
+    return [Span(text.find(b"\n", opening) + 1, None)] if opening >= 0 else []
 
 
 def _labelled(source: Source, key: bytes, question: range) -> Iterator[int]:
@@ -126,8 +126,3 @@ def _labelled(source: Source, key: bytes, question: range) -> Iterator[int]:
 
 def _starts_sentence(text: bytearray, start: int) -> bool:
     return text[start : start + 1].isupper() and bool(_BEFORE_SENTENCE.search(text[max(0, start - 2) : start]))
-
-
-def _matched_end(match: re.Match[bytes] | None) -> int:
-    assert match is not None
-    return match.end()
