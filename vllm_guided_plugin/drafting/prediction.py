@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 from ..language import charset
 from ..language.arena import current_arena
 from ..language.automata import shortest
-from ..language.derivatives import after, edges, heads
-from ..language.nodes import Node, Seq, Text
+from ..language.derivatives import after, edges, heads, leading_parts
+from ..language.nodes import EPSILON, Chars, Node, Seq, Text
 from ..recognizer.ledgers import Account
 from ..recognizer.names import Prefix
 from ..recognizer.parses import Parse, ParseState, is_complete, without_dead
@@ -120,6 +120,9 @@ class Predictor:
             return (min if written[-1:].isupper() else max)(options), None
         if self.is_grammar:
             return b"", None
+        if _PUNCTUATION.issuperset(options) and written[-1:].isspace():
+            # A comma comes right after its value.
+            return max(options), None
         if are_names or _PUNCTUATION.issuperset(options) or len({parse.ledger for parse in parses}) > 1:
             fork = Fork(0, (frozenset([(parse.stack, parse.ledger) for parse in parses]), options), options)
             return self._usual(fork), fork
@@ -210,13 +213,25 @@ def _rank(parse: Parse) -> int:
     return -standing.progress.open if standing else 0
 
 
+def _is_open_ended(head: Node) -> bool:
+    """Whether the rest of a terminal starts with more than a choice among a few characters."""
+    return not _is_spelled_out(head) or () in heads(head) or charset.size(charset.union(*heads(head))) > 1000
+
+
+def _is_spelled_out(node: Node) -> bool:
+    """Whether it starts with literals and classes. Any other leaf stands for a set of texts that is given elsewhere."""
+    if not node.parts:
+        return type(node) in (Text, Chars) or node is EPSILON
+    return all(map(_is_spelled_out, leading_parts(node)))
+
+
 def _firsts(head: Node) -> tuple[tuple[bytes, ...], bool, bool]:
     """The literals that the rest of a terminal can start with, and whether it can with whitespace or a wide class."""
     if _firsts not in head.memo:
         first = head.parts[0] if type(head) is Seq else head
         if type(first) is Text:
             head.memo[_firsts] = (first.data,), False, False
-        elif is_in_free_string(head) or () in heads(head) or charset.size(charset.union(*heads(head))) > 1000:
+        elif is_in_free_string(head) or _is_open_ended(head):
             head.memo[_firsts] = (), False, True
         else:
             members = charset.union(*(members for members, _ in edges(head)))
