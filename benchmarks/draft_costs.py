@@ -46,6 +46,8 @@ class Server:
         schema = self.rng.choice(self.schemas)
         value = _traffic.instance(schema, self.rng)
         request = self.stack.open(prompt=self.filler + self.stack.tokens("\n" + notes(value)), json=schema)
+        # A step is always in flight.
+        request.num_output_placeholders = 1
         if not is_constrained:
             request.structured_output_request = None
         self.requests[request.request_id] = request
@@ -117,7 +119,7 @@ def measure(stack, batch, share, prompt_tokens):
         waits, deciding = timed(server.drafts.must_wait)
         ahead = None if waits else schedule()
         sampled = server.sample(ids, drafts)
-        _, following = timed(server.drafts.after_output)
+        _, following = timed(server.drafts.after_output, in_flight)
         in_flight, sending = ahead or schedule()
         rows.append((len(ids), sum(map(len, sampled)), waits, masks, deciding + following + sending))
     requests, tokens, waits, masks, drafting = zip(*rows[WARM_UP:], strict=True)

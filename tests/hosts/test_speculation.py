@@ -66,7 +66,11 @@ def test_the_ranks_of_a_data_parallel_moe_never_wait(ranks, waits):
     guided = Guided("json", record(name=STRING))
     state = SimpleNamespace(_grammar=Grammar(guided.masker, guided.open().cache))
     request = SimpleNamespace(
-        request_id="a", structured_output_request=state, all_token_ids=[1], num_prompt_tokens=1, is_prefill_chunk=False
+        request_id="a",
+        structured_output_request=state,
+        all_token_ids=[1],
+        num_prompt_tokens=1,
+        num_output_placeholders=1,
     )
     step = SimpleNamespace(
         finished_req_ids=(),

@@ -4,10 +4,9 @@ vLLM schedules a row of drafts for every request, and the worker fills it by pro
 scripts of its constrained requests along, which the worker prefers for as long as they hold.
 """
 
-from collections import deque
 from collections.abc import Collection
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...drafting import Batch, Drafter, Output, Source
 from ...log import logger
@@ -17,32 +16,23 @@ from ..speculation import SCRIPTS
 from .grammar import Grammar
 
 
-class _Step(NamedTuple):
-    """The requests of a scheduled step, and the outputs of the constrained ones."""
-
-    ids: Collection[str]
-    outputs: list[Output]
-
-
 class Drafts:
     """Keeps a script for each constrained request of one scheduler."""
 
     def __init__(self, scheduler: Any, *, may_wait: bool) -> None:
-        self._requests, self._manager, self._may_wait = (
-            scheduler.requests,
-            scheduler.structured_output_manager,
-            may_wait,
-        )
+        self._requests, self._manager = scheduler.requests, scheduler.structured_output_manager
+        self._may_wait = may_wait
         self._most = self._width = scheduler.vllm_config.num_speculative_tokens
         self._outputs: dict[str, Output] = {}
-        self._in_flight: deque[_Step] = deque()
+        # The requests of the step that was scheduled last.
+        self._scheduled: Collection[str] = ()
         self.has_waited = False
 
     def offer(self, running: list[Any]) -> None:
         """Without async scheduling, the scheduler has to know the very drafts that the worker will take."""
         for request in running:
             if (output := self._outputs.get(request.request_id)) and not request.is_prefill_chunk:
-                own = output.expected[: self._width]
+                own = output.expected[: max(self._width, len(request.spec_token_ids))]
                 request.spec_token_ids = own + request.spec_token_ids[len(own) :]
 
     def after_scheduling(self, step: Any) -> None:
@@ -52,29 +42,28 @@ class Drafts:
         # A request comes as a new one again after preemption, and for each turn of streaming input.
         for new in step.scheduled_new_reqs:
             self._admit(requests[new.req_id])
-        ids, drafted = step.num_scheduled_tokens, step.scheduled_spec_decode_tokens
+        self._scheduled, drafted = step.num_scheduled_tokens, step.scheduled_spec_decode_tokens
         scripts = {
             id: [requests[id].num_tokens, output.matcher.tokens[-1], *output.expected[:most]]
             for id, output in outputs.items()
             if output.expected and id in drafted
         }
         setattr(step, SCRIPTS, scripts)
-        self._in_flight.append(_Step(ids, [output for id, output in outputs.items() if id in ids]))
-        if ids:
+        if self._scheduled:
             self._width = step.num_spec_tokens_to_schedule
             self._manager.totals["draft_steps"] += 1
 
-    def after_output(self) -> None:
-        if outputs := self._in_flight.popleft().outputs:
-            self._batch.follow(outputs, self._width)
+    def after_output(self, step: Any) -> None:
+        ids = step.num_scheduled_tokens
+        if outputs := [output for id, output in self._outputs.items() if id in ids]:
+            self._batch.follow(outputs, max(1, self._width))
 
     def must_wait(self) -> bool:
         """Whether the step in flight has to come out before the next is scheduled."""
-        if not (self._may_wait and self._width and self._in_flight and self._in_flight[-1].outputs):
+        if not (self._may_wait and self._width and self._outputs):
             return False
-        ids = self._in_flight[-1].ids
-        answering = (output for id in ids if (output := self._outputs.get(id)) and self._is_answering(id))
-        self.has_waited = self._batch.is_worth_waiting(answering, len(ids))
+        answering = (output for id in self._scheduled if (output := self._outputs.get(id)) and self._is_answering(id))
+        self.has_waited = self._batch.is_worth_waiting(answering, len(self._scheduled))
         self._manager.totals["draft_waits"] += self.has_waited
         return self.has_waited
 
@@ -92,9 +81,9 @@ class Drafts:
             self._outputs[id] = Output(grammar, source)
 
     def _is_answering(self, id: str) -> bool:
-        """Whether the step in flight gives the request a token under its constraint."""
+        """Whether a step in flight gives the request a token under its constraint."""
         request = self._requests.get(id)
-        grammar = _grammar_of(request) if request is not None and not request.is_prefill_chunk else None
+        grammar = _grammar_of(request) if request is not None and request.num_output_placeholders else None
         return grammar is not None and grammar.stage is ANSWER
 
 
@@ -127,7 +116,7 @@ def attach(core: Any) -> None:
     @wraps(scheduler, "update_from_output")
     def _(call: Call) -> Any:
         outputs = call.proceed()
-        drafts.after_output()
+        drafts.after_output(call["scheduler_output"])
         return outputs
 
     @wraps(core, "step_fn")

@@ -343,14 +343,17 @@ DRAFTS = Feature(
         ),
         Seam(
             "vllm.v1.core.sched.scheduler",
-            "Scheduler: running schedule(...) update_from_output(...)",
+            "Scheduler: running schedule(...) update_from_output(scheduler_output, ...)",
         ),
         Seam("vllm.v1.core.sched.interface", "SchedulerInterface: should_schedule()"),
         Seam(
             "vllm.v1.core.sched.output",
             "SchedulerOutput: num_spec_tokens_to_schedule scheduled_new_reqs scheduled_spec_decode_tokens",
         ),
-        Seam("vllm.v1.request", "Request: all_token_ids is_prefill_chunk num_prompt_tokens spec_token_ids"),
+        Seam(
+            "vllm.v1.request",
+            "Request: all_token_ids is_prefill_chunk num_output_placeholders num_prompt_tokens spec_token_ids",
+        ),
     ),
 )
 
