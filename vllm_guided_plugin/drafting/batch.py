@@ -10,16 +10,15 @@ from .habits import Habits
 from .source import Source
 from .waiting import Odds, Situation
 
-# A script with values costs as much as a hundred masks, so a step makes few: up to this many in a batch of middling
-# size, fewer in a larger one, and none in a full one. Searching a long prompt and reading one count as such scripts.
-_MOST_WITH_VALUES = 8
-_MIDDLING_BATCH, _FULL_BATCH = 32, 128
-_BYTES_A_SCRIPT, _TOKENS_A_SCRIPT = 200_000, 4096
-_MOST_READ = 2 * _TOKENS_A_SCRIPT
+# Only a small batch waits for a step. A larger one has too few new scripts in a step to pay for that.
+_SMALL_BATCH, _FULL_BATCH = 16, 128
+# A script with values costs as much as a hundred masks, so a step makes few: this many in a small batch, fewer in a
+# larger one, and none in a full one. A search through this much of a prompt counts as one more.
+_MOST_WITH_VALUES, _BYTES_A_SCRIPT = 8, 200_000
 # The other outputs get structure alone. A step works out this many such scripts that no output has had before.
-_MOST_NEW_STRUCTURE = 3
-# A larger batch never waits: it has too few new scripts in a step to pay for that.
-_SMALL_BATCH = 16
+_MOST_NEW_STRUCTURE = 2
+# The tokens of prompts that a step reads ahead, and those that are read for a script in any case.
+_READ_AHEAD, _READ_FOR_A_SCRIPT = 8192, 1024
 # How many steps' drafts a script has at most.
 _STEPS_A_SCRIPT = 4
 
@@ -50,15 +49,15 @@ class Batch:
     def follow(self, outputs: Sequence[Output], width: int) -> None:
         """Take note of a step's tokens, and draft anew where a script has failed or is running out."""
         count, deadline, new_structure = len(outputs), self._drafter.masker.deadline, _MOST_NEW_STRUCTURE
-        work = _MOST_WITH_VALUES * min(1, _MIDDLING_BATCH / count) * (count <= _FULL_BATCH)
-        is_small = count <= _SMALL_BATCH
+        work = _MOST_WITH_VALUES * min(1, _SMALL_BATCH / count) * (count <= _FULL_BATCH)
+        is_small, to_read = count <= _SMALL_BATCH, _READ_AHEAD if work else 0
         # The first in a batch would otherwise get all the work.
         first = self._first = (self._first + _MOST_WITH_VALUES + 1) % count
         deadline.begin_step()
         for output in (*outputs[first:], *outputs[:first]):
             matcher, expected, start = output.matcher, output.expected, output.length
-            if work > 0 and not output.source.has_read_prompt:
-                work -= output.source.read(_MOST_READ) / _TOKENS_A_SCRIPT
+            if to_read and not output.source.has_read_prompt:
+                to_read -= output.source.read(to_read)
             output.length = length = len(matcher.tokens)
             if length == start:
                 continue
@@ -66,7 +65,7 @@ class Batch:
             if holds and not (output.is_cut and work > 0 and len(expected) - (length - start) <= 2 * width):
                 output.expected = expected[length - start :]
             elif work > 0:
-                work -= output.source.read(_TOKENS_A_SCRIPT) / _TOKENS_A_SCRIPT
+                output.source.read(_READ_FOR_A_SCRIPT)
                 work -= 1 + len(output.source.text) / _BYTES_A_SCRIPT
                 self._draft(output, output.source, width)
             elif type(habits := matcher.cache.learnt) is Habits and (known := habits.recall(matcher)) is not None:

@@ -29,7 +29,7 @@ _CLOSED = {quote: re.compile(rb"(?:[^%c\\\0]|\\.)*" % quote) for quote in b"\"'`
 _LONG_TEXT_KEY = re.compile(rb"quot|evidence|sentence|excerpt|passage|citation|text|summary|description|message", re.I)
 _CODE_KEY = re.compile(rb"(?:file_?)?contents?|file_?text|script|patch|(?:old|new)_?(?:str|string|text)", re.I)
 _MOST_LABELS = 6
-_LOOK_BACK = 200
+_LOOK_BACK, _LONGEST_BLOCK = 200, 20_000
 
 
 class Span(NamedTuple):
@@ -94,7 +94,9 @@ def names_code(key: bytes) -> bool:
 
 
 def _is_in_code_block(text: bytearray, place: int) -> bool:
-    return text.count(_FENCE, text.rfind(BREAK, 0, place) + 1, place) % 2 == 1
+    """By the fences that come not long before, in the same message."""
+    start = max(0, place - _LONGEST_BLOCK)
+    return text.count(_FENCE, max(start, text.rfind(BREAK, start, place)), place) % 2 == 1
 
 
 def _last_code_block(text: bytearray, question: range) -> list[Span]:
