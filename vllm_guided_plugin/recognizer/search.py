@@ -1,6 +1,7 @@
 """A* search ahead of a parse state, among the continuations that break no demand and repeat no member."""
 
 import heapq
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 
@@ -19,6 +20,7 @@ from .recognizer import Recognizer
 _WHITESPACE = charset.of(" \t\n\r")
 _DIGITS, _ZERO, _EXPONENT = charset.of("0123456789"), charset.of("0"), charset.of("eE")
 _MOST_STEPS = 20_000
+_RESPELLED = re.compile(rb"(?<=[\[,:\s])-?\d+(?:\.\d+|(?:\.\d+)?[eE][+-]?\d+)(?=[,\]}\s])")
 
 
 def search(
@@ -35,9 +37,9 @@ def search(
     def reached(fresh: Iterable[Parse], path: bytes) -> bool:
         for parse in fresh:
             head = parse.head
-            if parse in seen:
+            if (key := _by_value(parse)) in seen:
                 continue
-            seen.add(parse)
+            seen.add(key)
             # The whitespace after a comma leads to a member, and is only as good as the parses that start one.
             is_gap = isinstance(head, Node) and _is_gap(head)
             if isinstance(head, Node) and ((is_gap and head.nullable) or is_empty(head)):
@@ -78,6 +80,14 @@ def can_finish(recognizer: Recognizer, state: ParseState) -> bool:
         ways_out[place] = found
         current_arena().other_bytes += 500 * (known is None)
     return found is not None
+
+
+def _by_value(parse: Parse) -> Parse:
+    """The same for parses that differ only in how they have spelled the finished numbers of a member."""
+    if (memory := parse.memory) is None or not memory.text or not _RESPELLED.search(memory.text):
+        return parse
+    text = _RESPELLED.sub(lambda found: b"%r" % float(found[0]), memory.text)
+    return parse._replace(memory=memory._replace(text=text))
 
 
 def _is_gap(head: Node) -> bool:

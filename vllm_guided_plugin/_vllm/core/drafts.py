@@ -1,82 +1,90 @@
 """The scheduler's end of the speculative method `guided`. Can go when a speculator may live in the engine core.
 
-A draft depends on the last token, and async scheduling plans a step before that is known. So while a request has drafts
-to offer, the next step waits for the one in flight. At all other times, as in reasoning or a long string, it does not.
+vLLM schedules a row of drafts for every request, and the worker fills it by prompt look-up. Each step also takes the
+scripts of its constrained requests along, which the worker prefers for as long as they hold.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from ...drafting import Drafter, Trail
-from ...log import log_if_a_bug, logger
+from ...drafting import Batch, Drafter, Output, Source
+from ...log import logger
+from ..gate import ANSWER
 from ..patching import Call, wraps
+from ..speculation import SCRIPTS
 from .grammar import Grammar
 
-# After this many steps without a draft, a request is no longer waited for.
-_PATIENCE = 8
-# Up to this many tokens in a step, a forward pass is taken to cost about the same, so that long shots are free.
-_ROOMY_STEP = 256
 
+class Drafts:
+    """Keeps a script for each constrained request of one scheduler."""
 
-@dataclass(slots=True)
-class _Output:
-    trail: Trail = field(default_factory=Trail)
-    steps_without_drafts: int = 0
+    def __init__(self, scheduler: Any, *, may_wait: bool) -> None:
+        self._requests, self._manager = scheduler.requests, scheduler.structured_output_manager
+        self._may_wait = may_wait
+        self._most = self._width = scheduler.vllm_config.num_speculative_tokens
+        self._outputs: dict[str, Output] = {}
+        # The requests of the step that was scheduled last.
+        self._scheduled: Collection[str] = ()
+        self.has_waited = False
 
-
-class _Drafts:
-    def __init__(self, scheduler: Any) -> None:
-        self.scheduler, self.manager = scheduler, scheduler.structured_output_manager
-        self.most = scheduler.vllm_config.num_speculative_tokens
-        self._outputs: WeakKeyDictionary[Grammar, _Output] = WeakKeyDictionary()
-        self._drafter: Drafter | None = None
-        # The requests that the next step waits for.
-        self.awaited: list[Any] = []
-        self.steps_in_flight = 0
+    def offer(self, running: list[Any]) -> None:
+        """Without async scheduling, the scheduler has to know the very drafts that the worker will take."""
+        for request in running:
+            if (output := self._outputs.get(request.request_id)) and not request.is_prefill_chunk:
+                own = output.expected[: max(self._width, len(request.spec_token_ids))]
+                request.spec_token_ids = own + request.spec_token_ids[len(own) :]
 
     def after_scheduling(self, step: Any) -> None:
-        """Take away the placeholders that async scheduling gives every request."""
-        self.steps_in_flight += 1
-        step.has_structured_output_spec_decode, self.awaited = False, []
-        for request in map(self.scheduler.requests.__getitem__, step.num_scheduled_tokens):
-            request.spec_token_ids = []
-            if (grammar := _grammar_of(request)) and self._is_constrained(request):
-                output = self._outputs.get(grammar)
-                self.awaited += [request] * (output is None or output.steps_without_drafts < _PATIENCE)
+        outputs, requests, most = self._outputs, self._requests, 2 * self._most + 1
+        for id in step.finished_req_ids:
+            outputs.pop(id, None)
+        # A request comes as a new one again after preemption, and for each turn of streaming input.
+        for new in step.scheduled_new_reqs:
+            self._admit(requests[new.req_id])
+        self._scheduled, drafted = step.num_scheduled_tokens, step.scheduled_spec_decode_tokens
+        scripts = {
+            id: [requests[id].num_tokens, output.matcher.tokens[-1], *output.expected[:most]]
+            for id, output in outputs.items()
+            if output.expected and id in drafted
+        }
+        setattr(step, SCRIPTS, scripts)
+        if self._scheduled:
+            self._width = step.num_spec_tokens_to_schedule
+            self._manager.totals["draft_steps"] += 1
 
-    def after_output(self, requests: list[Any]) -> None:
-        guesses = len(requests) * (self.most + 1) <= _ROOMY_STEP
-        self.manager.masker.deadline.begin_step()
-        for request in requests:
-            if (grammar := _grammar_of(request)) and grammar.tokens:
-                output = self._outputs.get(grammar) or self._outputs.setdefault(grammar, _Output())
-                tokens = self._draft(grammar, output, guesses)
-                output.steps_without_drafts = 0 if tokens else output.steps_without_drafts + 1
-                if request.status.name == "RUNNING" and not (
-                    request.num_output_placeholders or request.is_prefill_chunk
-                ):
-                    request.spec_token_ids = tokens[: max(0, request.max_tokens - request.num_output_tokens - 1)]
-                elif tokens:
-                    self.awaited.append(request)
-        self.manager.masker.deadline.end_step()
+    def after_output(self, step: Any) -> None:
+        ids = step.num_scheduled_tokens
+        if outputs := [output for id, output in self._outputs.items() if id in ids]:
+            self._batch.follow(outputs, max(1, self._width))
 
     def must_wait(self) -> bool:
-        return self.steps_in_flight > 0 and any([request.num_output_placeholders for request in self.awaited])
+        """Whether the step in flight has to come out before the next is scheduled."""
+        if not (self._may_wait and self._width and self._outputs):
+            return False
+        answering = (output for id in self._scheduled if (output := self._outputs.get(id)) and self._is_answering(id))
+        self.has_waited = self._batch.is_worth_waiting(answering, len(self._scheduled))
+        self._manager.totals["draft_waits"] += self.has_waited
+        return self.has_waited
 
-    def _is_constrained(self, request: Any) -> bool:
-        return not self.manager.is_gated or bool(request.structured_output_request.reasoning_ended)
+    @cached_property
+    def _batch(self) -> Batch:
+        encode = self._manager.tokenizer.encode
+        return Batch(Drafter(self._manager.masker, lambda text: encode(text, add_special_tokens=False)))
 
-    def _draft(self, grammar: Grammar, output: _Output, guesses: bool) -> list[int]:
-        if self._drafter is None:
-            encode = self.manager.tokenizer.encode
-            self._drafter = Drafter(self.manager.masker, lambda text: encode(text, add_special_tokens=False), self.most)
-        try:
-            return self._drafter.draft(grammar, output.trail, guesses)
-        except Exception as error:
-            # The output goes on without drafts.
-            log_if_a_bug(error)
-            return []
+    def _admit(self, request: Any) -> None:
+        id, grammar = request.request_id, _grammar_of(request)
+        if grammar is None or grammar.cache.recognizer is None:
+            self._outputs.pop(id, None)
+        elif id not in self._outputs or self._outputs[id].matcher is not grammar:
+            source = Source(self._manager.masker.vocabulary, request.all_token_ids, request.num_prompt_tokens)
+            self._outputs[id] = Output(grammar, source)
+
+    def _is_answering(self, id: str) -> bool:
+        """Whether a step in flight gives the request a token under its constraint."""
+        request = self._requests.get(id)
+        grammar = _grammar_of(request) if request is not None and request.num_output_placeholders else None
+        return grammar is not None and grammar.stage is ANSWER
 
 
 def _grammar_of(request: Any) -> Grammar | None:
@@ -86,14 +94,18 @@ def _grammar_of(request: Any) -> Grammar | None:
 
 def attach(core: Any) -> None:
     """Patch one engine core and its scheduler."""
-    scheduler, drafts = core.scheduler, _Drafts(core.scheduler)
-    # The worker has no drafts to fetch.
-    core.check_for_draft_tokens = False
-    waits = " A step waits for the one before it while a request has drafts." * bool(core.async_scheduling)
-    logger.info("Guided decoding drafts up to %d tokens from each constraint.%s", drafts.most, waits)
+    scheduler, config = core.scheduler, core.vllm_config
+    # The ranks of a data-parallel MoE step together. One that waited would hold up all, and run a dummy pass meanwhile.
+    # Other models' ranks are independent, and their cores see a size of 1.
+    may_wait = core.async_scheduling and config.parallel_config.data_parallel_size == 1
+    drafts = Drafts(scheduler, may_wait=may_wait)
+    waits = " A step waits for the one before it where the drafts that it gains pay for that." * may_wait
+    logger.info("Guided decoding drafts up to %d tokens for each request.%s", config.num_speculative_tokens, waits)
 
     @wraps(scheduler, "schedule")
     def _(call: Call) -> Any:
+        if not core.async_scheduling:
+            drafts.offer(scheduler.running)
         drafts.after_scheduling(step := call.proceed())
         return step
 
@@ -103,11 +115,13 @@ def attach(core: Any) -> None:
 
     @wraps(scheduler, "update_from_output")
     def _(call: Call) -> Any:
-        # The scheduler forgets those that finish, from which there is most to learn.
-        found = map(scheduler.requests.get, call["scheduler_output"].num_scheduled_tokens)
-        requests = [request for request in found if request is not None]
         outputs = call.proceed()
-        drafts.steps_in_flight -= 1
-        if any([request.structured_output_request for request in requests]):
-            drafts.after_output(requests)
+        drafts.after_output(call["scheduler_output"])
         return outputs
+
+    @wraps(core, "step_fn")
+    def _(call: Call) -> Any:
+        """The core sleeps for a millisecond after a call that has launched nothing. After a wait, the GPU is idle."""
+        drafts.has_waited = False
+        outputs, has_launched = call.proceed()
+        return outputs, has_launched or drafts.has_waited

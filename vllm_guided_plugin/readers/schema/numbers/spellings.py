@@ -116,7 +116,9 @@ def _listed(values: tuple[float, ...], integer: bool) -> Node:
             groups.setdefault(("." in plain, None), []).append(plain)
         digits = significand(size) or "0"
         mantissa = f"{sign}{digits[0]}.{digits[1:]}".rstrip(".")
-        groups.setdefault(("." in mantissa, decade(size) if size else 0), []).append(mantissa)
+        # An exponent of 0 changes no value, and each further spelling is work for the repeat guard.
+        if size and decade(size):
+            groups.setdefault(("." in mantissa, decade(size)), []).append(mantissa)
     options = [words(digits_only)]
     for (has_point, power), texts in groups.items():
         exponent = [] if power is None else [exponents(range(power, power + 1), max(2, len(str(abs(power)))))]
