@@ -44,7 +44,7 @@ class Deadline:
             self._read_the_clocks(now)
         if self._used is None:
             self._excused_until = 0
-        elif plan is not None:
+        else:
             self._plan = plan
             allowed = max(allowed - self._used.get(plan, 0.0), _SMALL_SHARE * allowed)
         self._ends, self._cpu_ends = now + allowed, self._cpu + (now - self._read_at) + allowed

@@ -167,3 +167,15 @@ def test_doctor(monkeypatch, run):
     monkeypatch.setenv("VLLM_PLUGINS", "other")
     status, printed = run("doctor")
     assert status == 1 and "FAIL VLLM_PLUGINS" in printed
+
+
+def test_a_quote_is_checked_against_a_file_or_against_the_request_s_own_messages(run):
+    schema = {"type": "string", "x-guided-quote": True}
+    request = {"messages": [{"role": "system", "content": "two"}, {"role": "user", "content": "one"}]}
+    files = {
+        "s_json": json.dumps(schema),
+        "r_json": json.dumps(request | {"guided_json": schema}),
+        "t_txt": "\ufeffone",
+    }
+    for given in (["s.json", "--source", "t.txt"], ["r.json"]):
+        assert [run("check", *given, "--text", text, **files)[0] for text in ('"ne"', '"two"')] == [0, 1]

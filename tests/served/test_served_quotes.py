@@ -30,6 +30,12 @@ def test_chat_quotes_user_and_tool_messages_and_not_the_schema_that_is_shown(htt
     assert_quotes(texts(http, CHAT, messages=MESSAGES, vllm_xargs={"guided_source": "xyz"}, **FIELDS), "xyz")
 
 
+def test_a_source_is_cut_where_it_has_what_no_output_can_hold(http):
+    request = body(TEXT, prompt="Go.", n=3, vllm_xargs={"guided_source": "a\ud800b\U00100000"}, **FIELDS)
+    reply = http.post(TEXT, content=json.dumps(request), headers={"content-type": "application/json"})
+    assert_quotes([choice["text"] for choice in reply.json()["choices"]], "a", "b")
+
+
 def test_each_prompt_of_a_completion_is_its_own_source(http):
     first, second = texts(http, TEXT, prompt=["abc", "123"], **FIELDS)
     assert_quotes([first], "abc")

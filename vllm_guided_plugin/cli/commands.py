@@ -12,6 +12,7 @@ from typing import Any
 from .. import api
 from .._vllm.doctor import Check, checks
 from .._vllm.tokenizers import load_tokenizer
+from ..constraint import SOURCE_OPTION
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
 from ..request.bodies import Asked
@@ -94,6 +95,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--extra-keys", action="store_true", help="as with guided_extra_keys: allow")
         add_flags(command.add_argument_group("the server's settings"), _PLANNING_SETTINGS)
+    for command in (check, sample):
+        command.add_argument("--source", type=Path, help="a file with the text that quotes are pieces of")
     for command in (explain, diagnose, check, sample, commands.add_parser("doctor", help="check the installation")):
         command.add_argument("--json", action="store_true", help="print JSON")
     return parser
@@ -115,7 +118,8 @@ def _only_constraint(given: argparse.Namespace, settings: Settings, parser: argp
     constraints = load(sources[0], given, settings)
     if "output" not in constraints and len(constraints) > 1:
         raise ConstraintError("option", f"{given.command} takes one constraint, but this request has several tools")
-    return next(iter(constraints.values()))
+    asked = next(iter(constraints.values()))
+    return asked._replace(options=asked.options | {SOURCE_OPTION: read_text(given.source)}) if given.source else asked
 
 
 def _check(given: argparse.Namespace, asked: Asked, settings: Settings) -> int:

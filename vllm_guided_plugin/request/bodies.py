@@ -4,10 +4,11 @@ import json
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from ..constraint import LENIENT_TOOLS, LenientTools
+from ..constraint import LENIENT_TOOLS, SOURCE_OPTION, LenientTools
 from ..errors import ConstraintError
 from ..params import GuidedDecodingParams
 from ..plan import Note
+from .messages import texts_of_messages
 from .spellings import (
     CONSTRAINT_FIELDS,
     GUIDED_FIELDS,
@@ -112,6 +113,9 @@ def read_request(body: dict[str, Any]) -> dict[str, Asked]:
     options = dict(object_in(body, "vllm_xargs"))
     if body.get("guided_decoding_backend") is not None:
         options["guided_decoding_backend"] = body["guided_decoding_backend"]
+    if "x-guided-quote" in str(body):
+        given = body.get("messages") or body.get("input") or body.get("prompt") or ""
+        options.setdefault(SOURCE_OPTION, texts_of_messages(given) if isinstance(given, list) else str(given))
     constraints = {}
     if output := only_one(found):
         _, kind, value = output

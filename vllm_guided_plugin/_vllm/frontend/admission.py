@@ -156,19 +156,20 @@ def patch_input_processor(module: ModuleType) -> None:
             # The core gets a copy of the parameters, in which a client cannot have set this.
             if not isinstance(options.get(OPENING), Opening):
                 params.extra_args = options | {OPENING: Opening()}
-            if SOURCE_OPTION not in options and has_quote(params.structured_outputs):
-                _quote_the_prompt(call["self"], call["prompt"], request)
+            if SOURCE_OPTION in options or has_quote(params.structured_outputs):
+                _settle_source(call["self"], call["prompt"], request)
         return request
 
 
-def _quote_the_prompt(processor: Any, prompt: Any, request: Any) -> None:
+def _settle_source(processor: Any, prompt: Any, request: Any) -> None:
+    """The core gets the source as it will index it, which MessagePack can carry: without lone surrogates."""
     params, config = request.sampling_params, processor.vllm_config.structured_outputs_config
     with as_vllm_errors():
-        vocabulary = planner_for(processor.model_config, config, processor.renderer.tokenizer).vocabulary
-        params.extra_args = with_source(
-            params.extra_args, texts_of_prompt(prompt, request.prompt_token_ids, vocabulary)
-        )
-        given_source(unpack(params.structured_outputs._backend), params.extra_args)
+        options = params.extra_args
+        if SOURCE_OPTION not in options:
+            vocabulary = planner_for(processor.model_config, config, processor.renderer.tokenizer).vocabulary
+            options = with_source(options, texts_of_prompt(prompt, request.prompt_token_ids, vocabulary))
+        params.extra_args = options | {SOURCE_OPTION: given_source(unpack(params.structured_outputs._backend), options)}
 
 
 def _sendable_copy(outputs: Any, constraint: Constraint) -> Any:

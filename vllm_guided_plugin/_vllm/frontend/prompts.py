@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from ...request.messages import texts_of_messages
 from ...settings import Settings
 from ..engine_args import settings_of
 from ..patching import Call, wraps
 from .notes import notes_of
-from .sources import has_quote, texts_of_messages, with_source
+from .sources import has_quote, with_source
 
 _INSTRUCTION = "Answer with JSON that meets this JSON Schema:\n"
 
