@@ -132,7 +132,7 @@ def test_headers_name_the_engine_and_keep_users_text_as_text(http):
     schema = record(**{"é\r\nx-forged: 1": {"type": "string", "format": "regex", "maxLength": 2}})
     for stream in (False, True):
         headers = http.post(CHAT, json=body(CHAT, guided_json=schema, stream=stream, max_tokens=2)).headers
-        assert (headers["x-guided-engine"], headers["x-guided-fidelity"]) == ("guidance", "narrowed")
+        assert (headers["x-guided-engine"], headers["x-guided-fidelity"]) == ("native", "narrowed")
         assert "subset" in headers["x-guided-narrowed"] and "x-forged" not in headers
     assert "x-guided-engine" not in http.post(CHAT, json=body(CHAT, max_tokens=1)).headers
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..assembly.terminals import first_bytes
 from ..language import wire
 from ..language.arena import Arena
+from ..language.automata import uncounted
 from ..language.derivatives import derive
 from ..language.nodes import Node, walk
 from ..recognizer.horizon import near
@@ -28,7 +29,7 @@ def common_nodes(prelude: str, horizon: int) -> CommonNodes:
         by_number = wire.load_prelude(prelude)
         pending, reached = list(by_number.values()), set(by_number.values())
         for node in pending:
-            made = {near(node, horizon), near(node, horizon, is_last=True)} if node.regular else set()
+            made = {near(node, horizon), near(node, horizon, is_last=True), uncounted(node)} if node.regular else set()
             made.update([derive(node, byte) for byte in first_bytes(node)] if node.regular else ())
             for new in made - reached:
                 pending += (fresh := [part for part in walk(new) if part not in reached])
