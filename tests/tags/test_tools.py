@@ -114,7 +114,10 @@ def test_arguments_are_always_an_object(parser, parameters):
         ({"type": "string", "maxLength": "many"}, "maxLength"),
         ({"$ref": "#/$defs/missing"}, "$ref"),
         ({"type": "string", "minLength": 3, "maxLength": 2}, "maxLength"),
-        ({"type": "string", "pattern": "^(?=.*aa)(?=.*bb)(?=.*cc)(?=.*dd)(?=.*ee)(?=.*ff)(?=.*gg)"}, "pattern"),
+        (
+            {"type": "string", "pattern": "^(?=.*aa)(?=.*bb)(?=.*cc)(?=.*dd)(?=.*ee)(?=.*ff)(?=.*gg)(?=.*hh)(?=.*ii)"},
+            "pattern",
+        ),
     ],
 )
 def test_an_odd_keyword_refuses_a_strict_tool_and_is_all_that_another_loses(parser, odd, keyword):

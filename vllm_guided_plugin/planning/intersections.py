@@ -16,8 +16,9 @@ from ..language.derivatives import moves
 from ..language.nodes import Both, Node, walk
 
 _STEPS = 16
-# For the next characters of one state. A mask can have a few dozen such states, which then take a tenth of a second.
-_MOST_NODES = 750
+# For the next characters of one state. Up to these, a mask takes a fifth of a second at most. Beside a length, each
+# state of a walk takes a search of its own, where otherwise one search does for many.
+_MOST_NODES, _MOST_NODES_BESIDE_A_LENGTH = 3_000, 750
 
 
 def has_costly_intersection(order: list[Node]) -> bool:
@@ -34,13 +35,14 @@ def _is_product(node: Node) -> bool:
 @cached(LRUCache(10_000), key=digest)
 def _is_costly(node: Node) -> bool:
     dumped, rng = wire.dumps(node, list(walk(node))), random.Random(0)
+    most = _MOST_NODES_BESIDE_A_LENGTH if counted(node) else _MOST_NODES
     with Arena() as arena:
         try:
             state = wire.loads(dumped)
             for _ in range(_STEPS):
                 before = len(arena.nodes)
                 following = [rest for _, rest in moves(state) if not is_empty(rest) and rest.boolean]
-                if len(arena.nodes) - before > _MOST_NODES:
+                if len(arena.nodes) - before > most:
                     return True
                 state = rng.choice(following or [state])
             return False
