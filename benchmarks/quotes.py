@@ -65,8 +65,9 @@ def measure(masker: Masker, schema: object, text: str) -> tuple[float, list[floa
 def main() -> None:
     masker, prose = Masker(Planner(tekken())), "\n".join(docstrings())
     masker.warm()
-    # A server makes full collections rare too.
+    # As in a server, where full collections are rare.
     gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     sources = {"10 kB": prose[:10_000], "100 kB": prose[:100_000], "100 kB, repeated": prose[:500] * 200}
     sources["1 MB"] = (prose + prose[::-1])[:1_000_000]
     print("| source | schema | first mask | step: mean | median | slowest |\n| --- | --- | --- | --- | --- | --- |")
