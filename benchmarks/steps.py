@@ -49,7 +49,7 @@ def measure_all(backend):
 
             sender = Sender(capacity=4096, words=4096)
         results.append(measure(stack, batch, sender))
-    # xgrammar takes minutes to compile this many.
+    # Of the two stock engines, llguidance is the one to beat on new schemas.
     return [
         *results,
         {"ms": float("nan")} if backend == "xgrammar" else measure(stack, BATCHES[-1], None, is_cold=True),
