@@ -7,7 +7,7 @@ grammar with any member any number of times, and the recognizer keeps count of w
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .demands import Demands, Progress, entries_in
+from .demands import Demands, Progress
 from .nodes import EMPTY, Node, alt, interned, lexeme, repeat, rule, seq, words
 
 
@@ -33,17 +33,15 @@ class Entry(NamedTuple):
 
 
 class Roster(Node):
-    """With `takes_any_key`, a member can always be added, under a key that starts in any way."""
+    """The `entries` that may stand within its `punctuation`, and the `demands` on which of them do."""
 
-    __slots__ = ("_body", "demands", "entries", "punctuation", "takes_any_key")
+    __slots__ = ("_body", "demands", "entries", "punctuation")
     has_body = True
 
-    def __init__(
-        self, punctuation: Punctuation, entries: tuple[Entry, ...], demands: Demands, takes_any_key: bool
-    ) -> None:
+    def __init__(self, punctuation: Punctuation, entries: tuple[Entry, ...], demands: Demands) -> None:
         least = punctuation.opening.least + punctuation.empty_closing.least
         Node.__init__(self, (*punctuation, *[entry.body for entry in entries]), False, least, False)
-        self.punctuation, self.entries, self.demands, self.takes_any_key = punctuation, entries, demands, takes_any_key
+        self.punctuation, self.entries, self.demands = punctuation, entries, demands
         self._body: Node | None = None
 
     @property
@@ -64,8 +62,7 @@ class Roster(Node):
     def rebuilt(self, parts: list[Node]) -> Node:
         split = len(self.punctuation)
         entries = [Entry(entry.spellings, body) for entry, body in zip(self.entries, parts[split:], strict=True)]
-        stays_open = all(entries[number].body is not EMPTY for number in entries_in(self.demands.free))
-        return roster(Punctuation(*parts[:split]), entries, self.demands, self.takes_any_key and stays_open)
+        return roster(Punctuation(*parts[:split]), entries, self.demands)
 
     def start(self, is_usable: Callable[[Node], bool] | None = None) -> Progress:
         bodies = enumerate([entry.body for entry in self.entries])
@@ -97,9 +94,9 @@ class Roster(Node):
         return name + (text_of(body) or b"")
 
 
-def roster(punctuation: Punctuation, entries: Iterable[Entry], demands: Demands, takes_any_key: bool = False) -> Node:
+def roster(punctuation: Punctuation, entries: Iterable[Entry], demands: Demands) -> Node:
     """`EMPTY` if the demands cannot be met. Raises `TooComplexError` if that is unknown."""
-    fields = punctuation, tuple(entries), demands, takes_any_key
+    fields = punctuation, tuple(entries), demands
     node = interned((Roster, *fields), Roster, *fields)
     assert isinstance(node, Roster)
     if EMPTY in punctuation or node.first_completion() is None:

@@ -153,17 +153,17 @@ def _roster_head(roster: Roster) -> str:
     clauses = [[clause.met_by, *clause.or_absent] for clause in demands.clauses]
     sets = [list(map(hex, each)) for each in (masks, demands.variants, *clauses)]
     spellings = [[spelling.decode() for spelling in entry.spellings] for entry in roster.entries]
-    return json.dumps([spellings, demands.least, demands.most, roster.takes_any_key, *sets], separators=(",", ":"))
+    return json.dumps([spellings, demands.least, demands.most, *sets], separators=(",", ":"))
 
 
 def _roster(head: str, parts: list[Node]) -> Node:
-    spellings, least, most, takes_any_key, *sets = json.loads(head)
+    spellings, least, most, *sets = json.loads(head)
     (required, ordered, last, free, fillers), variants, *clauses = [[int(mask, 16) for mask in each] for each in sets]
     conditions = tuple(Clause(met_by, tuple(absent)) for met_by, *absent in clauses)
     demands = Demands(required, ordered, last, free, fillers, tuple(variants), conditions, least, most)
     split = len(Punctuation._fields)
     entries = [Entry(tuple(map(str.encode, each)), body) for each, body in zip(spellings, parts[split:], strict=True)]
-    return Roster(Punctuation(*parts[:split]), tuple(entries), demands, takes_any_key)
+    return Roster(Punctuation(*parts[:split]), tuple(entries), demands)
 
 
 def _members(record: str) -> CharSet:

@@ -65,14 +65,6 @@ class Destinations:
         found[order] = states
         return found[tokens]
 
-    def may_start(self, state: ParseState) -> npt.NDArray[np.bool_]:
-        """For each byte, whether the state may take it. The state has no memory."""
-        if isinstance(self.recognizer, GrammarRecognizer):
-            return np.ones(256, np.bool_)
-        if not self._is_expanded[number := self._number(state)]:
-            self._expand(number)
-        return np.asarray(self._table[number] != NOWHERE)
-
     def _number(self, state: ParseState) -> int:
         state = frozenset(filter(_can_go_on, state))
         if state not in self._numbers:

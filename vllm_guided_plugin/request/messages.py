@@ -21,12 +21,6 @@ def _texts(message: Any) -> Iterator[str]:
         # Pydantic's can be read only once.
         fields[name] = list(fields[name])
     for part in content if isinstance(content := fields.get(name), list) else [content]:
-        text = (
-            part
-            if isinstance(part, str)
-            else part.get("text")
-            if isinstance(part, dict)
-            else getattr(part, "text", None)
-        )
+        text = part.get("text") if isinstance(part, dict) else getattr(part, "text", part)
         if isinstance(text, str):
             yield text

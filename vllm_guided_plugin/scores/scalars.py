@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..readers.schema.reader import pointer
+
 # The keys and indexes that lead to a value.
 Path = tuple[str | int, ...]
 
@@ -42,4 +44,4 @@ def scalars_in(text: str, *, is_whole: bool) -> Iterator[Scalar]:
 
 def pointer_to(path: Path) -> str:
     """As in RFC 6901."""
-    return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)
+    return pointer("", *path)

@@ -13,7 +13,7 @@ from ...log import logger
 from ..gate import ANSWER
 from ..patching import Call, wraps
 from ..speculation import SCRIPTS
-from .grammar import Grammar
+from .grammar import grammar_of
 
 
 class Drafts:
@@ -73,7 +73,7 @@ class Drafts:
         return Batch(Drafter(self._manager.masker, lambda text: encode(text, add_special_tokens=False)))
 
     def _admit(self, request: Any) -> None:
-        id, grammar = request.request_id, _grammar_of(request)
+        id, grammar = request.request_id, grammar_of(request)
         if grammar is None or grammar.cache.recognizer is None:
             self._outputs.pop(id, None)
         elif id not in self._outputs or self._outputs[id].matcher is not grammar:
@@ -83,13 +83,8 @@ class Drafts:
     def _is_answering(self, id: str) -> bool:
         """Whether a step in flight gives the request a token under its constraint."""
         request = self._requests.get(id)
-        grammar = _grammar_of(request) if request is not None and request.num_output_placeholders else None
+        grammar = grammar_of(request) if request is not None and request.num_output_placeholders else None
         return grammar is not None and grammar.stage is ANSWER
-
-
-def _grammar_of(request: Any) -> Grammar | None:
-    state = request.structured_output_request
-    return state._grammar if state is not None and type(state._grammar) is Grammar else None
 
 
 def attach(core: Any) -> None:

@@ -74,3 +74,9 @@ class ResumedGrammar(Future[Grammar]):
                 grammar.resumption = None
                 self.set_result(grammar)
         return super().done()
+
+
+def grammar_of(request: Any) -> Grammar | None:
+    """The grammar of a scheduler's request. None if the request is gone, or has none of ours that is ready."""
+    state = request and request.structured_output_request
+    return state._grammar if state is not None and type(state._grammar) is Grammar else None

@@ -9,7 +9,7 @@ from typing import Any
 from ...scores.measurements import packed
 from ..patching import Call, wraps
 from ..planners import wants_scores
-from .grammar import Grammar
+from .grammar import grammar_of
 
 
 def patch(module: ModuleType) -> None:
@@ -53,7 +53,7 @@ def _patch_scheduler(scheduler: Any) -> None:
         if not isinstance(step := call["model_runner_output"], MeasuredOutput):
             return call.proceed()
         # The scheduler forgets a request that finishes.
-        grammars = {id: grammar for id in step.measurements if (grammar := _grammar_of(scheduler.requests.get(id)))}
+        grammars = {id: grammar for id in step.measurements if (grammar := grammar_of(scheduler.requests.get(id)))}
         lengths = {id: len(grammar.tokens) for id, grammar in grammars.items()}
         results = call.proceed()
         for output in (output for result in results.values() for output in result.outputs):
@@ -63,8 +63,3 @@ def _patch_scheduler(scheduler: Any) -> None:
                 header = {HEADER: packed(step.measurements[id][max(0, end - taken) : end])}
                 output.trace_headers = {**(output.trace_headers or {}), **header}
         return results
-
-
-def _grammar_of(request: Any) -> Grammar | None:
-    grammar = request and request.structured_output_request._grammar
-    return grammar if type(grammar) is Grammar else None

@@ -30,7 +30,6 @@ class Layout:
     shape: Objects
     names: tuple[str, ...]
     regions: tuple[Region, ...]
-    covers_all_keys: bool
 
 
 def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | None:
@@ -66,8 +65,7 @@ def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | No
     clauses = _open_clauses(shape, normal_form, possible, regions) if shape.clauses else ()
     if not all(clauses):
         return None
-    covers_all_keys = not closed and all(value != (FALSE,) for _, value in shape.rules)
-    return Layout(replace(shape, clauses=clauses), tuple(possible), tuple(regions), covers_all_keys)
+    return Layout(replace(shape, clauses=clauses), tuple(possible), tuple(regions))
 
 
 def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Region]:

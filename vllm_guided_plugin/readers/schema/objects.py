@@ -71,7 +71,6 @@ class _Members:
         with context.optional(()):
             regions = [(r, list(self._offers(r.keys, [*r.within], r.value))) for r in keys.regions]
         self.free = [offer for _, offers in regions for offer in offers]
-        self.covers_all_keys = keys.covers_all_keys and all(offers for _, offers in regions)
         self.room = sum(count(region.keys, max(PLENTY, shape.least)) for region, offers in regions if offers)
 
     def grammar(self) -> Node:
@@ -151,5 +150,4 @@ class _Members:
             most=self.most if free or (self.most or 0) < len(entries_of) else None,
         )
         entries = [offer.entry._replace(body=self.context.rule(offer.entry.body)) for offer in offers]
-        takes_any_key = bool(free) and self.covers_all_keys and demands.most is None and not demands.last
-        return roster(punctuation, entries, demands, takes_any_key)
+        return roster(punctuation, entries, demands)

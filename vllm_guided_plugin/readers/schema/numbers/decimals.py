@@ -5,7 +5,7 @@ from functools import cache
 from sys import float_info
 
 from ....language import charset
-from ....language.nodes import Node, chars
+from ....language.nodes import Node, alt, chars, seq
 from ....language.reading import Reading
 from ...regex import read_regex
 from ..shapes import exact
@@ -42,3 +42,11 @@ def places(value: Fraction | None) -> int:
 def significand(value: Fraction) -> str:
     """A positive number's digits, from the first to the last that is not zero."""
     return str(int(value * 10 ** places(value))).rstrip("0")
+
+
+def by_first_digit(rests: dict[int, Node]) -> Node:
+    """A digit and then its rest. Digits with the same rest share one class."""
+    leading_to: dict[Node, str] = {}
+    for digit, rest in rests.items():
+        leading_to[rest] = leading_to.get(rest, "") + str(digit)
+    return alt(*(seq(chars(charset.of(digits)), rest) for rest, digits in leading_to.items()))

@@ -4,10 +4,9 @@ from decimal import Decimal
 from fractions import Fraction
 from math import ceil, floor
 
-from ....language import charset
-from ....language.nodes import EMPTY, EPSILON, Node, alt, chars, optional, repeat, seq, text, words
+from ....language.nodes import EMPTY, EPSILON, Node, alt, optional, repeat, seq, text, words
 from ..shapes import exact
-from .decimals import DECIMALS, DIGIT, DOUBLE_DIGITS, WHOLE_DIGITS, decade, places, regex
+from .decimals import DECIMALS, DIGIT, DOUBLE_DIGITS, WHOLE_DIGITS, by_first_digit, decade, places, regex
 
 FRACTION = optional(seq(text("."), repeat(DIGIT, 1, DECIMALS)))
 # Enough for any 64-bit integer.
@@ -87,12 +86,11 @@ class Positional:
             return whole if left >= self.places else repeat(DIGIT, 0, DECIMALS)
         if not left:
             return optional(seq(point, repeat(text("0"), 1, DECIMALS)))
-        unit, digits = 10 ** (left - 1), dict[Node, str]()
+        unit, rests = 10 ** (left - 1), dict[int, Node]()
         for digit in range(10):
             below = None if high is None else high - digit * unit
-            rest = self._rest(left - 1, low - digit * unit, below, (residue - digit * unit) % self.modulus)
-            digits[rest] = digits.get(rest, "") + str(digit)
-        more = seq(point, alt(*(seq(chars(charset.of(first)), rest) for rest, first in digits.items())))
+            rests[digit] = self._rest(left - 1, low - digit * unit, below, (residue - digit * unit) % self.modulus)
+        more = seq(point, by_first_digit(rests))
         return optional(more) if left <= self.places and not low and not residue else more
 
     def _first_multiples(self) -> Node:

@@ -6,10 +6,9 @@ from itertools import accumulate
 from math import lcm
 from typing import NamedTuple
 
-from ....language import charset
-from ....language.nodes import EMPTY, EPSILON, Node, alt, chars, optional, repeat, seq, text
+from ....language.nodes import EMPTY, EPSILON, Node, alt, optional, repeat, seq, text
 from ..shapes import Numbers
-from .decimals import DIGIT, DOUBLE_DIGITS, decade, places, regex, significand
+from .decimals import DIGIT, DOUBLE_DIGITS, by_first_digit, decade, places, regex, significand
 
 # The significant digits before the point: none in 0.5e-3, one in 6.626e-34, four in 2400e6.
 _WHOLE_DIGITS = (1, 0, 2, 3, 4)
@@ -99,15 +98,14 @@ class _Mantissas:
         if written == self.most_digits or highest == "":
             return EMPTY
         if (key := (written, lowest, highest, remainder)) not in self.states:
-            leading_to: dict[Node, str] = {}
+            rests: dict[int, Node] = {}
             for digit in "0123456789"[not written :]:
                 if digit >= lowest[:1] and (highest is None or digit <= highest[0]):
                     low = lowest[1:] if digit == lowest[:1] else ""
                     high = highest[1:] if highest and digit == highest[0] else None
-                    rest = self._after(digit, written + 1, low, high, (10 * remainder + int(digit)) % self.modulus)
-                    leading_to[rest] = leading_to.get(rest, "") + digit
-            more = alt(*(seq(chars(charset.of(digits)), rest) for rest, digits in leading_to.items()))
-            self.states[key] = seq(text(".") if written == self.whole else EPSILON, more)
+                    next_remainder = (10 * remainder + int(digit)) % self.modulus
+                    rests[int(digit)] = self._after(digit, written + 1, low, high, next_remainder)
+            self.states[key] = seq(text(".") if written == self.whole else EPSILON, by_first_digit(rests))
         return self.states[key]
 
     def _after(self, digit: str, written: int, lowest: str, highest: str | None, remainder: int) -> Node:
@@ -154,8 +152,7 @@ def _exactly(low: int, high: int, length: int) -> Node:
         return EMPTY
     if low <= 0 and high >= 10**length - 1:
         return repeat(DIGIT, length, length)
-    unit, leading_to = 10 ** (length - 1), dict[Node, str]()
+    unit, rests = 10 ** (length - 1), dict[int, Node]()
     for digit in range(10):
-        rest = _exactly(max(0, low - digit * unit), min(unit, high - digit * unit), length - 1)
-        leading_to[rest] = leading_to.get(rest, "") + str(digit)
-    return alt(*(seq(chars(charset.of(digits)), rest) for rest, digits in leading_to.items()))
+        rests[digit] = _exactly(max(0, low - digit * unit), min(unit, high - digit * unit), length - 1)
+    return by_first_digit(rests)
