@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from vllm_guided_plugin.bitmasks import stacked
+from vllm_guided_plugin.bitmasks import Mask, stacked
 from vllm_guided_plugin.kernels import apply_masks, apply_masks_torch
 from vllm_guided_plugin.kernels.table import Sender, Table
 
@@ -41,14 +41,14 @@ def compare(batch, device, repeats=200):
     distinct = [np.packbits(rng.random(32 * WORDS) < (0.98, 0.001)[n % 2]).tobytes() for n in range(DISTINCT_MASKS)]
     masks, ids = [distinct[n % DISTINCT_MASKS] for n in range(batch)], [str(n) for n in range(batch)]
     starts, dense = torch.arange(batch + 1, dtype=torch.int32, device=device), stacked(masks)
-    sender, table = Sender(4096, WORDS), Table(4096, WORDS, device)
+    sender, table, sent = Sender(4096, WORDS), Table(4096, WORDS, device), list(map(Mask, masks))
 
     def send_every_mask(logits):
         apply_masks(logits, table.staged(dense).to(device, non_blocking=True), starts[:-1, None], starts)
 
     ways = {
         "dense": send_every_mask,
-        "table": lambda logits: table.receive(sender.update(masks)).apply(logits, ids, ids, starts),
+        "table": lambda logits: table.receive(sender.update(sent)).apply(logits, ids, ids, starts),
     }
     if find_spec("vllm"):
         from vllm.v1.worker.gpu.structured_outputs import StructuredOutputsWorker

@@ -19,6 +19,7 @@ from vllm_guided_plugin.planning import Planner
 from vllm_guided_plugin.planning.routing import make_plan
 from vllm_guided_plugin.planning.texts import follow
 from vllm_guided_plugin.runtime import Masker
+from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 from vllm_guided_plugin.settings import Settings
 from vllm_guided_plugin.vocabulary import Vocabulary
 
@@ -97,6 +98,15 @@ class Guided:
     def follow(self, text):
         return follow(self.vocabulary, Settings(), self.plan, self.vocabulary.view(self.plan.traits.view).spelled(text))
 
+    def closing_mask(self, matcher, budget):
+        return self.masker.closing_mask(matcher, budget).dense()
+
+    def masks_along(self, matcher, drafts, budget=None):
+        """Before each draft and after the last, with None where that does not matter."""
+        masks = [None] * (len(drafts) + 1)
+        masks_along(self.masker, [Drafted(matcher, 0, [], drafts, budget)], masks)
+        return [mask and mask.dense() for mask in masks]
+
     def allowed(self, mask):
         return np.flatnonzero(to_flags(mask, len(self.vocabulary.tokens))).tolist()
 
@@ -124,7 +134,7 @@ class Guided:
         rng, matcher, lengths = random.Random(seed), self.open(), self.vocabulary.lengths
         while not matcher.is_finished:
             assert len(matcher.tokens) < budget, self.text(matcher.tokens)
-            allowed = np.array(self.allowed(self.masker.closing_mask(matcher, budget - len(matcher.tokens))))
+            allowed = np.array(self.allowed(self.closing_mask(matcher, budget - len(matcher.tokens))))
             short = allowed[lengths[allowed] == 1]
             token = int(rng.choice(short if len(short) and rng.random() < 0.6 else allowed))
             assert matcher.advance(token), (matcher.error, matcher.tokens)

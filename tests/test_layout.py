@@ -7,8 +7,8 @@ import vllm_guided_plugin
 
 PACKAGE = Path(vllm_guided_plugin.__file__).parent
 # A module may import those before it.
-ORDER = "errors log timings bitmasks settings deadline classes constraint plan params vocabulary language readers"
-ORDER += " recognizer assembly engines planning runtime drafting kernels request calls scores stock api"
+ORDER = "compiled errors log timings bitmasks limits memory settings deadline classes constraint plan params vocabulary language readers"
+ORDER += " recognizer masks engines planning runtime drafting kernels request calls scores stock api"
 ORDER += " _vllm cli processor __init__"
 
 

@@ -3,6 +3,7 @@
 The public API is `__all__`, and `processor.GuidedLogitsProcessor`. Every other module may change.
 """
 
+from . import compiled  # noqa: F401  # isort: skip  # First, since it decides what the other imports load.
 from . import _vllm
 from .api import Mismatch, check, explain, sample
 from .errors import ConstraintError

@@ -79,7 +79,7 @@ def sample(
         matcher, budget = masker.open(plan, source=source), 400 + 3 * (plan.traits.fewest_tokens or 0) + attempt
         while not matcher.is_finished and not matcher.error and len(matcher.tokens) < budget:
             with masker.lock:
-                allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)))
+                allowed = _allowed(masker.closing_mask(matcher, budget - len(matcher.tokens)).dense())
                 matcher.advance(rng.choices(allowed, [_weight(token) for token in allowed])[0])
         if matcher.is_finished:
             outputs.append(bytes(matcher.tokens[:-1]).decode())

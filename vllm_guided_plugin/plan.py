@@ -39,7 +39,7 @@ class Traits(NamedTuple):
     can_run_out: bool = False
     # The length of the shortest output, if `guided_finish` is "close".
     fewest_tokens: int | None = None
-    # Whether it has rosters, guards or quotes, so that another project's engine cannot give its masks alone.
+    # Whether it has groups, guards or quotes, so that another project's engine cannot give its masks alone.
     needs_native: bool = False
     # Whether it has objects that are markup and not JSON.
     has_markup: bool = False
@@ -48,8 +48,6 @@ class Traits(NamedTuple):
     is_greedy: bool = False
     # Whether its engine takes tokens so slowly that it must not fall behind while masks come from the cache.
     is_slow_to_catch_up: bool = False
-    # Whether all that it guards are strings that can always be made longer, so none is a repeat before its last quote.
-    has_only_endless_members: bool = False
 
 
 @dataclass(frozen=True)

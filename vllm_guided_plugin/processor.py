@@ -87,9 +87,9 @@ class GuidedLogitsProcessor:
             if matcher.error and matcher.error != _OFF_TRACK:
                 raise EngineError(matcher.error)
         # A beam that was filled up with a forbidden token keeps no token at all, so that it can never finish.
-        masks = [bytes(len(mask)) if s.error else mask for s, mask in zip(matchers, masks, strict=True)]
+        dense = [bytes(len(m.base)) if s.error else m.dense() for s, m in zip(matchers, masks, strict=True)]
         scores, numbers = scores.clone(), torch.arange(len(rows) + 1, dtype=torch.int32, device=scores.device)
-        apply_masks(scores, torch.from_numpy(stacked(masks)).to(scores.device), numbers[:-1, None], numbers)
+        apply_masks(scores, torch.from_numpy(stacked(dense)).to(scores.device), numbers[:-1, None], numbers)
         return scores
 
     def _matcher(self, output: tuple[int, ...], previous: dict[tuple[int, ...], Matcher], cache: MaskCache) -> Matcher:

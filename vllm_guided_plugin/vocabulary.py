@@ -20,6 +20,7 @@ FIRST_MARKER = 0x100000
 _UNWRITABLE = 1 << 30
 _LONGEST_TRIED, _QUICK_LENGTH = 24, 8
 _BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
+_NEXT_KEY = re.compile(rb',\s*"[^"]+"')
 _NOT_PLAIN = re.compile(rb'["\\\x00-\x1f\xf4]')
 
 
@@ -106,14 +107,18 @@ class Vocabulary:
         )
 
     @cached_property
-    def _matches(self) -> dict[bytes, npt.NDArray[np.int64]]:
-        return {}
+    def first_bytes(self) -> npt.NDArray[np.uint8]:
+        return np.array([token[0] if token else 0 for token in self.tokens], np.uint8)
 
-    def matching(self, pattern: bytes) -> npt.NDArray[np.int64]:
-        if pattern not in self._matches:
-            search = re.compile(pattern, re.S).search
-            self._matches[pattern] = np.array([id for id, token in enumerate(self.tokens) if search(token)], np.int64)
-        return self._matches[pattern]
+    @cached_property
+    def most_closing_brackets(self) -> int:
+        """How many arrays and objects one token can end."""
+        return max([token.count(b"}") + token.count(b"]") for token in self.tokens])
+
+    @cached_property
+    def has_token_with_next_key(self) -> bool:
+        """Whether a token holds a comma and then a whole key that is not empty."""
+        return any(map(_NEXT_KEY.search, self.tokens))
 
     @cached_property
     def names(self) -> dict[int, str]:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from vllm_guided_plugin.bitmasks import stacked
+from vllm_guided_plugin.bitmasks import Mask, stacked
 from vllm_guided_plugin.kernels import apply_masks, apply_masks_torch
 from vllm_guided_plugin.kernels.table import Sender, Table
 
@@ -85,17 +85,18 @@ def test_the_table_keeps_in_step_under_eviction_and_sends_a_mask_once(device):
     # Nothing waits for the device until the end, as under async scheduling.
     for _ in range(200):
         step = [masks[index] for index in rng.integers(0, len(masks), 6)]
+        sent = list(map(Mask, step))
         for is_repeat in (False, True):
-            rows = table.receive(update := sender.update(step))
+            rows = table.receive(update := sender.update(sent))
             rows.apply(logits := torch.zeros((6, 128), device=device), ids, ids, starts)
             results.append((step, logits))
             assert not (is_repeat and len(update.fresh))
     for step, logits in results:
         assert [np.packbits(row, bitorder="little").tobytes() for row in logits.isfinite().cpu().numpy()] == step
     assert [row.tobytes() for row in rows.dense()] == step
-    sender.update(step)
+    sender.update(sent)
     with pytest.raises(RuntimeError, match="stale"):
-        table.receive(sender.update(step))
+        table.receive(sender.update(sent))
 
 
 @needs_gpu
@@ -106,5 +107,5 @@ def test_the_kernel_agrees_with_vllm_s_own():
     theirs = torch.randn((5, 131_072), dtype=torch.bfloat16, device=device)
     ours, batch = theirs.clone(), SimpleNamespace(req_ids=ids, cu_num_logits=starts)
     worker_class(6, 131_072, device, 2).apply_grammar_bitmask(theirs, batch, ["c", "a"], stacked(masks))
-    Table(4, 4096, device).receive(Sender(4, 4096).update(masks)).apply(ours, ["c", "a"], ids, starts)
+    Table(4, 4096, device).receive(Sender(4, 4096).update(list(map(Mask, masks)))).apply(ours, ["c", "a"], ids, starts)
     assert torch.equal(ours, theirs)

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from vllm_guided_plugin._vllm.worker.mask_table import attach_table
+from vllm_guided_plugin.bitmasks import Mask
 from vllm_guided_plugin.kernels import table
 from vllm_guided_plugin.kernels.table import Sender
 
@@ -35,7 +36,7 @@ def test_row_numbers_pass_through_vllm_s_sharding(runner, name):
     from vllm.v1.core.sched.output import GrammarOutput
 
     applier = object.__new__(getattr(import_module(f"vllm.v1.worker.{runner}.structured_outputs"), name))
-    masks = Sender(8, 1).update([bytes([1 << n, 0, 0, 0]) for n in range(4)])
+    masks = Sender(8, 1).update([Mask(bytes([1 << n, 0, 0, 0])) for n in range(4)])
     worker_with(applier, logits := torch.zeros((3, 32))).sample_tokens(GrammarOutput(["a", "b"], masks))
     assert [row.isfinite().nonzero().flatten().tolist() for row in logits] == [list(range(32)), [2], [3]]
 
@@ -55,5 +56,5 @@ def test_vllm_s_warm_up_runs_our_kernel_as_a_step_would(monkeypatch):
     # The warm-up calls the worker itself, with dense masks.
     wrapper.worker.sample_tokens(GrammarOutput(["b"], np.full((2, 1), -1, np.int32)))
     assert logits.isfinite().all()
-    wrapper.sample_tokens(GrammarOutput(["b"], Sender(8, 1).update([bytes([1, 0, 0, 0])] * 2)))
+    wrapper.sample_tokens(GrammarOutput(["b"], Sender(8, 1).update([Mask(bytes([1, 0, 0, 0]))] * 2)))
     assert len(launches) == 2 and launches[0] == launches[1]

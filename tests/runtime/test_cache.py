@@ -13,8 +13,7 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
-from vllm_guided_plugin.language.roster import Roster
-from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
+from vllm_guided_plugin.language.unordered import UnorderedGroup
 
 PERSON = record(
     name={"type": "string", "maxLength": 90},
@@ -102,7 +101,7 @@ def test_one_batch_mixes_engines_and_kinds():
     guideds = [Guided(*constraint) for constraint in constraints]
     guideds += [Guided("regex", f"{chr(65 + number)}z") for number in range(20)]
     masks = guideds[0].masker.masks([guided.open() for guided in guideds * 2])
-    firsts = [bytes(token for token in guideds[0].allowed(mask) if token < 256) for mask in masks]
+    firsts = [bytes(token for token in guideds[0].allowed(mask.dense()) if token < 256) for mask in masks]
     assert firsts == [b"a", b"-0123456789", b"x", *(bytes([65 + number]) for number in range(20))] * 2
 
 
@@ -159,8 +158,8 @@ def test_an_evicted_plan_is_freed():
 
 
 def test_an_evicted_recursive_language_leaves_the_collector_nothing():
-    def rosters():
-        return sum(type(each) is Roster for each in gc.get_objects())
+    def groups():
+        return sum(type(each) is UnorderedGroup for each in gc.get_objects())
 
     settings = Settings(cache_mb=1)
     trees = [{"properties": {f"k{n}": {"$ref": "#"}, "z": STRING}} for n in range(12)]
@@ -168,10 +167,10 @@ def test_an_evicted_recursive_language_leaves_the_collector_nothing():
     gc.collect()
     gc.disable()
     try:
-        before = rosters()
+        before = groups()
         for number, guided in enumerate(guideds):
             assert guided.accepts(f'{{"k{number}": {{"k{number}": {{"z": "{"a" * number}"}}, "z": ""}}, "z": ""}}')
-        assert guided.masker.budget.evictions > 8 and rosters() - before < 4
+        assert guided.masker.budget.evictions > 8 and groups() - before < 4
     finally:
         gc.enable()
 
@@ -210,9 +209,9 @@ def test_the_masks_along_wrong_drafts_are_those_of_writing_them(key_order):
     pieces, written = [guided.tokens(piece)[0] for piece in pieces], guided.tokens(text)
     for _ in range(1500):
         start, drafts = written[: rng.randrange(len(written))], rng.choices(pieces, k=6)
-        drafted, plain, masks = guided.open(), guided.open(), [None] * 7
+        drafted, plain = guided.open(), guided.open()
         assert drafted.accept(start) and plain.accept(start)
-        masks_along(guided.masker, [Drafted(drafted, 0, (), drafts, None)], masks)
+        masks = guided.masks_along(drafted, drafts)
         for mask, token in zip(masks, [*drafts, -1], strict=True):
             assert mask == plain.mask(), guided.text(plain.tokens)
             if not plain.advance(token):

@@ -13,7 +13,6 @@ from vllm_guided_plugin.engines import guidance
 from vllm_guided_plugin.errors import INTERNAL_ERROR
 from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.runtime.conflicts import check_conflicts
-from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 ARTICLE = record(title=STRING, tags={"type": "array", "items": STRING}, kind={"enum": ["news", "opinion"]})
 SCHEMAS = [
@@ -33,7 +32,7 @@ def test_a_careless_model_is_steered_to_a_valid_end_in_time(schema):
         rng, matcher, budget = random.Random(seed), guided.open(), guided.plan.traits.fewest_tokens + spare
         while not matcher.is_finished:
             assert len(matcher.tokens) < budget, guided.text(matcher.tokens)
-            mask = guided.masker.closing_mask(matcher, budget - len(matcher.tokens))
+            mask = guided.closing_mask(matcher, budget - len(matcher.tokens))
             assert matcher.advance(rng.choice(guided.allowed(mask)))
         assert_conforms(schema, [guided.text(matcher.tokens[:-1])])
 
@@ -53,7 +52,7 @@ def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint,
     matcher, wanted, choices = guided.open(), itertools.cycle(guided.tokens(loop)), []
     while not matcher.is_finished:
         assert len(matcher.tokens) < budget
-        mask, token = guided.masker.closing_mask(matcher, budget - len(matcher.tokens)), next(wanted)
+        mask, token = guided.closing_mask(matcher, budget - len(matcher.tokens)), next(wanted)
         choices += [] if mask is matcher.mask() else [len(guided.allowed(mask))]
         assert matcher.advance(token if allows(mask, token) else guided.allowed(mask)[0])
     text = guided.text(matcher.tokens[:-1])
@@ -70,7 +69,7 @@ def test_a_key_that_spells_an_earlier_one_leaves_time_to_differ_from_it(budget):
     matcher, [word] = guided.after('{"name": 1, "'), guided.tokens("name")
     for left in range(budget + 3, 0, -1):
         if not matcher.is_finished:
-            mask = guided.masker.closing_mask(matcher, left)
+            mask = guided.closing_mask(matcher, left)
             assert matcher.advance(word if allows(mask, word) else guided.allowed(mask)[0])
     assert matcher.is_finished and load_strictly(guided.text(matcher.tokens[:-1]))
 
@@ -80,21 +79,21 @@ def test_the_way_out_of_a_deep_output_repeats_no_key():
     matcher = guided.after('{"a": ' * 200 + '{"b": 1, "b')
     for budget in range(130, 0, -1):
         if not matcher.is_finished:
-            assert matcher.advance(guided.allowed(guided.masker.closing_mask(matcher, budget))[0])
+            assert matcher.advance(guided.allowed(guided.closing_mask(matcher, budget))[0])
     assert matcher.is_finished and load_strictly(guided.text(matcher.tokens[:-1]))
 
 
 def test_closing_leaves_the_masks_alone_until_it_has_to_act():
     guided = Guided("json", ARTICLE, vocabulary=tekken_vocabulary(), finish="close")
     matcher = guided.after('{"title": "Hello')
-    assert guided.masker.closing_mask(matcher, 20) == matcher.mask() and not matcher.was_steered
+    assert guided.closing_mask(matcher, 20) == matcher.mask() and not matcher.was_steered
     # A draft that is tried near the end, and then rejected, has steered nothing.
     checkpoint, [token] = matcher.checkpoint(), guided.tokens('"')
-    assert matcher.advance(token) and guided.masker.closing_mask(matcher, 6) != matcher.mask()
+    assert matcher.advance(token) and guided.closing_mask(matcher, 6) != matcher.mask()
     matcher.restore(checkpoint)
-    assert matcher.advance(token) and guided.masker.closing_mask(matcher, 99) and not matcher.was_steered
+    assert matcher.advance(token) and guided.closing_mask(matcher, 99) and not matcher.was_steered
     matcher.restore(checkpoint)
-    assert guided.masker.closing_mask(matcher, 8) != matcher.mask() and matcher.advance(token) and matcher.was_steered
+    assert guided.closing_mask(matcher, 8) != matcher.mask() and matcher.advance(token) and matcher.was_steered
 
 
 @pytest.mark.parametrize("engine", ["guidance", "xgrammar", "outlines"])
@@ -169,7 +168,7 @@ def test_with_no_engine_left_only_that_matcher_fails_and_the_next_gets_a_new_one
     matcher = guided.open()
     assert not matcher.accept(guided.tokens('{"fails": {"p1": 1'))
     masks = guided.masker.masks([matcher, other])
-    assert "no engine can go on" in matcher.error and guided.allowed(masks[1]) == [ord("q")]
+    assert "no engine can go on" in matcher.error and guided.allowed(masks[1].dense()) == [ord("q")]
     assert guided.open().cache is not matcher.cache
 
 
@@ -177,15 +176,14 @@ def test_a_draft_that_no_engine_can_follow_does_not_fail_its_request(narrow_rows
     guided = Guided("grammar", in_llguidance_s_dialect({"anyOf": [wide("drafted"), record(other=INTEGER)]}))
     matcher, drafts = guided.open(), guided.tokens('{"drafted": {"p1": 1')
     assert matcher.valid_prefix(drafts) != drafts
-    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * (len(drafts) + 1))
+    guided.masks_along(matcher, drafts)
     assert matcher.error is None and matcher.accept([*guided.tokens('{"other": 1}'), guided.vocabulary.eos])
 
 
 def test_any_number_of_drafts_is_taken_back():
     guided = Guided("json", {"type": "array", "items": INTEGER, "uniqueItems": True})
     matcher, drafts = guided.after("["), guided.tokens(", ".join(map(str, range(200))))
-    position, masks = matcher.position, [b""] * (len(drafts) + 1)
-    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], masks)
+    position, masks = matcher.position, guided.masks_along(matcher, drafts)
     assert matcher.position is position and all(map(allows, masks, drafts))
 
 
@@ -201,7 +199,7 @@ def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
 
     monkeypatch.setattr(matcher.cache.closer.endings, "text", endless)
     guided.masker.deadline.begin_step()
-    guided.masker.closing_mask(matcher, 5)
+    guided.closing_mask(matcher, 5)
     assert "--guided-decoding-max-step-seconds" in matcher.error
     assert other.allowed(bystander.mask()) == [ord("q")]
     guided.masker.deadline.end_step()

@@ -11,7 +11,6 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 from vllm_guided_plugin import GuidedDecodingParams, Settings, check
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
-from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 
 CODE = {"type": "string", "pattern": "^[a-z]{2}[0-9]+$"}
 ROWS = {"type": "array", "items": record(name=STRING, n=INTEGER)}
@@ -70,7 +69,7 @@ def test_a_short_output_on_a_warm_plan_costs_no_engine_anything(engine_reads):
 def test_an_engine_that_is_fed_follows_the_output_and_not_its_drafts():
     guided = Guided("regex", r"[a-z]*(#[0-9]{2}|![A-Z]{2})")
     matcher, drafts = write(guided, "a" * 700), guided.tokens("#12")
-    masks_along(guided.masker, [Drafted(matcher, 0, [], drafts, None)], [b""] * 4)
+    guided.masks_along(matcher, drafts)
     write(guided, "b" * 700 + "!A", matcher)
     assert bytes(guided.allowed(matcher.mask())) == bytes(range(ord("A"), ord("Z") + 1)) and matcher.cache.compiled
 

@@ -8,7 +8,6 @@ import pytest
 from support import INTEGER, STRING, Guided, assert_conforms, record, small_vocabulary, tekken_vocabulary
 
 from vllm_guided_plugin.bitmasks import allows
-from vllm_guided_plugin.runtime.drafts import Drafted, masks_along
 from vllm_guided_plugin.runtime.loops import LoopBreaker, Repetition
 
 BUDGET, REPETITION = 5000, Repetition(shortest=1, longest=24, times=3)
@@ -26,7 +25,7 @@ def written(guided, start, lap, rest=""):
     matcher, wish = breaking(guided), [*guided.tokens(start), *guided.tokens(lap) * 100]
 
     def mask():
-        return guided.masker.closing_mask(matcher, BUDGET - len(matcher.tokens))
+        return guided.closing_mask(matcher, BUDGET - len(matcher.tokens))
 
     for token in wish:
         if not allows(mask(), token):
@@ -95,15 +94,14 @@ def test_drafts_get_the_same_masks_and_leave_no_trace():
     drafted, plain, expected = breaking(guided), breaking(guided), []
     assert drafted.accept(start) and plain.accept(start)
     for n, token in enumerate(drafts):
-        expected.append(guided.masker.closing_mask(plain, BUDGET - n))
+        expected.append(guided.closing_mask(plain, BUDGET - n))
         if not allows(expected[-1], token):
             break
         assert plain.advance(token)
-    masks = [None] * (len(drafts) + 1)
-    masks_along(guided.masker, [Drafted(drafted, 0, (), drafts, BUDGET)], masks)
+    masks = guided.masks_along(drafted, drafts, BUDGET)
     assert len(expected) < len(drafts) and masks[: len(expected)] == expected
     for token in guided.tokens(', "z"]}'):
-        assert guided.masker.closing_mask(drafted, BUDGET) == drafted.mask() and drafted.advance(token)
+        assert guided.closing_mask(drafted, BUDGET) == drafted.mask() and drafted.advance(token)
     assert not drafted.was_steered
 
 

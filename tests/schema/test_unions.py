@@ -100,7 +100,7 @@ def test_from_deep_inside_walks_and_closing_end_in_valid_values(extra_keys):
         rng, matcher = random.Random(seed), guided.after('{"a": ' * 6)
         while not matcher.is_finished:
             assert len(matcher.tokens) < 130
-            mask = guided.masker.closing_mask(matcher, 130 - len(matcher.tokens))
+            mask = guided.closing_mask(matcher, 130 - len(matcher.tokens))
             assert matcher.advance(rng.choice(guided.allowed(mask))), matcher.error
         texts.append(guided.text(matcher.tokens[:-1]))
     assert_conforms(schema, texts)

@@ -7,7 +7,6 @@ from .spacing import Spacing, indent_of
 from .spelling import Speller, Splits
 
 _MOST_PREDICTIONS, _MOST_SCRIPTS = 1000, 2000
-_PREDICTION_BYTES, _SCRIPT_BYTES = 700, 300
 
 
 class Habits:
@@ -16,26 +15,25 @@ class Habits:
     def __init__(self, cache: MaskCache, spacing: Spacing, speller: Speller) -> None:
         assert cache.recognizer is not None
         self.cache, self.spacing, self.speller = cache, spacing, speller
-        self.splits = Splits(speller, cache.vocabulary)
-        self._predictor = Predictor(cache.recognizer, cache.plan.traits.is_grammar)
-        self._predictions: dict[object, tuple[Prediction, Position]] = {}
+        self.splits = Splits(speller, cache.vocabulary, cache.tables)
+        self._predictor = Predictor(cache.recognizer, is_grammar=cache.plan.traits.is_grammar)
+        self._predictions: dict[object, tuple[Prediction, Position]] = cache.tables.new()
         # Finished scripts of structure, by position, by the output's first token, which shows its style, and its last.
-        self._scripts: dict[tuple[Position, int, int], list[int]] = {}
+        self._scripts: dict[tuple[Position, int, int], list[int]] = cache.tables.new()
         self._inside_values: set[Position] = set()
-        self._counted_bytes = 0
 
     def predict(
         self, position: Position, output: bytes, spacing: Spacing, *, is_after_value: bool
     ) -> tuple[Prediction, Position]:
         """The structure after `output`, and the position at its end."""
-        key = position, (written := _outline(output)), spacing, is_after_value
+        key = position, (written := _end_of(output)), spacing, is_after_value
         if (found := self._predictions.get(key)) is None:
             assert position.state is not None
             prediction = self._predictor.predict(position.state, written, spacing, is_after_value=is_after_value)
             found = prediction, self.cache.after(position, prediction.text) if prediction.text else position
             if position.is_shared:
                 self._predictions[key] = found
-                self._account()
+                self._empty_what_is_full()
         return found
 
     def recall(self, matcher: Matcher) -> list[int] | None:
@@ -53,7 +51,7 @@ class Habits:
             self._inside_values.add(position)
         else:
             self._scripts[position, tokens[0], tokens[-1]] = script
-        self._account()
+        self._empty_what_is_full()
 
     def learn(self, fork: Fork, option: bytes) -> None:
         """An output has taken this option."""
@@ -61,19 +59,14 @@ class Habits:
             self._predictions.clear()
             self._scripts.clear()
 
-    def _account(self) -> None:
-        """Empty what is full, and tell the arena of the most that has been held."""
+    def _empty_what_is_full(self) -> None:
         if len(self._predictions) > _MOST_PREDICTIONS:
             self._predictions.clear()
         if len(self._scripts) > _MOST_SCRIPTS:
             self._scripts.clear()
-        size = _PREDICTION_BYTES * len(self._predictions) + _SCRIPT_BYTES * len(self._scripts)
-        if size > self._counted_bytes:
-            self.cache.arena.other_bytes += size - self._counted_bytes
-            self._counted_bytes = size
 
 
-def _outline(tail: bytes) -> bytes:
+def _end_of(tail: bytes) -> bytes:
     """As much of an output's end as a prediction looks at, so that outputs with other values share theirs."""
     solid = tail.rstrip(WHITESPACE)
     line = solid[solid.rfind(b"\n") + 1 :]

@@ -8,11 +8,9 @@ from os.path import commonprefix
 from typing import NamedTuple, cast
 
 from ..language import charset
-from ..language.arena import current_arena
 from ..language.automata import shortest
 from ..language.derivatives import after, edges, heads, leading_parts
 from ..language.nodes import EPSILON, Chars, Node, Seq, Text
-from ..recognizer.ledgers import Account
 from ..recognizer.names import Prefix
 from ..recognizer.parses import Parse, ParseState, is_complete
 from ..recognizer.recognizer import Recognizer
@@ -74,16 +72,15 @@ class _Ways(NamedTuple):
 class Predictor:
     """For one plan. It learns which way outputs go at a fork, and nothing about their values."""
 
-    def __init__(self, recognizer: Recognizer, is_grammar: bool) -> None:
+    def __init__(self, recognizer: Recognizer, *, is_grammar: bool) -> None:
         self.recognizer, self.is_grammar = recognizer, is_grammar
-        self._taken: dict[Hashable, Counter[bytes]] = {}
+        self._taken: dict[Hashable, Counter[bytes]] = recognizer.tables.new()
 
     def learn(self, fork: Fork, option: bytes) -> bool:
         """The result tells whether predictions have changed."""
         before = self._usual(fork)
         if fork.key not in self._taken:
             self._taken[fork.key] = Counter()
-            current_arena().other_bytes += 600
         self._taken[fork.key][option] += 1
         return self._usual(fork) != before
 
@@ -94,7 +91,7 @@ class Predictor:
             ways, so_far, fork = _ways(state), written + text, None
             if is_after_value and not text:
                 ways = _Ways({t: parse for t, parse in ways.literals.items() if t[:1] not in _IN_NUMBER}, True, False)
-            if ways.is_free and not any(type(parse.head) is Prefix for parse in ways.literals.values()):
+            if ways.is_free and not any(type(parse.lexer_state) is Prefix for parse in ways.literals.values()):
                 piece = b"" if text else _rest_of_tag(state, so_far)
             else:
                 piece, fork = self._choose(ways, so_far)
@@ -113,7 +110,7 @@ class Predictor:
     def _choose(self, ways: _Ways, written: bytes) -> tuple[bytes, Fork | None]:
         """The next piece, which is empty if there is no telling, and the fork at which it was chosen."""
         options, parses = tuple(ways.literals), ways.literals.values()
-        are_names = any(type(parse.head) is Prefix for parse in parses)
+        are_names = any(type(parse.lexer_state) is Prefix for parse in parses)
         if len(options) < 2 or (not are_names and commonprefix(options)):
             return commonprefix(options) or b"", None
         if len({option.lower() for option in options}) == 1:
@@ -123,8 +120,8 @@ class Predictor:
         if _PUNCTUATION.issuperset(options) and written[-1:].isspace():
             # A comma comes right after its value.
             return max(options), None
-        if are_names or _PUNCTUATION.issuperset(options) or len({parse.ledger for parse in parses}) > 1:
-            fork = Fork(0, (frozenset([(parse.stack, parse.ledger) for parse in parses]), options), options)
+        if are_names or _PUNCTUATION.issuperset(options) or len({parse.objects for parse in parses}) > 1:
+            fork = Fork(0, (frozenset([(parse.stack, parse.objects) for parse in parses]), options), options)
             return self._usual(fork), fork
         return b"", None
 
@@ -145,7 +142,7 @@ class Predictor:
 
 
 def _rests(state: ParseState) -> list[Node]:
-    return [parse.head for parse in state if isinstance(parse.head, Node)]
+    return [parse.lexer_state for parse in state if isinstance(parse.lexer_state, Node)]
 
 
 def _shortest_of(rests: list[Node]) -> bytes:
@@ -176,21 +173,23 @@ def _blank(state: ParseState, ways: _Ways) -> Blank | None:
 
 
 def _text_from(start: bytes, parse: Parse) -> bytes:
-    return start + (shortest(after(parse.head, start)) or b"") if isinstance(parse.head, Node) else start
+    return start + (shortest(after(parse.lexer_state, start)) or b"") if isinstance(parse.lexer_state, Node) else start
 
 
-def _ways(state: ParseState) -> _Ways:
+def _ways(parses: ParseState) -> _Ways:
     """The literals are in the order in which they are likeliest: more members before an ending, and by the schema."""
     ranked: list[tuple[tuple[bool, int, bytes], bytes, Parse]] = []
     has_space = is_free = False
-    for parse in state:
-        head = parse.head
-        if head is None:
+    for parse in parses:
+        state = parse.lexer_state
+        if state is None:
             continue
-        if type(head) is Prefix:
-            ranked += [((False, entry, b""), rest, parse) for entry, rest in _names(head, parse).items()]
+        if type(state) is Prefix:
+            ranked += [((False, entry, b""), rest, parse) for entry, rest in _names(state, parse).items()]
             continue
-        literals, is_spaced, is_wide = _firsts(head) if isinstance(head, Node) else ((cast(bytes, head),), False, False)
+        literals, is_spaced, is_wide = (
+            _firsts(state) if isinstance(state, Node) else ((cast(bytes, state),), False, False)
+        )
         has_space, is_free = has_space or is_spaced, is_free or is_wide
         ranked += [
             ((literal[:1] in b"}]" or literal[:2] == b"</", _rank(parse), literal), literal, parse)
@@ -199,23 +198,21 @@ def _ways(state: ParseState) -> _Ways:
     return _Ways({text: parse for _, text, parse in sorted(ranked, key=lambda way: way[0])}, has_space, is_free)
 
 
-def _names(head: Prefix, parse: Parse) -> dict[int, bytes]:
+def _names(state: Prefix, parse: Parse) -> dict[int, bytes]:
     """The rest of each name that may come, in one spelling, by how far it is after the last that has been written."""
-    assert isinstance(parse.ledger, Account) and parse.ledger.standing is not None
-    allowed, count = parse.ledger.standing.allowed, len(head.roster.entries)
-    last = (parse.ledger.standing.roster.start().open & ~parse.ledger.standing.progress.open).bit_length()
-    return {(entry - last) % count: rest for rest, entry in head.rests() if allowed >> entry & 1}
+    allowed, count = parse.objects.allowed, len(state.names.group.entries)
+    last = (state.names.group.start().open & ~parse.objects.progress.open).bit_length()
+    return {(entry - last) % count: rest for rest, entry in state.rests() if allowed >> entry & 1}
 
 
 def _rank(parse: Parse) -> int:
-    """In markup, each key has a parse of its own, whose ledger has it as written. Earlier keys leave more open."""
-    standing = parse.ledger.standing if isinstance(parse.ledger, Account) else None
-    return -standing.progress.open if standing else 0
+    """In markup, each key has a parse of its own, whose object state has it as written. Earlier keys leave more open."""
+    return -parse.objects.progress.open
 
 
-def _is_open_ended(head: Node) -> bool:
+def _is_open_ended(state: Node) -> bool:
     """Whether the rest of a terminal starts with more than a choice among a few characters."""
-    return not _is_spelled_out(head) or () in heads(head) or charset.size(charset.union(*heads(head))) > 1000
+    return not _is_spelled_out(state) or () in heads(state) or charset.size(charset.union(*heads(state))) > 1000
 
 
 def _is_spelled_out(node: Node) -> bool:
@@ -225,18 +222,18 @@ def _is_spelled_out(node: Node) -> bool:
     return all(map(_is_spelled_out, leading_parts(node)))
 
 
-def _firsts(head: Node) -> tuple[tuple[bytes, ...], bool, bool]:
+def _firsts(state: Node) -> tuple[tuple[bytes, ...], bool, bool]:
     """The literals that the rest of a terminal can start with, and whether it can with whitespace or a wide class."""
-    if _firsts not in head.memo:
-        first = head.parts[0] if type(head) is Seq else head
+    if _firsts not in state.memo:
+        first = state.parts[0] if type(state) is Seq else state
         if type(first) is Text:
-            head.memo[_firsts] = (first.data,), False, False
-        elif is_in_free_string(head) or _is_open_ended(head):
-            head.memo[_firsts] = (), False, True
+            state.memo[_firsts] = (first.data,), False, False
+        elif is_in_free_string(state) or _is_open_ended(state):
+            state.memo[_firsts] = (), False, True
         else:
-            members = charset.union(*(members for members, _ in edges(head)))
+            members = charset.union(*(members for members, _ in edges(state)))
             solid = charset.subtract(members, _SPACES)
-            is_wide = any(charset.size(charset.subtract(each, _SPACES)) > _NARROW for each in heads(head))
+            is_wide = any(charset.size(charset.subtract(each, _SPACES)) > _NARROW for each in heads(state))
             literals = () if is_wide else tuple(chr(point).encode() for point in charset.points(solid))
-            head.memo[_firsts] = literals, solid != members, is_wide
-    return head.memo[_firsts]
+            state.memo[_firsts] = literals, solid != members, is_wide
+    return state.memo[_firsts]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from ..language.arena import current_arena
+from ..memory import Tables
 from ..vocabulary import Vocabulary
 
 _MARKER = re.compile(rb"(\xf4...)", re.S)
@@ -41,18 +41,15 @@ class Splits:
     A model does that when a mask forces a word on it that it did not expect.
     """
 
-    def __init__(self, speller: Speller, vocabulary: Vocabulary) -> None:
+    def __init__(self, speller: Speller, vocabulary: Vocabulary, tables: Tables) -> None:
         self._speller, self._vocabulary = speller, vocabulary
         # The model's token, by the token before it and the rest of the word.
-        self._taken: dict[tuple[int, bytes], int] = {}
+        self._taken: dict[tuple[int, bytes], int] = tables.new()
 
     def learn(self, last: int, text: bytes, token: int) -> None:
         """After the token `last`, the model began `text` with `token`."""
-        if (key := (last, _word_at(text, 0))) in self._taken:
+        if (key := (last, _word_at(text, 0))) in self._taken or len(self._taken) < _MOST_SPLITS:
             self._taken[key] = token
-        elif len(self._taken) < _MOST_SPLITS:
-            self._taken[key] = token
-            current_arena().other_bytes += 200
 
     def applied(self, last: int, text: bytes, tokens: list[int]) -> list[int]:
         """`tokens`, which spell `text` after the token `last`, as the model would split them."""

@@ -2,7 +2,7 @@
 
 import json
 
-from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Rule, Seq, Text, children
+from ..language.nodes import Alt, And, Chars, Lexeme, Node, Repeat, Rule, Seq, Text
 from ..language.rules import recursive_rules
 from .base import bracketed, quantifier
 
@@ -33,14 +33,14 @@ def print_lark(root: Node, order: list[Node]) -> str:
         elif type(node) is Lexeme:
             printed[node] = use(node.parts[0])
         elif type(node) is not Rule:
-            parts = [printed[part] if part in named else use(part) for part in children(node)]
+            parts = [printed[part] if part in named else use(part) for part in node.children()]
             if type(node) is Seq:
                 text = " ".join(parts)
             elif type(node) is Alt:
                 text = " | ".join(parts) if node.regular else f"({'|'.join(parts)})"
             elif type(node) is Repeat:
                 text = (parts[0] if node.regular else f"({parts[0]})") + quantifier(node.low, node.high)
-            elif type(node) is Both:
+            elif type(node) is And:
                 text = " & ".join("~" * (index >= node.split) + part for index, part in enumerate(parts))
             else:
                 text = parts[0]

@@ -8,7 +8,7 @@ from typing import Any, cast
 from ..errors import EngineError
 from ..language import charset
 from ..language.automata import Automaton, TooComplexError, non_empty
-from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Text
+from ..language.nodes import EMPTY, Alt, And, Chars, Node, Repeat, Text
 from ..language.rules import fused
 from .base import Engine, EngineMatcher, Rows, bracketed, escaped, quantifier
 
@@ -111,7 +111,7 @@ def _regex(node: Node, printed: dict[Node, str]) -> str:
             printed[node] = "".join(escaped(ord(c)) for c in node.data.decode())
         elif type(node) is Chars:
             printed[node] = bracketed(node.members)
-        elif type(node) is Both:
+        elif type(node) is And:
             printed[node] = _regex(Automaton.of(node, 5000).expression(), printed)
         elif type(node) is Repeat:
             printed[node] = f"(?:{_regex(node.parts[0], printed)}){quantifier(node.low, node.high)}"

@@ -7,7 +7,7 @@ counted string. So a terminal that spans many tokens is printed as right-linear 
 from ..errors import EngineError
 from ..language import charset
 from ..language.automata import Automaton, TooComplexError
-from ..language.nodes import Alt, Both, Chars, Node, Repeat, Rule, Seq, Text, children
+from ..language.nodes import Alt, And, Chars, Node, Repeat, Rule, Seq, Text
 from .base import bracketed, quantifier
 
 _MOST_STATES = 6000
@@ -66,14 +66,14 @@ class _Printer:
                 printed = '"' + "".join(_spell(ord(c)) for c in node.data.decode()) + '"'
             elif type(node) is Chars:
                 printed = bracketed(node.members, _spell)
-            elif type(node) is Both:
+            elif type(node) is And:
                 printed = self._automaton(node, "")
             elif type(node) is Repeat:
                 printed = f"({inner(node.parts[0])}){quantifier(node.low, node.high)}"
             elif type(node) is Alt:
                 printed = self._named(" | ".join(map(inner, node.parts)))
             else:
-                printed = " ".join(map(inner, children(node)))
+                printed = " ".join(map(inner, node.children()))
             self.nested[node] = self._named(printed) if len(printed) > 200 and node.parts else printed
         return self.nested[node]
 
@@ -89,7 +89,7 @@ class _Printer:
         return self.printed[node, rest]
 
     def _unrolled(self, node: Node, rest: str) -> str:
-        if type(node) is Both:
+        if type(node) is And:
             return self._automaton(node, rest)
         if type(node) is Seq:
             for part in reversed(node.parts):

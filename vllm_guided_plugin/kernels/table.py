@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 import torch
 
-from ..bitmasks import stacked
+from ..bitmasks import Mask, stacked
 from .apply import apply_masks
 
 
@@ -28,10 +28,10 @@ class Sender:
     def __init__(self, capacity: int, words: int) -> None:
         self.capacity, self.serial = capacity, 0
         self._none = np.zeros((0, words), np.int32)
-        self._unconstrained = b"\xff" * 4 * words
-        self._rows: dict[bytes, int] = {self._unconstrained: -1}
+        self._unconstrained = Mask(b"\xff" * 4 * words)
+        self._rows: dict[Mask, int] = {self._unconstrained: -1}
 
-    def update(self, masks: list[bytes]) -> Update:
+    def update(self, masks: list[Mask]) -> Update:
         fresh = [mask for mask in dict.fromkeys(masks) if mask not in self._rows]
         if len(self._rows) - 1 + len(fresh) > self.capacity:
             self._rows = {self._unconstrained: -1}
@@ -40,7 +40,7 @@ class Sender:
         self._rows.update(zip(fresh, range(first, self.capacity), strict=False))
         self.serial += 1
         rows = np.array([self._rows[mask] for mask in masks], np.int32)
-        return Update(self.serial, first, stacked(fresh) if fresh else self._none, rows)
+        return Update(self.serial, first, stacked([mask.dense() for mask in fresh]) if fresh else self._none, rows)
 
 
 class Table:

@@ -1,17 +1,17 @@
-"""Who owns the nodes. Each plan that is being served has an arena, and its nodes go when that is emptied."""
+"""The owner of interned nodes. Each plan that is being served has an arena, and its nodes go when that is emptied."""
 
 from contextvars import ContextVar, Token
-from typing import Any
+from typing import Any, Final, final
 
 from ..deadline import Deadline
 
-_BYTES_PER_NODE = 900
 # The nodes that modules hold as constants, and that every arena inherits.
-PERMANENT: dict[object, Any] = {}
+PERMANENT: Final[dict[object, Any]] = {}
 
 
+@final
 class Arena:
-    """The interned nodes of one plan, with a tally of what else is cached for it. One thread uses it at a time.
+    """The interned nodes of one plan. One thread uses it at a time.
 
     Nodes are made in the arena of the innermost `with` block or, outside any, in the process's own. Those that it has
     `inherited` are found instead of made, and are not its own to count or to release.
@@ -21,34 +21,31 @@ class Arena:
         self.inherited = inherited
         self.nodes: dict[object, Any] = {}
         self.deadline = Deadline()
-        self.other_bytes = 0
-        # The tables in which its loaded rules look up their bodies. They last for as long as it does.
-        self.tables: list[object] = []
+        # What its loaded rules look up their bodies in. That lasts for as long as it does.
+        self.loaders: list[Any] = []
         self._entered: list[Token[Arena]] = []
 
     def __enter__(self) -> "Arena":
         self._entered.append(_current.set(self))
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         _current.reset(self._entered.pop())
-
-    @property
-    def size(self) -> int:
-        """An estimate."""
-        return _BYTES_PER_NODE * len(self.nodes) + self.other_bytes
 
     def empty(self) -> None:
         """Release the nodes and break the cycles in their memos. Nodes that are still in use stay valid."""
-        nodes, self.nodes, self.other_bytes = self.nodes, {}, 0
-        for node in nodes.values():
-            node.next, node.memo = {}, {}
+        while self.nodes:
+            self.nodes.popitem()[1].forget()
 
     def make_permanent(self) -> None:
         """Hand its nodes over to all arenas."""
         PERMANENT.update(self.nodes)
-        self.nodes = {}
+        self.nodes.clear()
 
 
-_current = ContextVar("arena", default=Arena())  # noqa: B039
-current_arena = _current.get
+_current: Final[ContextVar[Arena]] = ContextVar("arena", default=Arena())  # noqa: B039
+_get_current: Final = _current.get
+
+
+def current_arena() -> Arena:
+    return _get_current()

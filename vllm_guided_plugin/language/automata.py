@@ -16,7 +16,7 @@ from .arena import current_arena
 from .charset import CharSet
 from .derivatives import edges, holds, moves
 from .excerpts import Excerpt
-from .nodes import ANYTHING, EMPTY, EPSILON, Alt, Both, Chars, Node, Repeat, Seq, Text, alt, both, chars, repeat, seq
+from .nodes import ANYTHING, EMPTY, EPSILON, Alt, And, Chars, Node, Repeat, Seq, Text, alt, and_, chars, repeat, seq
 
 State = TypeVar("State", bound=Hashable)
 Label = TypeVar("Label")
@@ -28,8 +28,8 @@ class TooComplexError(Exception):
 
 
 def intersect(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
-    """Like `both`, but `EMPTY` whenever no text is left."""
-    node = both(wanted, unwanted)
+    """Like `and_`, but `EMPTY` whenever no text is left."""
+    node = and_(wanted, unwanted)
     return EMPTY if is_empty(node) else node
 
 
@@ -57,7 +57,7 @@ def shortest(root: Node) -> bytes | None:
             found = b""
         elif type(node) is Text:
             found = node.data
-        elif type(node) is Both or type(node) is Chars:
+        elif type(node) is And or type(node) is Chars:
             found = None if _is_plainly_empty(node) else _search(node)
         elif type(node) is Excerpt:
             found = node.shortest()
@@ -72,12 +72,12 @@ def shortest(root: Node) -> bytes | None:
 
 def _is_plainly_empty(node: Node) -> bool:
     """To find an intersection empty takes a visit to each of its states. Wider ones have far fewer, and often do."""
-    if type(node) is not Both:
+    if type(node) is not And:
         return False
     if (wider := uncounted(node)) is not node:
         return is_empty(wider)
     pairs = product(node.parts[: node.split], node.parts[node.split :]) if len(node.parts) > 2 else ()
-    return any(is_empty(both([wanted], [unwanted])) for wanted, unwanted in pairs)
+    return any(is_empty(and_([wanted], [unwanted])) for wanted, unwanted in pairs)
 
 
 def uncounted(node: Node) -> Node:
@@ -85,7 +85,7 @@ def uncounted(node: Node) -> Node:
     if uncounted not in node.memo:
         if type(node) is Repeat:
             wider = repeat(uncounted(node.parts[0]), min(node.low, 1), 1 if node.high == 1 else None)
-        elif type(node) is Both:
+        elif type(node) is And:
             wider = node.rebuilt([*map(uncounted, node.parts[: node.split]), *node.parts[node.split :]])
         else:
             wider = node.rebuilt(list(map(uncounted, node.parts)))
@@ -133,7 +133,7 @@ def longest(node: Node, in_bytes: bool = False) -> float:
             node.memo[key] = len(chr(node.members[-1][1]).encode()) if in_bytes else 1
         elif type(node) is Repeat:
             node.memo[key] = inf if node.high is None else lengths[0] * node.high
-        elif type(node) is Both:
+        elif type(node) is And:
             node.memo[key] = min(lengths[: node.split])
         else:
             node.memo[key] = sum(lengths) if type(node) is Seq else max(lengths, default=0)
@@ -148,7 +148,7 @@ def is_finite(node: Node) -> bool:
 
 def is_endless_string(node: object) -> bool:
     """Whether it is a JSON string, or the rest of one, that can go on for ever from wherever it is before its end."""
-    if type(node) is Both:
+    if type(node) is And:
         return node.split == 1 and is_endless_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
     if type(node) is not Seq:
         return False
@@ -158,7 +158,7 @@ def is_endless_string(node: object) -> bool:
 
 def count(node: Node, cap: int) -> int:
     """How many texts there are, or `cap` if there are more. A huge automaton may be undercounted."""
-    if type(node) is Both and node.parts[0] is ANYTHING and all(longest(part) < inf for part in node.parts[1:]):
+    if type(node) is And and node.parts[0] is ANYTHING and all(longest(part) < inf for part in node.parts[1:]):
         return cap
     total, level = 0, {node: 1}
     for _ in range(max(cap, 256)):
@@ -308,7 +308,7 @@ def complement(node: Node) -> Node:
     Beside a count, an engine can only tell that an exclusion has left no text by trying every length.
     """
     if complement not in node.memo:
-        others = both([ANYTHING], [node])
+        others = and_([ANYTHING], [node])
         try:
             node.memo[complement] = Automaton.of(others, _COMPLEMENT_STATES).expression() if others.boolean else others
         except TooComplexError:
@@ -323,7 +323,7 @@ def first_chars(node: Node) -> CharSet:
 def alphabet(node: Node) -> CharSet:
     """Every character in the node's texts, and perhaps more."""
     if alphabet not in node.memo:
-        if type(node) is Both:
+        if type(node) is And:
             found = min(map(alphabet, node.parts[: node.split]), key=charset.size)
         elif type(node) is Text:
             found = charset.of(node.data.decode(errors="ignore"))
@@ -342,11 +342,11 @@ def ending_in(node: Node, members: CharSet) -> Node:
     if not charset.subtract(alphabet(node), members):
         return non_empty(node)
     if type(node) is Repeat:
-        return seq(node.after_one(), ending_in(node.parts[0], members))
+        return seq(node.after(1), ending_in(node.parts[0], members))
     if type(node) is Seq:
         start, last = seq(*node.parts[:-1]), node.parts[-1]
         return alt(seq(start, ending_in(last, members)), ending_in(start, members) if last.nullable else EMPTY)
-    if type(node) is Both:
+    if type(node) is And:
         return intersect([node, seq(ANYTHING, chars(members))])
     return alt(*(ending_in(part, members) for part in node.parts))
 
@@ -356,9 +356,9 @@ def non_empty(node: Node) -> Node:
     if not node.nullable:
         return node
     if type(node) is Repeat:
-        return seq(non_empty(node.parts[0]), node.after_one())
+        return seq(non_empty(node.parts[0]), node.after(1))
     if type(node) is Seq:
         return alt(*(seq(non_empty(part), *node.parts[i + 1 :]) for i, part in enumerate(node.parts)))
-    if type(node) is Both:
+    if type(node) is And:
         return intersect([node], [EPSILON])
     return alt(*map(non_empty, node.parts))

@@ -1,13 +1,11 @@
-"""What a roster demands of its members, and whether that can still be met.
+"""What an unordered group demands of its members, and whether that can still be met.
 
 A set of entries is an integer with one bit for each. Whether a set of clauses can be met is satisfiability, so
 `completion` is a backtracking search. It only ever adds members, and real schemas settle it in a step or two.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 from .automata import TooComplexError
 
@@ -24,31 +22,60 @@ class Clause(NamedTuple):
         return bool(written & self.met_by) or not all([written & key for key in self.or_absent])
 
 
-class Progress(NamedTuple):
+@final
+class Progress:
     """How far one object has come. It keeps only what a demand can ask about, so that different ways meet."""
 
-    # The entries that have not been used up.
-    open: int
-    written: int = 0
-    total: int = 0
+    __slots__ = ("open", "total", "written")
+
+    def __init__(self, open: int, written: int = 0, total: int = 0) -> None:
+        # The entries that have not been used up, those written that a clause asks about, and the number of members.
+        self.open, self.written, self.total = open, written, total
 
 
-@dataclass(frozen=True)
+@final
 class Demands:
-    required: int = 0
-    # These come in the order of their numbers: writing one closes those before it.
-    ordered: int = 0
-    # These come after all the ordered ones.
-    last: int = 0
-    # These stand for many keys, and are never used up.
-    free: int = 0
-    # The free entries with enough different keys to make up any count.
-    fillers: int = 0
-    # Each is the entries for one key, which differ in the clauses that the value meets.
-    variants: tuple[int, ...] = ()
-    clauses: tuple[Clause, ...] = ()
-    least: int = 0
-    most: int | None = None
+    """The entries that are `required`, the `clauses` that must hold, and from `least` to `most` members."""
+
+    def __init__(
+        self,
+        required: int = 0,
+        ordered: int = 0,
+        last: int = 0,
+        free: int = 0,
+        fillers: int = 0,
+        variants: tuple[int, ...] = (),
+        clauses: tuple[Clause, ...] = (),
+        least: int = 0,
+        most: int | None = None,
+    ) -> None:
+        self.required, self.clauses, self.least, self.most = required, clauses, least, most
+        # These come in the order of their numbers: writing one closes those before it.
+        self.ordered = ordered
+        # These come after all the ordered ones.
+        self.last = last
+        # These stand for many keys, and are never used up.
+        self.free = free
+        # The free entries with enough different keys to make up any count.
+        self.fillers = fillers
+        # Each is the entries for one key, which differ in the clauses that the value meets.
+        self.variants = variants
+        self.key = required, ordered, last, free, fillers, variants, clauses, least, most
+        self._keys = {1 << entry: key for key in variants for entry in entries_in(key)}
+        self._varied = sum(variants)
+        # The entries whose presence can break a clause, and all that a clause asks about.
+        self._unwanted = self._asked = sum({key for clause in clauses for key in clause.or_absent})
+        for clause in clauses:
+            self._asked |= clause.met_by
+
+    def is_plain(self, progress: Progress) -> bool:
+        """Whether order alone decides what may come next."""
+        return not self.clauses and self.most is None and progress.total + 1 >= self.least
+
+    def still_possible(self, progress: Progress) -> int:
+        """Entries that can be written later, whichever one comes next."""
+        is_free_to_choose = self.is_plain(progress) and not self.ordered & ~self.required
+        return progress.open & ~self._varied & (-1 if is_free_to_choose else self.required)
 
     def after(self, progress: Progress, entry: int) -> Progress | None:
         """None if the entry cannot be written now. The result may still be impossible to complete."""
@@ -82,7 +109,7 @@ class Demands:
         first = owed & -owed
         too_early = (self.ordered & ~(2 * first - 1) & ~self._keys.get(first, 0)) | self.last if owed else 0
         candidates = progress.open & ~too_early
-        if not self.clauses and self.most is None and progress.total + 1 >= self.least:
+        if self.is_plain(progress):
             return candidates
         # No demand tells these apart, so one stands for all.
         alike = candidates & ~(self._asked | self._varied | self.required | self.ordered | self.free)
@@ -128,26 +155,6 @@ class Demands:
 
     def _without(self, left: int, entry: int) -> int:
         return left & ~(self._keys.get(1 << entry, 1 << entry) & ~self.free)
-
-    @cached_property
-    def _keys(self) -> dict[int, int]:
-        return {1 << entry: key for key in self.variants for entry in entries_in(key)}
-
-    @cached_property
-    def _varied(self) -> int:
-        return sum(self.variants)
-
-    @cached_property
-    def _unwanted(self) -> int:
-        """The entries whose presence can break a clause."""
-        return sum({key for clause in self.clauses for key in clause.or_absent})
-
-    @cached_property
-    def _asked(self) -> int:
-        asked = self._unwanted
-        for clause in self.clauses:
-            asked |= clause.met_by
-        return asked
 
 
 def entries_in(entries: int) -> Iterator[int]:

@@ -1,6 +1,6 @@
 """What is left of a regular expression after a byte (Brzozowski derivatives over UTF-8)."""
 
-from collections.abc import Iterator
+from typing import Final
 
 from . import charset
 from .arena import Arena
@@ -12,7 +12,7 @@ from .nodes import (
     EMPTY,
     EPSILON,
     Alt,
-    Both,
+    And,
     Chars,
     Node,
     Quote,
@@ -26,7 +26,43 @@ from .nodes import (
 )
 
 # For each count of continuation bytes: the first lead byte, and the code points that take that many.
-_UTF8 = {1: (0xC0, (0x80, 0x7FF)), 2: (0xE0, (0x800, 0xFFFF)), 3: (0xF0, (0x10000, 0x10FFFF))}
+_UTF8: Final = {1: (0xC0, (0x80, 0x7FF)), 2: (0xE0, (0x800, 0xFFFF)), 3: (0xF0, (0x10000, 0x10FFFF))}
+# Sets of bytes are integers, with one bit for each.
+BIT: Final = [1 << byte for byte in range(256)]
+_CONTINUATIONS: Final = (1 << 0xC0) - (1 << 0x80)
+_LEADS: Final = (1 << 0xF5) - (1 << 0xC2)
+# A count that is higher than this is taken down once for each run of characters, and not for each character.
+_HIGH_COUNT: Final = 100
+
+
+def byte_set(data: bytes) -> int:
+    members = 0
+    for byte in data:
+        members |= BIT[byte]
+    return members
+
+
+def first_bytes(node: Node) -> int:
+    """The set of every byte that the node's texts can start with, and perhaps of some more."""
+    if node.first < 0:
+        found = 0
+        if type(node) is Text:
+            found = byte_set(node.data[:1])
+        elif type(node) is Excerpt:
+            found = byte_set(bytes(node.first_bytes()))
+        elif type(node) is Chars:
+            for low, high in charset.intersect(node.members, charset.ASCII):
+                found |= (2 << high) - BIT[low]
+            found = _CONTINUATIONS if node.pending else found | _LEADS * (node.members[-1][1] > 0x7F)
+        elif type(node) is And:
+            found = -1
+            for part in node.parts[: node.split]:
+                found &= first_bytes(part)
+        else:
+            for part in leading_parts(node):
+                found |= first_bytes(part)
+        node.first = found
+    return node.first
 
 
 def derive(node: Node, byte: int) -> Node:
@@ -43,11 +79,14 @@ def derive(node: Node, byte: int) -> Node:
                 result = rest if result is EMPTY else alt(result, rest)
             if not part.nullable:
                 break
+    elif type(node) is Alt:
+        rests = [derive(part, byte) for part in node.parts if first_bytes(part) & BIT[byte]]
+        result = rests[0] if len(rests) == 1 else alt(*rests)
     elif type(node) is Chars:
         result = _derive_chars(node, byte)
     elif type(node) is Repeat:
         rest = derive(node.parts[0], byte)
-        result = rest if rest is EMPTY else seq(rest, node.after_one())
+        result = rest if rest is EMPTY else seq(rest, node.after(1))
     elif type(node) is Excerpt:
         result = node.derivative(byte)
     elif type(node) is Quote:
@@ -71,18 +110,23 @@ def _derive_chars(node: Chars, byte: int) -> Node:
         pending = 1 + (byte >= 0xE0) + (byte >= 0xF0)
         lead, span = _UTF8[pending]
         digit, members = byte - lead, charset.intersect(node.members, (span,))
-    members = charset.window(members, digit * 64**pending, 64**pending)
+    members = charset.window(members, digit << 6 * pending, 1 << 6 * pending)
     return chars(members, pending) if pending or not members else EPSILON
 
 
 def after(node: Node, data: bytes) -> Node:
-    """Takes literal text in one piece, so that no expression is made for each byte of it."""
-    if type(node) is Both and len(data) > 1:
+    """The derivative by a text. Literals and long counts are taken in one piece, to make fewer expressions."""
+    if type(node) is And and len(data) > 1:
         return node.rebuilt([after(part, data) for part in node.parts])
     index = 0
     while index < len(data) and node is not EMPTY:
-        following = node.next.get(data[index])
-        if following is None and type(first := node.parts[0] if type(node) is Seq else node) is Text:
+        first = node.parts[0] if type(node) is Seq else node
+        if type(first) is Repeat and (first.high or 0) > _HIGH_COUNT and (count := _run(node, first, data, index)):
+            node, index = (
+                seq(first.after(count), *node.parts[1:]) if first is not node else first.after(count),
+                index + count,
+            )
+        elif (following := node.next.get(data[index])) is None and type(first) is Text:
             piece = data[index : index + max(1, len(first.data))]
             if not first.data.startswith(piece):
                 return EMPTY
@@ -92,9 +136,20 @@ def after(node: Node, data: bytes) -> Node:
     return node
 
 
+def _run(node: Node, loop: Repeat, data: bytes, start: int) -> int:
+    """How many bytes from `start` on are each one whole repetition of the node's first part, and nothing else."""
+    if node is not loop and node.parts[1].nullable:
+        return 0
+    leaving, end = 0 if node is loop else first_bytes(node.parts[1]), start
+    last = min(len(data), start + (loop.high or 0))
+    while end < last and not leaving & BIT[data[end]] and derive(loop.parts[0], data[end]) is EPSILON:
+        end += 1
+    return end - start
+
+
 def holds(node: Node, data: bytes) -> bool:
     """Whether `data` is one of the expression's texts."""
-    if type(node) is Both:
+    if type(node) is And:
         return all([holds(part, data) == (index < node.split) for index, part in enumerate(node.parts)])
     return after(node, data).nullable
 
@@ -122,11 +177,13 @@ def heads(node: Node) -> frozenset[CharSet]:
     return found
 
 
-def leading_parts(node: Node) -> Iterator[Node]:
-    for part in node.parts:
-        yield part
-        if type(node) not in (Alt, Both) and not part.nullable:
-            return
+def leading_parts(node: Node) -> tuple[Node, ...]:
+    """The parts that the node's first byte can belong to."""
+    if type(node) is Seq:
+        for index, part in enumerate(node.parts):
+            if not part.nullable:
+                return node.parts[: index + 1]
+    return node.parts
 
 
 def edges(node: Node) -> list[tuple[CharSet, Node]]:

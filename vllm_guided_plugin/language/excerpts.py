@@ -4,13 +4,12 @@ import json
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
+from typing import final
 
 from . import charset
 from .charset import CharSet
-from .nodes import EMPTY, Node, interned
+from .nodes import EMPTY, Node, QuoteSpelling, interned, known
 from .suffixes import END, SuffixArray
 
 _BACKSLASH = ord("\\")
@@ -25,38 +24,27 @@ _ESCAPED_BYTES = frozenset(byte for byte in range(END) if byte > 0x7F or charset
 _MOST_HEADS = 256
 
 
-@dataclass(frozen=True, eq=False)
+@final
 class Excerpts:
-    """Those that one string can be. With a `delimiter` they have JSON's escapes, and without one they are raw."""
+    """The pieces of a source that one string can be. With a `delimiter` they have JSON's escapes, or else are raw."""
 
-    source: SuffixArray
-    least: int
-    most: int | None
-    delimiter: bytes
-    is_one_line: bool
-
-    @cached_property
-    def starts(self) -> memoryview:
-        return self.source.starts(self.least, b"\n" * self.is_one_line).data
-
-    @cached_property
-    def barred(self) -> frozenset[int]:
-        """The bytes that cannot stand in one as they are."""
+    def __init__(self, source: SuffixArray, spelling: QuoteSpelling) -> None:
+        self.source, self.least, self.most, self.delimiter = source, spelling.least, spelling.most, spelling.delimiter
+        line_break = b"\n" if spelling.is_one_line else b""
+        self.starts: memoryview = source.starts(self.least, line_break).data
+        # The bytes that cannot stand in one as they are.
         escaped = [*range(0x20), _BACKSLASH, *self.delimiter] if self.delimiter else []
-        return frozenset([END, *escaped, *b"\n" * self.is_one_line])
-
-    @cached_property
-    def widest(self) -> int:
-        """The most bytes that one character of the source takes, unless it is escaped without need."""
-        data = self.source.data
-        has_long_escape = self.delimiter and re.search(rb"[\x00-\x07\x0b\x0e-\x1f]", data)
-        return 6 if has_long_escape else 4 if re.search(rb"[\x80-\xfe]", data) else 2
+        self.barred = frozenset([END, *escaped, *line_break])
+        # The most bytes that one character of the source takes, unless it is escaped without need.
+        has_long_escape = self.delimiter and re.search(rb"[\x00-\x07\x0b\x0e-\x1f]", source.data)
+        self.widest = 6 if has_long_escape else 4 if re.search(rb"[\x80-\xfe]", source.data) else 2
 
     def whole(self) -> Node:
         """All of them, before their first byte."""
         return _excerpt(self, 0, len(self.starts), 0, 0, b"")
 
 
+@final
 class Excerpt(Node):
     """The rest of an excerpt whose first `length` bytes stand at each of `of.starts[low:high]`.
 
@@ -69,8 +57,8 @@ class Excerpt(Node):
         self.of, self.low, self.high = of, low, high
         self.length, self.characters, self.escape = length, characters, escape
         self.is_between_characters = not escape and not _is_continuation(of.source.data[of.starts[low] + length])
-        owed = max(of.least - characters, not self.is_between_characters)
-        Node.__init__(self, (), not owed, owed)
+        owed = max(of.least - characters, int(not self.is_between_characters))
+        Node.__init__(self, (), owed, nullable=not owed)
 
     def derivative(self, byte: int) -> Node:
         if self.escape or (byte == _BACKSLASH and self.of.delimiter):
@@ -151,7 +139,8 @@ class Excerpt(Node):
 def _excerpt(of: Excerpts, low: int, high: int, length: int, characters: int, escape: bytes) -> Node:
     if low == high:
         return EMPTY
-    return interned((Excerpt, of, low, length, escape), Excerpt, of, low, high, length, characters, escape)
+    key = Excerpt, of, low, length, escape
+    return known(key) or interned(key, Excerpt(of, low, high, length, characters, escape))
 
 
 def _is_continuation(byte: int) -> bool:

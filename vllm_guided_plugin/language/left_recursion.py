@@ -7,7 +7,7 @@ it, with Arden's rule, `A = A tail | rest` is `rest tail*`, in the place of divi
 from collections.abc import Iterator
 
 from .automata import non_empty
-from .nodes import EMPTY, EPSILON, Lexeme, Node, Repeat, Rule, Seq, alt, children, lexeme, optional, repeat, seq, walk
+from .nodes import EMPTY, EPSILON, Lexeme, Node, Repeat, Rule, Seq, alt, lexeme, optional, repeat, seq, walk
 from .nodes import rule as named
 from .rules import leading, satisfying
 
@@ -92,9 +92,9 @@ class _Solver:
             return {None: lexeme(non_empty(node if node.regular else node.parts[0]))}
         if node not in self.equations:
             equation = self.equations[node] = {}
-            for index, part in enumerate(children(node)):
+            for index, part in enumerate(node.children()):
                 tail = seq(*node.parts[index + 1 :]) if type(node) is Seq else EPSILON
-                tail = node.after_one() if type(node) is Repeat else tail
+                tail = node.after(1) if type(node) is Repeat else tail
                 for first, rest in self._equation(part).items():
                     equation[first] = alt(equation.get(first, EMPTY), seq(rest, tail))
                 if type(node) is Seq and not self._is_nullable(part):

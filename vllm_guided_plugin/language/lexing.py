@@ -7,7 +7,7 @@ from . import charset
 from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable, uncounted
 from .charset import CharSet
 from .derivatives import after, edges, heads
-from .nodes import EMPTY, EPSILON, Node, Repeat, Rule, Seq, Text, alt, chars, children, repeat, seq, text
+from .nodes import EMPTY, EPSILON, Node, Repeat, Rule, Seq, Text, alt, chars, repeat, seq, text
 from .rules import leading, satisfying
 
 # Stands for the start and the end of the text among a terminal's neighbours.
@@ -28,7 +28,7 @@ def neighbours(root: Node, keeps_opaque: bool = False) -> dict[Node, set[Node]]:
     order, seen, pending = [], {root}, [root]
     while pending:
         order.append(node := pending.pop())
-        fresh = [] if is_leaf(node) else [child for child in dict.fromkeys(children(node)) if child not in seen]
+        fresh = [] if is_leaf(node) else [child for child in dict.fromkeys(node.children()) if child not in seen]
         seen.update(fresh)
         pending += fresh
     inner = [node for node in order if not is_leaf(node)]
@@ -43,7 +43,7 @@ def neighbours(root: Node, keeps_opaque: bool = False) -> dict[Node, set[Node]]:
             follow[node.parts[0]] |= first[node]
         upcoming: set[Node] = set()
         reaches_end = True
-        for child in reversed(children(node)):
+        for child in reversed(node.children()):
             follow[child] |= upcoming
             if reaches_end:
                 inherited.append((node, child))
@@ -154,7 +154,7 @@ def _json_outline(value: Rule) -> Node:
         if node.regular:
             found += [members for members, rest in edges(node) if not is_empty(rest)]
         else:
-            pending += node.parts[:1] if type(node) is Seq else children(node)
+            pending += node.parts[:1] if type(node) is Seq else node.children()
     starts = charset.union(*found)
     numeric = charset.intersect(starts, charset.of("-0123456789"))
     number = seq(chars(numeric), repeat(chars(charset.of("0123456789.eE+-"))))

@@ -2,114 +2,144 @@
 
 Build them with the functions below, which simplify and intern (hash-consing): within an arena, equal expressions are
 usually one object, so they compare by identity and share their memos. `regular` expressions are what engines call
-terminals. The rest (`Rule`, `Lexeme`, `Scope`, `Member`, `Roster` and whatever holds one) make up the grammar above.
+terminals. The rest (`Rule`, `Lexeme`, `Scope`, `Member`, `UnorderedGroup` and whatever holds one) make up the grammar above.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from os.path import commonprefix
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Final, NamedTuple, final
 
+from ..limits import DEEPEST_EXPRESSION
+from ..memory import Cached
 from . import charset
 from .arena import current_arena
 from .charset import CharSet
 
 
-class Node:
-    """An expression over `parts`.
+class Node(Cached):
+    """An expression over `parts`. Raises `RecursionError` if it would be too deep to follow."""
 
-    `nullable` tells whether it holds the empty text, `least` is a lower bound on its length in bytes, and `boolean`
-    whether a `Both` is inside. `next` memoises its derivatives by byte, and `memo` any other function of it.
-    """
+    __slots__ = ("boolean", "depth", "first", "least", "memo", "next", "nullable", "parts", "reach", "regular")
 
-    __slots__ = ("boolean", "least", "memo", "next", "nullable", "parts", "regular")
-    # Whether it stands for another expression, its `body`.
-    has_body: ClassVar[bool] = False
-
-    def __init__(self, parts: tuple["Node", ...], nullable: bool, least: int, regular: bool = True) -> None:
-        boolean = False
+    def __init__(self, parts: tuple["Node", ...], least: int, *, nullable: bool = False, regular: bool = True) -> None:
+        boolean, depth, reach = False, 0, 0
         for part in parts:
             regular = regular and part.regular
             boolean = boolean or part.boolean
+            depth, reach = max(depth, part.depth), max(reach, part.reach)
+        if depth >= DEEPEST_EXPRESSION:
+            raise RecursionError
         self.parts: tuple[Node, ...] = parts
+        # Whether it holds the empty text, and a lower bound on its length in bytes.
         self.nullable: bool = nullable
         self.least: int = least
         self.regular: bool = regular
+        # Whether an `And` is inside.
         self.boolean: bool = boolean
+        self.depth: int = depth + 1
+        # The fewest bytes that it takes to use up its largest count.
+        self.reach: int = reach
+        # Memos: the bytes that it can start with, its derivatives by byte, and any other function of it.
+        self.first: int = -1
         self.next: dict[int, Node] = {}
         self.memo: dict[object, Any] = {}
+
+    def forget(self) -> None:
+        self.next.clear()
+        self.memo.clear()
+
+    def children(self) -> tuple["Node", ...]:
+        """Its parts, or the one expression that it stands for."""
+        return self.parts
 
     def rebuilt(self, parts: list["Node"]) -> "Node":
         """The same kind of expression over other parts."""
         return self
 
 
+@final
 class Text(Node):
     """Literal UTF-8. A derivative may start in the middle of a character."""
 
     __slots__ = ("data",)
 
     def __init__(self, data: bytes) -> None:
-        Node.__init__(self, (), not data, len(data))
+        Node.__init__(self, (), len(data), nullable=not data)
         self.data = data
 
 
+@final
 class Chars(Node):
     """One character of a set or, in a derivative, the last `pending` bytes of one."""
 
     __slots__ = ("members", "pending")
 
     def __init__(self, members: CharSet, pending: int) -> None:
-        Node.__init__(self, (), False, pending or 1)
+        Node.__init__(self, (), pending or 1)
         self.members, self.pending = members, pending
 
 
+@final
 class Seq(Node):
     __slots__ = ()
 
     def __init__(self, parts: tuple[Node, ...]) -> None:
-        Node.__init__(self, parts, all([part.nullable for part in parts]), sum([part.least for part in parts]))
+        nullable, least = True, 0
+        for part in parts:
+            nullable, least = nullable and part.nullable, least + part.least
+        Node.__init__(self, parts, least, nullable=nullable)
 
     def rebuilt(self, parts: list[Node]) -> Node:
         return seq(*parts)
 
 
+@final
 class Alt(Node):
     __slots__ = ()
 
     def __init__(self, parts: tuple[Node, ...]) -> None:
-        Node.__init__(self, parts, any([p.nullable for p in parts]), min([p.least for p in parts], default=0))
+        nullable, least = False, parts[0].least if parts else 0
+        for part in parts:
+            nullable, least = nullable or part.nullable, min(least, part.least)
+        Node.__init__(self, parts, least, nullable=nullable)
 
     def rebuilt(self, parts: list[Node]) -> Node:
         return alt(*parts)
 
 
+@final
 class Repeat(Node):
     __slots__ = ("high", "low")
 
     def __init__(self, body: Node, low: int, high: int | None) -> None:
-        Node.__init__(self, (body,), low == 0, low * body.least)
+        Node.__init__(self, (body,), low * body.least, nullable=low == 0)
         self.low, self.high = low, high
+        self.reach = max(self.reach, (high or low) * max(1, body.least))
 
     def rebuilt(self, parts: list[Node]) -> Node:
         return repeat(parts[0], self.low, self.high)
 
-    def after_one(self) -> Node:
-        return repeat(self.parts[0], max(self.low - 1, 0), None if self.high is None else self.high - 1)
+    def after(self, count: int) -> Node:
+        """What is left after that many repetitions."""
+        return repeat(self.parts[0], max(self.low - count, 0), None if self.high is None else self.high - count)
 
 
-class Both(Node):
+@final
+class And(Node):
     """Texts in all of the first `split` parts and in none of the others."""
 
     __slots__ = ("split",)
 
     def __init__(self, wanted: tuple[Node, ...], unwanted: tuple[Node, ...]) -> None:
-        nullable = all(part.nullable for part in wanted) and not any(part.nullable for part in unwanted)
-        Node.__init__(self, wanted + unwanted, nullable, max(part.least for part in wanted))
+        nullable, least = not any(part.nullable for part in unwanted), 0
+        for part in wanted:
+            nullable, least = nullable and part.nullable, max(least, part.least)
+        Node.__init__(self, wanted + unwanted, least, nullable=nullable)
         self.split, self.boolean = len(wanted), True
 
     def rebuilt(self, parts: list[Node]) -> Node:
-        return both(parts[: self.split], parts[self.split :])
+        return and_(parts[: self.split], parts[self.split :])
 
 
 class QuoteSpelling(NamedTuple):
@@ -121,25 +151,31 @@ class QuoteSpelling(NamedTuple):
     is_one_line: bool
 
 
+@final
 class Quote(Node):
     """A piece of a source that is not known yet, which holds no `markup`. Until it is, its one part stands in."""
 
     __slots__ = ("markup", "spelling")
 
     def __init__(self, relaxed: Node, markup: Node, spelling: QuoteSpelling) -> None:
-        Node.__init__(self, (relaxed,), False, relaxed.least)
+        Node.__init__(self, (relaxed,), relaxed.least)
         self.markup, self.spelling = markup, spelling
 
 
+@final
 class Lexeme(Node):
     """Keeps a regular expression from fusing with its neighbours into one terminal."""
 
     __slots__ = ()
 
+    def __init__(self, body: Node) -> None:
+        Node.__init__(self, (body,), body.least, regular=False)
+
     def rebuilt(self, parts: list[Node]) -> Node:
         return lexeme(parts[0])
 
 
+@final
 class Scope(Node):
     """A JSON object (`keyed`) or array whose `Member`s must all differ. At least `room` different ones exist.
 
@@ -149,23 +185,28 @@ class Scope(Node):
     ENDLESS: ClassVar[int] = 1 << 30
     __slots__ = ("keyed", "room")
 
-    def __init__(self, body: Node, keyed: bool, room: int) -> None:
-        Node.__init__(self, (body,), False, body.least, False)
+    def __init__(self, body: Node, room: int, *, keyed: bool) -> None:
+        Node.__init__(self, (body,), body.least, regular=False)
         self.keyed, self.room = keyed, room
 
     def rebuilt(self, parts: list[Node]) -> Node:
-        return scope(parts[0], self.keyed, self.room)
+        return scope(parts[0], self.room, keyed=self.keyed)
 
 
+@final
 class Member(Node):
     """A key or an item of the nearest `Scope`, with the comma that commits the output to it."""
 
     __slots__ = ()
 
+    def __init__(self, body: Node) -> None:
+        Node.__init__(self, (body,), body.least, regular=False)
+
     def rebuilt(self, parts: list[Node]) -> Node:
         return member(parts[0])
 
 
+@final
 class Rule(Node):
     """A nonterminal, whose body may be set later or looked up.
 
@@ -173,10 +214,9 @@ class Rule(Node):
     """
 
     __slots__ = ("_body", "is_opaque")
-    has_body = True
 
     def __init__(self, body: Node | Callable[[], Node] | None = None, is_opaque: bool = False) -> None:
-        Node.__init__(self, (), False, body.least if isinstance(body, Node) else 0, False)
+        Node.__init__(self, (), body.least if isinstance(body, Node) else 0, regular=False)
         self._body, self.is_opaque = body, is_opaque
 
     @property
@@ -188,15 +228,25 @@ class Rule(Node):
     def body(self, body: Node) -> None:
         self._body, self.least = body, body.least
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.body,)
 
-EMPTY: Node = Alt(())
-EPSILON: Node = Text(b"")
+
+EMPTY: Final[Node] = Alt(())
+EPSILON: Final[Node] = Text(b"")
 
 
-def interned(key: object, kind: Callable[..., Node], *arguments: Any) -> Node:
-    """The current arena's node under `key`, which is `kind(*arguments)` if it has none yet."""
+def known(key: object) -> Node | None:
+    """The current arena's node under `key`."""
     arena = current_arena()
-    return arena.nodes.get(key) or arena.inherited.get(key) or arena.nodes.setdefault(key, kind(*arguments))
+    found: Node | None = arena.nodes.get(key)
+    return arena.inherited.get(key) if found is None else found
+
+
+def interned(key: object, node: Node) -> Node:
+    """A new node, which the current arena keeps under `key`."""
+    kept: Node = current_arena().nodes.setdefault(key, node)
+    return kept
 
 
 def text(data: bytes | str) -> Node:
@@ -205,13 +255,13 @@ def text(data: bytes | str) -> Node:
             data = data.encode()
         except UnicodeEncodeError:
             return EMPTY
-    return interned(data, Text, data) if data else EPSILON
+    return known(data) or interned(data, Text(data)) if data else EPSILON
 
 
 def chars(members: CharSet, pending: int = 0) -> Node:
     if not members:
         return EMPTY
-    return interned((Chars, members, pending), Chars, members, pending)
+    return known(key := (Chars, members, pending)) or interned(key, Chars(members, pending))
 
 
 def seq(*items: Node) -> Node:
@@ -222,21 +272,22 @@ def seq(*items: Node) -> Node:
         if item is EPSILON:
             continue
         more = item.parts if type(item) is Seq else (item,)
-        if type(first := more[0]) is Text and parts and type(last := parts[-1]) is Text:
-            parts[-1:] = text(last.data + first.data), *more[1:]
-        else:
-            parts += more
+        first, last = more[0], parts[-1] if parts else EMPTY
+        if type(first) is Text and type(last) is Text:
+            parts[-1], more = text(last.data + first.data), more[1:]
+        parts.extend(more)
     if len(parts) < 2:
         return parts[0] if parts else EPSILON
     key = tuple(parts)
-    return interned(key, Seq, key)
+    return known(key) or interned(key, Seq(key))
 
 
 def alt(*items: Node) -> Node:
     unique: dict[Node, None] = {}
     for item in items:
         if type(item) is Alt:
-            unique.update(dict.fromkeys(item.parts))
+            for part in item.parts:
+                unique[part] = None
         else:
             unique[item] = None
     if len(unique) < 2:
@@ -245,7 +296,7 @@ def alt(*items: Node) -> Node:
     if len(classes) > 1:
         merged = chars(charset.union(*(part.members for part in classes)))
         return alt(merged, *(part for part in unique if type(part) is not Chars or part.pending))
-    return interned(frozenset(unique), Alt, tuple(unique))
+    return known(key := frozenset(unique)) or interned(key, Alt(tuple(unique)))
 
 
 def repeat(body: Node, low: int = 0, high: int | None = None) -> Node:
@@ -260,36 +311,35 @@ def repeat(body: Node, low: int = 0, high: int | None = None) -> Node:
     # Nested counts fuse when they leave no gap, which spares every engine an ambiguous count.
     if type(body) is Repeat and (body.low <= 1 or (low > 0 and body.high is None)):
         return repeat(body.parts[0], body.low * low, None if high is None or body.high is None else body.high * high)
-    return interned((body, low, high), Repeat, body, low, high)
+    return known(key := (body, low, high)) or interned(key, Repeat(body, low, high))
 
 
 def optional(body: Node) -> Node:
     return repeat(body, 0, 1)
 
 
-def both(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
+def and_(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
     """The result may denote nothing without being `EMPTY`; `automata.intersect` finds out."""
     inside: dict[Node, None] = {}
-    outside = dict.fromkeys(unwanted)
+    outside = {item: None for item in unwanted if item is not EMPTY}
     for item in wanted:
-        if type(item) is Both:
+        if type(item) is And:
             inside.update(dict.fromkeys(item.parts[: item.split]))
             outside.update(dict.fromkeys(item.parts[item.split :]))
         else:
             inside[item] = None
-    outside.pop(EMPTY, None)
-    if EMPTY in inside or ANYTHING in outside or not inside.keys().isdisjoint(outside):
+    if EMPTY in inside or ANYTHING in outside or any(part in inside for part in outside):
         return EMPTY
     # Once a text has come to hold what it must not, the exclusion's derivative has any rest as one of its options.
     options = [option for part in outside if part.nullable and type(part) is Alt for option in part.parts]
-    if options and (ANYTHING in options or not inside.keys().isdisjoint(options)):
+    if options and any(option is ANYTHING or option in inside for option in options):
         return EMPTY
     if len(inside) > 1:
         inside.pop(ANYTHING, None)
     if len(inside) == 1 and not outside:
         return next(iter(inside))
-    key = (Both, frozenset(inside), frozenset(outside))
-    node = interned(key, Both, tuple(inside) or (ANYTHING,), tuple(outside))
+    key = (And, frozenset(inside), frozenset(outside))
+    node = known(key) or interned(key, And(tuple(inside) or (ANYTHING,), tuple(outside)))
     if EPSILON in inside:
         return EPSILON if node.nullable else EMPTY
     return node if inside or outside else ANYTHING
@@ -298,15 +348,16 @@ def both(wanted: Iterable[Node], unwanted: Iterable[Node] = ()) -> Node:
 def lexeme(body: Node) -> Node:
     if body is EMPTY or body is EPSILON or not body.regular:
         return body
-    return interned((Lexeme, body), Lexeme, (body,), False, body.least, False)
+    return known(key := (Lexeme, body)) or interned(key, Lexeme(body))
 
 
-def scope(body: Node, keyed: bool, room: int) -> Node:
-    return body if body is EMPTY else interned((Scope, body, keyed, room), Scope, body, keyed, room)
+def scope(body: Node, room: int, *, keyed: bool) -> Node:
+    key = Scope, body, keyed, room
+    return body if body is EMPTY else known(key) or interned(key, Scope(body, room, keyed=keyed))
 
 
 def member(body: Node) -> Node:
-    return body if body is EMPTY else interned((Member, body), Member, (body,), False, body.least, False)
+    return body if body is EMPTY else known(key := (Member, body)) or interned(key, Member(body))
 
 
 def rule(body: Node) -> Node:
@@ -339,13 +390,13 @@ def with_leaves(node: Node, replace: Callable[[Node], Node]) -> Node:
 def walk(root: Node, into_regular: bool = True, relaxed: bool = True, but: Iterable[Node] = ()) -> Iterator[Node]:
     """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive.
 
-    Below a roster are the `relaxed` grammar that engines get, or else its own parts. The walk goes around `but`.
+    Below an unordered group are the `relaxed` grammar that engines get, or else its own parts. The walk goes around `but`.
     """
 
     def below(node: Node) -> tuple[Node, ...]:
         if node.regular:
             return node.parts if into_regular else ()
-        return children(node) if relaxed or type(node) is Rule else node.parts
+        return node.children() if relaxed or type(node) is Rule else node.parts
 
     done = set(but)
     entered: set[Node] = {root} if type(root) is Rule else set()
@@ -369,10 +420,6 @@ def walk(root: Node, into_regular: bool = True, relaxed: bool = True, but: Itera
                 yield node
 
 
-def children(node: Node) -> tuple[Node, ...]:
-    return (node.body,) if node.has_body else node.parts  # type: ignore[attr-defined]
-
-
-ANY_CHAR = chars(charset.ALL)
-ANYTHING = repeat(ANY_CHAR)
+ANY_CHAR: Final = chars(charset.ALL)
+ANYTHING: Final = repeat(ANY_CHAR)
 current_arena().make_permanent()

@@ -4,23 +4,23 @@ from collections.abc import Callable
 from itertools import groupby
 
 from .automata import non_empty, shortest, shortest_from
-from .nodes import EMPTY, EPSILON, Alt, Node, Repeat, Rule, Seq, alt, children, lexeme, optional, repeat, seq, walk
+from .nodes import EMPTY, EPSILON, Alt, Node, Repeat, Rule, Seq, alt, lexeme, optional, repeat, seq, walk
 from .nodes import rule as named
-from .roster import Roster
+from .unordered import UnorderedGroup
 
 
 def satisfying(root: Node, terminal_holds: Callable[[Node], bool]) -> set[Node]:
     """The nodes that derive some sequence of terminals which all pass the test."""
     users: dict[Node, list[Node]] = {}
     missing: dict[Node, int] = {}
-    ready, rosters = [], []
+    ready, groups = [], []
     for node in walk(root, into_regular=False):
         if terminal_holds(node) if node.regular else type(node) is Repeat and node.low == 0:
             ready.append(node)
-        elif type(node) is Roster:
-            rosters.append(node)
+        elif type(node) is UnorderedGroup:
+            groups.append(node)
         elif not node.regular:
-            below = set(children(node))
+            below = set(node.children())
             missing[node] = 1 if type(node) is Alt else len(below)
             for child in below:
                 users.setdefault(child, []).append(node)
@@ -32,13 +32,13 @@ def satisfying(root: Node, terminal_holds: Callable[[Node], bool]) -> set[Node]:
                 if missing[user] == 0:
                     ready.append(user)
         found.update(ready)
-        # A roster's relaxed grammar can always end at once. The roster itself needs the members that it owes.
+        # An unordered group's relaxed grammar can always end at once. The group itself needs the members that it owes.
         ready = [
-            roster
-            for roster in rosters
-            if roster not in found
-            and roster.body in found
-            and roster.first_completion(lambda body: body is EPSILON or body in found) is not None
+            group
+            for group in groups
+            if group not in found
+            and group.body in found
+            and group.first_completion(lambda body: body is EPSILON or body in found) is not None
         ]
     return found
 
@@ -122,13 +122,13 @@ def with_whole_runs(root: Node) -> Node:
 def leading(node: Node, nullable: set[Node]) -> list[Node]:
     """The children with which a node can start."""
     if type(node) is not Seq:
-        return list(children(node))
+        return list(node.children())
     end = next((index for index, part in enumerate(node.parts) if part not in nullable), len(node.parts))
     return list(node.parts[: end + 1])
 
 
 def shortest_texts(root: Node) -> dict[Node, bytes | None]:
-    """A short text for every node of the grammar, which is a shortest one except for what guards and rosters add."""
+    """A short text for every node of the grammar, which is a shortest one except for what guards and groups add."""
     order = list(walk(root, into_regular=False, relaxed=False))
     found = {node: shortest(node) if node.regular else None for node in order}
     changed = True
@@ -137,10 +137,10 @@ def shortest_texts(root: Node) -> dict[Node, bytes | None]:
         for node in order:
             if node.regular:
                 continue
-            if type(node) is Roster:
+            if type(node) is UnorderedGroup:
                 text = node.short_text(found.__getitem__)
             else:
-                text = shortest_from(node, [found[child] for child in children(node)])
+                text = shortest_from(node, [found[child] for child in node.children()])
             if text is not None and ((known := found[node]) is None or len(text) < len(known)):
                 found[node], changed = text, True
     return found
@@ -178,9 +178,9 @@ def fused(root: Node) -> Node | None:
         if node.regular:
             done[node] = node
             continue
-        if not all(child in done for child in children(node)):
+        if not all(child in done for child in node.children()):
             return None
-        parts = [done[child] for child in children(node)]
+        parts = [done[child] for child in node.children()]
         done[node] = node.rebuilt(parts) if isinstance(node, Seq | Alt | Repeat) else parts[0]
     return done[root]
 
@@ -213,6 +213,6 @@ def recursive_rules(order: list[Node]) -> list[Node]:
     found: dict[Node, None] = {}
     for node in order:
         if not node.regular:
-            found.update({child: None for child in children(node) if type(child) is Rule and child not in done})
+            found.update({child: None for child in node.children() if type(child) is Rule and child not in done})
             done.add(node)
     return list(found)

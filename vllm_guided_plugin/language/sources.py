@@ -70,7 +70,7 @@ class Binder:
         if (key := (quote.markup, quote.spelling)) not in self._bound:
             texts = tuple(piece for each in self._source for piece in _around(each, quote.markup))
             index = self._indexes.get(texts) or self._indexes.setdefault(texts, SuffixArray(texts))
-            whole = Excerpts(index, *quote.spelling).whole()
+            whole = Excerpts(index, quote.spelling).whole()
             if whole is EMPTY and not quote.spelling.is_one_line:
                 raise ConstraintError(
                     "unsatisfiable", "no piece of it that is long enough can be written", SOURCE_OPTION

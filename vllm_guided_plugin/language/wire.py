@@ -8,14 +8,17 @@ import json
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
+from sys import getsizeof
 from typing import NamedTuple
+
+from mypy_extensions import mypyc_attr
 
 from . import nodes
 from .arena import current_arena
 from .charset import CharSet
 from .demands import Clause, Demands
-from .nodes import Alt, Both, Chars, Lexeme, Member, Node, Quote, QuoteSpelling, Repeat, Rule, Scope, Seq, Text, walk
-from .roster import Entry, Punctuation, Roster
+from .nodes import Alt, And, Chars, Lexeme, Member, Node, Quote, QuoteSpelling, Repeat, Rule, Scope, Seq, Text, walk
+from .unordered import Entry, Punctuation, UnorderedGroup
 
 _SEPARATOR = "\x1e"
 _LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
@@ -38,7 +41,7 @@ def prelude_for(root: Node) -> Prelude:
 
 def dumps(root: Node, order: list[Node], prelude: Prelude = NO_PRELUDE) -> str:
     """`order` is the complete `walk` of `root`. The text ends with the root's number and the prelude's length."""
-    if prelude.text or any(type(node) is Roster for node in order):
+    if prelude.text or any(type(node) is UnorderedGroup for node in order):
         order = list(walk(root, relaxed=False, but=prelude.numbers))
     numbers = {**prelude.numbers, **{node: str(number) for number, node in enumerate(order, len(prelude.numbers))}}
     return f"{prelude.text}{_records(order, numbers)}{numbers[root]} {len(prelude.text)}"
@@ -57,7 +60,7 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
             records.append(f"r{numbers[node.body]} {node.least} {node.is_opaque:d};")
         elif type(node) is Repeat:
             records.append(f"*{node.low} {-1 if node.high is None else node.high};{below}")
-        elif type(node) is Both:
+        elif type(node) is And:
             records.append(f"&{node.split};{below}")
         elif type(node) is Scope:
             records.append(f"o{node.keyed:d} {node.room};{below}")
@@ -66,8 +69,8 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
             markup = dumps(node.markup, list(walk(node.markup)))
             records.append(f"q{json.dumps([markup, least, most, delimiter.decode(), is_one_line])};{below}")
         else:
-            assert type(node) is Roster
-            records.append(f"k{_roster_head(node)};{below}")
+            assert type(node) is UnorderedGroup
+            records.append(f"k{_group_head(node)};{below}")
     return _SEPARATOR.join([*records, ""])
 
 
@@ -86,14 +89,14 @@ def loads(dumped: str, prelude: Mapping[int, Node] | None = None, bind: Callable
     With the nodes that `load_prelude` gave for its prelude, that is not read again. `bind` gives what each quote is
     read as, and without it a quote is any string of its lengths.
     """
-    current_arena().tables.append(table := _Table(dumped))
-    table.loaded.update(prelude or {})
-    for number, record in enumerate(table.records if bind else ()):
+    current_arena().loaders.append(loader := _Loader(dumped))
+    loader.loaded.update(prelude or {})
+    for number, record in enumerate(loader.records if bind else ()):
         if bind and record[0] == "q":
             markup, least, most, delimiter, is_one_line = json.loads(record[1:].rpartition(";")[0])
             spelling = QuoteSpelling(least, most, delimiter.encode(), is_one_line)
-            table.loaded[number] = bind(Quote(nodes.EMPTY, loads(markup), spelling))
-    return _load(table, int(table.records[-1].split()[0]))
+            loader.loaded[number] = bind(Quote(nodes.EMPTY, loads(markup), spelling))
+    return _load(loader, int(loader.records[-1].split()[0]))
 
 
 def prelude_of(dumped: str) -> str:
@@ -103,23 +106,34 @@ def prelude_of(dumped: str) -> str:
 
 def load_prelude(text: str) -> dict[int, Node]:
     """All of its nodes, by their numbers."""
-    current_arena().tables.append(table := _Table(text))
-    return {number: _load(table, number) for number in range(len(table.records) - 1)}
+    current_arena().loaders.append(loader := _Loader(text))
+    return {number: _load(loader, number) for number in range(len(loader.records) - 1)}
 
 
-class _Table:
+@mypyc_attr(weakrefs=True)
+class _Loader:
     """Rules refer to it weakly, so that a recursive language is no cycle, and is freed without the collector."""
 
     def __init__(self, dumped: str) -> None:
         self.records = dumped.split(_SEPARATOR)
         self.loaded: dict[int, Node] = {}
-        self.weak: _Table = weakref.proxy(self)
+        self._records_size: int = getsizeof(self.records) + sum(map(getsizeof, self.records))
+
+    def size(self) -> int:
+        """In bytes, without the nodes."""
+        return self._records_size + getsizeof(self.loaded)
 
 
-def _load(table: _Table, wanted: int) -> Node:
-    records, loaded = table.records, table.loaded
-    if wanted in loaded:
-        return loaded[wanted]
+def _load_body(reference: "weakref.ref[_Loader]", number: int) -> Node:
+    loader = reference()
+    assert loader is not None
+    return _load(loader, number)
+
+
+def _load(loader: _Loader, wanted: int) -> Node:
+    records, loaded = loader.records, loader.loaded
+    if (found := loaded.get(wanted)) is not None:
+        return found
     branches: dict[int, tuple[str, list[int]]] = {}
     pending = [wanted]
     for number in pending:
@@ -132,9 +146,9 @@ def _load(table: _Table, wanted: int) -> Node:
             loaded[number] = nodes.chars(_members(record))
         elif record[0] == "r":
             body, least, is_opaque = record[1:-1].split()
-            rule = Rule(partial(_load, table.weak, int(body)), is_opaque == "1")
+            rule = Rule(partial(_load_body, weakref.ref(loader), int(body)), is_opaque=is_opaque == "1")
             rule.least = int(least)
-            loaded.setdefault(number, rule)
+            loaded.setdefault(number, _owned(rule))
         else:
             head, _, below = record.rpartition(";")
             branches[number] = head, (parts := list(map(int, below.split())))
@@ -146,24 +160,29 @@ def _load(table: _Table, wanted: int) -> Node:
     return loaded[wanted]
 
 
-def _roster_head(roster: Roster) -> str:
+def _group_head(group: UnorderedGroup) -> str:
     """Sets of entries are in hexadecimal, since Python reads no very long decimal."""
-    demands = roster.demands
+    demands = group.demands
     masks = [demands.required, demands.ordered, demands.last, demands.free, demands.fillers]
     clauses = [[clause.met_by, *clause.or_absent] for clause in demands.clauses]
     sets = [list(map(hex, each)) for each in (masks, demands.variants, *clauses)]
-    spellings = [[spelling.decode() for spelling in entry.spellings] for entry in roster.entries]
+    spellings = [[spelling.decode() for spelling in entry.spellings] for entry in group.entries]
     return json.dumps([spellings, demands.least, demands.most, *sets], separators=(",", ":"))
 
 
-def _roster(head: str, parts: list[Node]) -> Node:
+def _unordered(head: str, parts: list[Node]) -> Node:
     spellings, least, most, *sets = json.loads(head)
     (required, ordered, last, free, fillers), variants, *clauses = [[int(mask, 16) for mask in each] for each in sets]
     conditions = tuple(Clause(met_by, tuple(absent)) for met_by, *absent in clauses)
     demands = Demands(required, ordered, last, free, fillers, tuple(variants), conditions, least, most)
     split = len(Punctuation._fields)
     entries = [Entry(tuple(map(str.encode, each)), body) for each, body in zip(spellings, parts[split:], strict=True)]
-    return Roster(Punctuation(*parts[:split]), tuple(entries), demands)
+    return UnorderedGroup(Punctuation(*parts[:split]), tuple(entries), demands)
+
+
+def _owned(node: Node) -> Node:
+    """A node that is equal to no other, counted with those of the current arena."""
+    return nodes.interned(node, node)
 
 
 def _members(record: str) -> CharSet:
@@ -184,10 +203,10 @@ def _branch(head: str, parts: list[Node]) -> Node:
     if head[0] == "q":
         return parts[0]
     if head[0] == "k":
-        return _roster(head[1:], parts)
+        return _owned(_unordered(head[1:], parts))
     values = list(map(int, head[1:].split()))
     if head[0] == "*":
         return nodes.repeat(parts[0], values[0], None if values[1] < 0 else values[1])
     if head[0] == "&":
-        return nodes.both(parts[: values[0]], parts[values[0] :])
-    return nodes.scope(parts[0], bool(values[0]), values[1])
+        return nodes.and_(parts[: values[0]], parts[values[0] :])
+    return nodes.scope(parts[0], values[1], keyed=bool(values[0]))

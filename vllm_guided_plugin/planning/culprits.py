@@ -70,5 +70,5 @@ def _costly_strings(schema: Any, place: str) -> Iterator[tuple[str, dict[str, An
 
 def _record_of(schema: dict[str, Any]) -> dict[str, Any]:
     string = {"type": "string"} | {keyword: schema[keyword] for keyword in _COSTLY if keyword in schema}
-    # With a second key it has a roster, and so needs the same engines as a whole tool does.
+    # With a second key it has an unordered group, and so needs the same engines as a whole tool does.
     return {"properties": {"value": string, "other": {"type": "null"}}, "required": ["value"]}

@@ -8,12 +8,12 @@ import random
 
 from cachetools import LRUCache, cached
 
-from ..assembly.terminals import counted, digest
 from ..language import wire
 from ..language.arena import Arena
 from ..language.automata import TooComplexError, is_empty, is_finite
 from ..language.derivatives import moves
-from ..language.nodes import Both, Node, walk
+from ..language.nodes import And, Node, walk
+from ..masks.terminals import counted, digest
 
 _STEPS = 16
 # For the next characters of one state. Up to these, a mask takes a fifth of a second at most. Beside a length, each
@@ -22,14 +22,14 @@ _MOST_NODES, _MOST_NODES_BESIDE_A_LENGTH = 3_000, 750
 
 
 def has_costly_intersection(order: list[Node]) -> bool:
-    return any(_is_costly(node) for node in order if type(node) is Both and _is_product(node))
+    return any(_is_costly(node) for node in order if type(node) is And and _is_product(node))
 
 
 def _is_product(node: Node) -> bool:
     """A length and a list of names add few states."""
     if string := counted(node):
         node = string.pattern
-    return type(node) is Both and (node.split > 1 or not all(map(is_finite, node.parts[1:])))
+    return type(node) is And and (node.split > 1 or not all(map(is_finite, node.parts[1:])))
 
 
 @cached(LRUCache(10_000), key=digest)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
+from ..bitmasks import allowed_tokens
 from ..engines import EXTERNAL
 from ..engines.base import Engine
 from ..errors import EngineError
@@ -21,10 +22,9 @@ from ..language import charset
 from ..language.arena import Arena, current_arena
 from ..language.automata import longest
 from ..language.derivatives import after
-from ..language.nodes import Alt, Both, Chars, Lexeme, Node, Repeat, Seq, Text, alt, seq, walk
+from ..language.nodes import Alt, And, Chars, Lexeme, Node, Repeat, Seq, Text, alt, seq, walk
 from ..language.reading import Passthrough
 from ..recognizer.strings import takes_any_text
-from ..recognizer.tokens import allowed
 
 _TERMINAL_STEPS, _GRAMMAR_STEPS = 12, 40
 _SMALL, _LARGE = 20_000, 200_000
@@ -84,7 +84,7 @@ def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: 
         if problem:
             raise EngineError(problem)
         slowest = max(slowest, process_time() - started)
-        tokens = allowed(rows.tobytes())
+        tokens = allowed_tokens(rows.tobytes())
         tokens = tokens[tokens < engine.end]
         if slowest > limit or not len(tokens):
             break
@@ -110,7 +110,7 @@ def _is_routine(node: Node) -> bool:
     """All that can make llguidance slow to compile is a large count, or an intersection beyond a free key's."""
     if type(node) is Repeat:
         return (node.high or node.low) <= _ROUTINE_COUNT and (node.regular or (node.high or node.low) <= _MANY)
-    return type(node) is not Both or (node.split == 1 and takes_any_text(after(node, b'"')))
+    return type(node) is not And or (node.split == 1 and takes_any_text(after(node, b'"')))
 
 
 def _is_finite_and_narrow(root: Node | Passthrough, order: list[Node]) -> bool:
@@ -128,7 +128,7 @@ def _terminals_to_try(order: list[Node], is_first: bool) -> list[Node]:
         if _is_wide(node) or not wide.isdisjoint(node.parts):
             wide.add(node)
             is_count = type(node) is Repeat and (node.high or node.low) > _MANY
-            is_product = type(node) is Both and node.split > 1
+            is_product = type(node) is And and node.split > 1
             if is_count or is_product or not counted.isdisjoint(node.parts):
                 counted.add(node)
     terminals = [node.parts[0] for node in order if type(node) is Lexeme and node.parts[0] in counted]

@@ -12,7 +12,7 @@ from ..errors import ConstraintError, EngineError, TimingError, TooSlowError
 from ..language import wire
 from ..language.automata import TooComplexError
 from ..language.lexing import is_greedy_safe
-from ..language.nodes import Both, Node, Repeat, Seq, Text, walk
+from ..language.nodes import And, Node, Repeat, Seq, Text, walk
 from ..language.reading import Language, Passthrough, Reading
 from ..language.rules import recursive_rules
 from ..plan import Note, Plan, Traits
@@ -201,5 +201,5 @@ def _has_many_searches(order: list[Node]) -> bool:
         rest = part.parts[type(part.parts[0]) is Text :] if type(part) is Seq else ()
         return len(rest) > 2 and type(rest[0]) is Repeat and rest[0].high is None
 
-    counts = [sum(map(is_search, node.parts)) for node in order if type(node) is Both]
+    counts = [sum(map(is_search, node.parts)) for node in order if type(node) is And]
     return sum(2**count for count in counts if count > 2) >= 128 or max(counts, default=0) > 4

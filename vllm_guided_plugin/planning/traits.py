@@ -1,12 +1,10 @@
 """What the runtime has to know about a language, worked out where that holds up no batch."""
 
-from ..assembly.terminals import first_bytes
 from ..constraint import Constraint
 from ..errors import ConstraintError
-from ..language.automata import is_endless_string
-from ..language.nodes import Lexeme, Member, Node, Scope
+from ..language.nodes import Node, Scope
 from ..language.reading import Language, Passthrough
-from ..language.roster import Roster
+from ..language.unordered import UnorderedGroup
 from ..plan import Traits
 from ..recognizer.endings import Endings
 from ..recognizer.grammars import recognizer_for
@@ -30,16 +28,14 @@ def traits_of(
     if depth > _DEEPEST_TERMINAL:
         raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
     scopes = [node for node in order if type(node) is Scope]
-    members = [node.parts[0] for node in order if type(node) is Member]
-    rosters = [node for node in order if type(node) is Roster]
+    groups = [node for node in order if type(node) is UnorderedGroup]
     is_grammar = constraint.kind == "grammar" and not root.regular
     traits = Traits(
         view,
-        has_recognizer=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or rosters),
+        has_recognizer=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or groups),
         has_guards=bool(scopes),
         can_run_out=any(scope.room <= _FEW_KEYS if scope.keyed else scope.room < Scope.ENDLESS for scope in scopes),
-        has_only_endless_members=all(map(_is_endless, members)),
-        needs_native=bool(scopes or rosters or has_quotes),
+        needs_native=bool(scopes or groups or has_quotes),
         has_markup=language.has_markup,
         is_grammar=is_grammar,
         is_greedy=is_greedy,
@@ -50,10 +46,6 @@ def traits_of(
     ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
     tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
     return traits._replace(fewest_tokens=None if tokens is None else len(tokens))
-
-
-def _is_endless(member: Node) -> bool:
-    return type(member) is Lexeme and is_endless_string(member.parts[0]) and first_bytes(member.parts[0]) == {ord('"')}
 
 
 def _deepest_terminal(order: list[Node]) -> int:

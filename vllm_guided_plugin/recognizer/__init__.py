@@ -1,5 +1,5 @@
-"""Follows an output through its language, byte by byte, without an engine.
+"""The recognizer: a parser that follows an output through its language, byte by byte, and builds no tree.
 
-The state that it reaches keys the mask cache, and carries what no grammar can: the keys that an object has used and
-still owes (`ledgers`, `order`), the members that must not repeat (`memory`, `repeats`), and the nearest ending.
+Its state keys the mask cache, and carries what no grammar can: the keys that an object has used and still owes
+(`objects`), and the members that must not repeat (`scopes`, `seen`). `endings` finds the shortest way to finish.
 """

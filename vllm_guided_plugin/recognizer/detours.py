@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from ..language.automata import longest, shortest
 from ..language.demands import entries_in
 from ..language.excerpts import Excerpt
-from ..language.nodes import Alt, Both, Chars, Member, Node, Repeat, Seq, Text, children, walk
-from ..language.roster import Roster
+from ..language.nodes import Alt, And, Chars, Member, Node, Repeat, Seq, Text, walk
 from ..language.rules import recursive_rules
+from ..language.unordered import UnorderedGroup
 from ..vocabulary import Vocabulary
 
 # One token opens this many levels of a recursive rule at most, unless they are a byte or two each.
@@ -20,7 +20,7 @@ _NESTED = 12
 _LONGEST_ESCAPE = len(r"\ud83d\ude00")
 
 
-def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: Vocabulary, is_grammar: bool) -> int:
+def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: Vocabulary, *, is_grammar: bool) -> int:
     """In tokens. `texts` holds a shortest text for each node."""
     order = list(walk(root, into_regular=False, relaxed=False))
     is_recursive = bool(recursive_rules(order))
@@ -31,11 +31,11 @@ def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: V
         return len(texts[node] or b"")
 
     def of(node: Node) -> int:
-        parts = node.parts or children(node)
+        parts = node.parts or node.children()
         inner = [detours.get(part, 0) for part in parts]
         if type(node) is Member or not has_members.isdisjoint(parts):
             has_members.add(node)
-        if type(node) is Roster:
+        if type(node) is UnorderedGroup:
             return _of_roster(node, texts, max(inner))
         if type(node) is Alt:
             return max(length(part) + detour for part, detour in zip(parts, inner, strict=True)) - length(node)
@@ -57,15 +57,13 @@ def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: V
     return detours[root] + vocabulary.longest * is_recursive
 
 
-def _of_roster(roster: Roster, texts: Mapping[Node, bytes | None], inner: int) -> int:
+def _of_roster(group: UnorderedGroup, texts: Mapping[Node, bytes | None], inner: int) -> int:
     """One more member, and whatever the clauses then ask for."""
-    comma = len(texts[roster.punctuation.comma] or b"")
-    sizes = [comma + len(roster.member_text(number, texts.__getitem__)) for number in range(len(roster.entries))]
-    asked = {number for clause in roster.demands.clauses for number in entries_in(clause.met_by)}
+    comma = len(texts[group.punctuation.comma] or b"")
+    sizes = [comma + len(group.member_text(number, texts.__getitem__)) for number in range(len(group.entries))]
+    asked = {number for clause in group.demands.clauses for number in entries_in(clause.met_by)}
     # A name that has been begun with an escape has to be finished in that spelling.
-    respelled = [
-        max(map(len, entry.spellings)) - len(entry.spellings[0]) for entry in roster.entries if entry.spellings
-    ]
+    respelled = [max(map(len, entry.spellings)) - len(entry.spellings[0]) for entry in group.entries if entry.spellings]
     return inner + max(sizes) + max(respelled, default=0) + sum(sizes[number] for number in asked)
 
 
@@ -77,7 +75,7 @@ def _of_terminal(node: Node, vocabulary: Vocabulary) -> int:
 
 
 def farthest_ending(node: Node) -> int:
-    """The most bytes that it takes to finish a regular expression, from anywhere in it. With a `Both`, an estimate."""
+    """The most bytes that it takes to finish a regular expression, from anywhere in it. With a `And`, an estimate."""
     if farthest_ending not in node.memo:
         if type(node) is Text or type(node) is Chars:
             found = int(longest(node, in_bytes=True))
@@ -89,7 +87,7 @@ def farthest_ending(node: Node) -> int:
             found = farthest_ending(node.parts[0]) + max(0, node.low - 1) * len(shortest(node.parts[0]) or b"")
         elif type(node) is Excerpt:
             found = node.of.widest * node.least + _LONGEST_ESCAPE
-        elif type(node) is Both:
+        elif type(node) is And:
             found = len(shortest(node) or b"") + sum(map(farthest_ending, node.parts[: node.split])) + _TO_DIFFER
         else:
             found = max(map(farthest_ending, node.parts), default=0)

@@ -1,9 +1,7 @@
 """The nearest valid ending of an output."""
 
-import math
-from typing import NamedTuple
+from typing import final
 
-from ..language.arena import current_arena
 from ..language.automata import shortest
 from ..language.demands import entries_in
 from ..language.nodes import Node, Repeat
@@ -11,23 +9,25 @@ from ..language.rules import shortest_texts
 from ..vocabulary import Vocabulary
 from .branches import Branch
 from .grammars import GrammarRecognizer
-from .ledgers import Account, Ledger
 from .names import Name, Prefix
+from .objects import ObjectState
 from .parses import BOTTOM, Parse, ParseState, Stack, Stage, is_complete
 from .recognizer import Recognizer
 from .search import search
 
-_Point = tuple[Stack, Ledger]
+_Point = tuple[Stack, ObjectState]
 _LINK_BYTES = 256
 _CHECKED_AT_ONCE, _MOST_VERDICTS = 8, 500
 
 
-class _Ending(NamedTuple):
+@final
+class _Ending:
     """A text as a chain of links, so that the endings of a deep stack's levels share most of it."""
 
-    front: bytes
-    rest: "_Ending | None"
-    length: int
+    __slots__ = ("front", "length", "rest")
+
+    def __init__(self, front: bytes, rest: "_Ending | None", length: int) -> None:
+        self.front, self.rest, self.length = front, rest, length
 
     def preceded_by(self, text: bytes) -> "_Ending":
         if len(self.front) < _LINK_BYTES:
@@ -50,11 +50,8 @@ class Endings:
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary) -> None:
         self.recognizer, self.vocabulary = recognizer, vocabulary
         self.texts = shortest_texts(recognizer.root)
-        self._endings: dict[_Point, _Ending | None] = {}
+        self._endings: dict[_Point, _Ending | None] = recognizer.tables.new()
         self._verdicts: dict[tuple[ParseState, bytes], bool] = {}
-
-    def clear(self) -> None:
-        self._endings, self._verdicts = {}, {}
 
     def unguarded(self, state: ParseState) -> bytes | None:
         """An ending that may repeat a member."""
@@ -68,7 +65,9 @@ class Endings:
         if isinstance(self.recognizer, GrammarRecognizer):
             # Two of its terminals have run together.
             return None
-        return search(self.recognizer, state, lambda p: p.head is None, lambda p: 2 * len(self._of_parse(p) or b""))
+        return search(
+            self.recognizer, state, lambda p: p.lexer_state is None, lambda p: 2 * len(self._of_parse(p) or b"")
+        )
 
     def _completes(self, state: ParseState, text: bytes) -> bool:
         """Piece by piece, counted from the end: the endings after different tokens soon run together."""
@@ -84,61 +83,58 @@ class Endings:
         return verdict
 
     def _of_parse(self, parse: Parse) -> bytes | None:
-        head, stack, ledger, _ = parse
-        if type(head) is Prefix:
-            colon, entries = self._of_node(head.roster.punctuation.colon), head.roster.entries
-            rests = [Name(rest + colon + self._of_node(entries[entry].body), entry) for rest, entry in head.rests()]
-            return self._through_member(rests, stack, ledger)
-        rest = shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else b""
-        later = self._of_stack(stack, ledger)
+        state = parse.lexer_state
+        if isinstance(state, Prefix):
+            return self._through_member(state, parse.stack, parse.objects)
+        rest = shortest(state) if isinstance(state, Node) else state or b""
+        later = self._of_stack(parse.stack, parse.objects)
         return None if rest is None or later is None else rest + later
 
-    def _through_member(self, members: list[Name], stack: Stack, ledger: Ledger) -> bytes | None:
-        """By way of one of these members: one that is owed anyway, or else the shortest."""
-        assert isinstance(ledger, Account) and ledger.standing is not None
-        allowed, owed = ledger.standing.allowed, set(ledger.standing.owed or ())
-        choices = [member for member in members if allowed >> member.entry & 1]
+    def _through_member(self, prefix: Prefix, stack: Stack, objects: ObjectState) -> bytes | None:
+        """By way of one of these names: one that is owed anyway, or else the one with the shortest member."""
+        group, owed = prefix.names.group, set(objects.owed() or ())
+        colon, entries = self._of_node(group.punctuation.colon), group.entries
+        allowed = [name for name in prefix.rests() if objects.allowed >> name.entry & 1]
+        choices = [Name(rest + colon + self._of_node(entries[entry].body), entry) for rest, entry in allowed]
         if not choices:
             return None
-        text, entry = min(choices, key=lambda m: (m.entry if m.entry in owed else math.inf, len(m.spelling)))
-        later = self._of_stack(stack, ledger.after(entry))
+        text, entry = min(choices, key=lambda m: (m.entry if m.entry in owed else len(entries), len(m.spelling)))
+        moved = self.recognizer.objects.after(objects, entry)
+        later = None if moved is None else self._of_stack(stack, moved)
         return None if later is None else text + later
 
-    def _of_stack(self, top: Stack, ledger: Ledger) -> bytes | None:
+    def _of_stack(self, top: Stack, objects: ObjectState) -> bytes | None:
         # Not by recursion, since stacks can be deep.
-        pending, endings = [(top, ledger)], self._endings
-        while (top, ledger) not in endings:
-            text, below = self._step(*pending[-1])
+        pending, endings = [(top, objects)], self._endings
+        while (top, objects) not in endings:
+            text, below = self._step(pending[-1][0], pending[-1][1])
             if missing := [point for point in below if point not in endings]:
                 pending += missing
                 continue
             rests = [rest for point in below if (rest := endings[point]) is not None] if below else [_ENDED]
             nearest = min(rests, key=lambda rest: rest.length, default=None)
-            found = endings[pending.pop()] = None if text is None or nearest is None else nearest.preceded_by(text)
-            current_arena().other_bytes += 300 + (len(found.front) if found else 0)
-        return None if (ending := endings[top, ledger]) is None else ending.whole()
+            endings[pending.pop()] = None if text is None or nearest is None else nearest.preceded_by(text)
+        return None if (ending := endings[top, objects]) is None else ending.whole()
 
-    def _step(self, stack: Stack, ledger: Ledger) -> tuple[bytes | None, list[_Point]]:
+    def _step(self, stack: Stack, objects: ObjectState) -> tuple[bytes | None, list[_Point]]:
         """The text that finishes the top of a stack, and where that leaves the output."""
         node = stack.node
         if type(node) is Branch:
-            return b"", [(stack.below[0], ledger.after(node))]
+            return b"", [(stack.below[0], objects.branches[node.number])]
         if stack is BOTTOM or type(node) is not Stage:
-            return self._of_node(node), [(below, ledger) for below in stack.below]
-        assert isinstance(ledger, Account) and ledger.standing is not None
-        roster, stages, owed = node.roster, self.recognizer.stages(node.roster), ledger.standing.owed
-        first = b""
+            return self._of_node(node), [(below, objects) for below in stack.below]
+        group, stages, owed, first = node.group, self.recognizer.stages(node.group), objects.owed(), b""
         if node is stages.before_member:
-            allowed = list(entries_in(ledger.standing.allowed))
+            allowed = list(entries_in(objects.allowed))
             if owed is None or not allowed:
                 return None, []
-            entry = owed[0] if owed else min(allowed, key=lambda n: len(roster.member_text(n, self._of_node)))
-            moved = ledger.after(entry)
-            first = roster.member_text(entry, self._of_node)
-            owed = moved.standing.owed if isinstance(moved, Account) and moved.standing else None
-        if owed is None:
+            entry = owed[0] if owed else min(allowed, key=lambda n: len(group.member_text(n, self._of_node)))
+            moved = self.recognizer.objects.after(objects, entry)
+            first, owed = group.member_text(entry, self._of_node), None if moved is None else moved.owed()
+        if owed is None or objects.outer is None:
             return None, []
-        return first + roster.rest_text(owed, node is stages.opened, self._of_node), [(stack.below[0], ledger.outer)]
+        rest = group.rest_text(owed, self._of_node, is_empty=node is stages.opened)
+        return first + rest, [(stack.below[0], objects.outer)]
 
     def _of_node(self, node: Node | None) -> bytes:
         """A stack also holds what is left of repeats, and nodes that were interned anew since the start."""

@@ -5,152 +5,137 @@ rules that can start with it, and the ways to each rule are merged before it is 
 """
 
 import heapq
-from collections.abc import Iterable
-from typing import NamedTuple
+from typing import final
 
-from ..language import charset
 from ..language.arena import current_arena
-from ..language.automata import first_chars, is_empty
-from ..language.derivatives import derive
-from ..language.nodes import EMPTY, EPSILON, Node, Repeat, Seq, children, seq, walk
+from ..language.automata import is_empty
+from ..language.derivatives import BIT, derive, first_bytes
+from ..language.nodes import EMPTY, EPSILON, Node, Repeat, Seq, seq, walk
+from ..memory import Tables
 from ..plan import Traits
-from .ledgers import RELAXED
 from .parses import BOTTOM, Parse, ParseState, Stack
 from .recognizer import Recognizer
 
-_NOT_ASCII = (1 << 256) - (1 << 128)
-_COMPLETE = Parse(None, BOTTOM, RELAXED, None)
 # A terminal that has begun, and what follows it.
-_Begun = tuple[Node, Stack]
+Begun = tuple[Node, Stack]
 
 
-def recognizer_for(root: Node, horizon: int, traits: Traits) -> Recognizer:
-    return GrammarRecognizer(root, horizon, traits.is_greedy) if traits.is_grammar else Recognizer(root, horizon)
+def recognizer_for(root: Node, longest_token: int, traits: Traits, tables: Tables | None = None) -> Recognizer:
+    if traits.is_grammar:
+        return GrammarRecognizer(root, longest_token, tables or Tables(), is_greedy=traits.is_greedy)
+    return Recognizer(root, longest_token, tables or Tables())
 
 
-class _Corner(NamedTuple):
-    """How a node can start."""
+@final
+class _Corner:
+    """How a node can start: its left corners, and the set of its `first_bytes`."""
 
-    # Greater than that of any node that it starts with.
-    height: int
-    # One bit for each byte that it may start with.
-    first_bytes: int
-    nullable: bool
-    # The children that it can start with, each with what follows that in it.
-    children: tuple[tuple[Node, Node], ...]
+    __slots__ = ("children", "first_bytes", "height", "nullable", "rests")
+
+    def __init__(self, first_bytes: int, *, nullable: bool) -> None:
+        self.first_bytes, self.nullable = first_bytes, nullable
+        # Greater than that of any node that it starts with.
+        self.height = 0
+        # The children that it can start with, and what follows each in it.
+        self.children: tuple[Node, ...] = ()
+        self.rests: list[Node] = []
 
 
+@final
 class GrammarRecognizer(Recognizer):
     """If it `is_greedy`, a terminal ends only where none that has begun can go on, as in llguidance's lexer."""
 
-    def __init__(self, root: Node, horizon: int, is_greedy: bool) -> None:
-        super().__init__(root, horizon)
+    def __init__(self, root: Node, longest_token: int, tables: Tables, *, is_greedy: bool) -> None:
+        super().__init__(root, longest_token, tables)
         self.is_greedy = is_greedy
-        self._corners: dict[Node, _Corner] = {}
-        self._entered: dict[tuple[Stack, int], list[_Begun]] = {}
-        self._can_end: dict[Stack, bool] = {}
+        self._corners: dict[Node, _Corner] = tables.new()
+        self._entered: dict[tuple[Stack, int], list[Begun]] = tables.new()
+        self._can_end: dict[Stack, bool] = tables.new()
         for node in walk(root, into_regular=False):
             self._corner(node)
-        self._own_corners = dict(self._corners)
-
-    def clear(self) -> None:
-        super().clear()
-        self._corners, self._entered, self._can_end = dict(self._own_corners), {}, {}
 
     def start(self) -> ParseState:
         return self._state([(EPSILON, self.stacks.pushed(self.root, BOTTOM))])
 
-    def after(self, parses: Iterable[Parse], data: bytes, remember: bool = True) -> ParseState:
-        begun = [(head, stack) for head, stack, _, _ in parses if isinstance(head, Node)]
+    def after(self, state: ParseState, data: bytes, *, remember: bool = True) -> ParseState:
+        begun = [(parse.lexer_state, parse.stack) for parse in state if isinstance(parse.lexer_state, Node)]
         for byte in data:
-            moved = [
-                (rest, stack)
-                for head, stack in begun
-                if (rest := head.next.get(byte) or derive(head, byte)) is not EMPTY
-                and not (rest.boolean and is_empty(rest))
-            ]
-            if not (moved and self.is_greedy) and (ended := {stack for head, stack in begun if head.nullable}):
-                moved += self._entering(self.stacks.either(ended), byte)
-            begun = moved if len(moved) < 2 else self._by_head(moved)
+            moved = _derived(begun, byte)
+            if not (moved and self.is_greedy) and (ended := {stack for rest, stack in begun if rest.nullable}):
+                moved += _derived(self.terminals(self.stacks.either(ended), BIT[byte]), byte)
+            begun = moved if len(moved) < 2 else self._by_lexer_state(moved)
         return self._state(begun)
 
-    def within_terminal(self, parses: Iterable[Parse], data: bytes) -> None:
-        """A state here does not show which terminals a byte could begin."""
-
-    def _state(self, begun: list[_Begun]) -> ParseState:
-        is_whole = any([head.nullable and self._may_end(stack) for head, stack in begun])
-        return frozenset([Parse(head, stack, RELAXED, None) for head, stack in begun] + [_COMPLETE] * is_whole)
-
-    def _by_head(self, begun: list[_Begun]) -> list[_Begun]:
-        if len(dict(begun)) == len(begun):
+    def terminals(self, top: Stack, bits: int) -> list[Begun]:
+        """Those that can come next and may start with one of this set of bytes, each with what follows it."""
+        if (begun := self._entered.get((top, bits))) is not None:
             return begun
+        current_arena().deadline.check()
+        wanted: dict[Node, set[Stack]] = {}
+        queue: list[tuple[int, int, Node]] = []
+        for stack in self._showing(top):
+            if stack.node is not None and self._corner(stack.node).first_bytes & bits:
+                self._want(stack.node, stack.below[0], wanted, queue)
+        begun = []
+        while queue:
+            node: Node = heapq.heappop(queue)[2]
+            below, corner = self.stacks.either(wanted[node]), self._corner(node)
+            if node.regular:
+                begun.append((node, below))
+            for index, child in enumerate(corner.children):
+                if self._corner(child).first_bytes & bits:
+                    self._want(child, self.stacks.pushed(corner.rests[index], below), wanted, queue)
+        self._entered[top, bits] = begun
+        return begun
+
+    def _want(
+        self, node: Node, below: Stack, wanted: dict[Node, set[Stack]], queue: list[tuple[int, int, Node]]
+    ) -> None:
+        if node not in wanted:
+            wanted[node] = set()
+            heapq.heappush(queue, (-self._corner(node).height, len(wanted), node))
+        wanted[node].add(below)
+
+    def _state(self, begun: list[Begun]) -> ParseState:
+        parses = [Parse(rest, stack, self.objects.outside, None) for rest, stack in begun]
+        if any(rest.nullable and self._may_end(stack) for rest, stack in begun):
+            parses.append(Parse(None, BOTTOM, self.objects.outside, None))
+        return frozenset(parses)
+
+    def _by_lexer_state(self, begun: list[Begun]) -> list[Begun]:
         stacks: dict[Node, set[Stack]] = {}
-        for head, stack in begun:
-            stacks.setdefault(head, set()).add(stack)
-        return [(head, self.stacks.either(each)) for head, each in stacks.items()]
+        for rest, stack in begun:
+            stacks.setdefault(rest, set()).add(stack)
+        return (
+            begun if len(stacks) == len(begun) else [(rest, self.stacks.either(each)) for rest, each in stacks.items()]
+        )
 
     def _showing(self, top: Stack) -> list[Stack]:
         """The stack, and those below it that nothing has to be written to get to."""
-        found, seen = [top], {top}
+        found, visited = [top], {top}
         for stack in found:
             if stack.node is None or self._corner(stack.node).nullable:
-                fresh = [below for below in stack.below if below not in seen]
-                seen.update(fresh)
-                found += fresh
+                for below in stack.below:
+                    if below not in visited:
+                        visited.add(below)
+                        found.append(below)
         return found
 
     def _may_end(self, stack: Stack) -> bool:
         if (found := self._can_end.get(stack)) is None:
             found = self._can_end[stack] = BOTTOM in self._showing(stack)
-            current_arena().other_bytes += 100
         return found
 
-    def _entering(self, top: Stack, byte: int) -> list[_Begun]:
-        """The terminals that can come next and start with this byte, after it."""
-        moved = [
-            (terminal.next.get(byte) or derive(terminal, byte), below)
-            for terminal, below in self.terminals(top, 1 << byte)
-        ]
-        return [(head, below) for head, below in moved if not is_empty(head)]
-
-    def terminals(self, top: Stack, bits: int) -> list[_Begun]:
-        """Those that can come next and may start with one of these bytes, each with what follows it."""
-        if (top, bits) in self._entered:
-            return self._entered[top, bits]
-        arena, corners = current_arena(), self._corners
-        arena.deadline.check()
-        wanted: dict[Node, set[Stack]] = {}
-        queue: list[tuple[int, int, Node]] = []
-
-        def want(node: Node, below: Stack) -> None:
-            if node not in wanted:
-                wanted[node] = set()
-                heapq.heappush(queue, (-corners[node].height, len(wanted), node))
-            wanted[node].add(below)
-
-        for stack in self._showing(top):
-            if stack.node is not None and corners[stack.node].first_bytes & bits:
-                want(stack.node, stack.below[0])
-        begun: list[_Begun] = []
-        while queue:
-            below = self.stacks.either(wanted[node := heapq.heappop(queue)[2]])
-            if node.regular:
-                begun.append((node, below))
-            for child, rest in corners[node].children:
-                if corners[child].first_bytes & bits:
-                    want(child, self.stacks.pushed(rest, below))
-        self._entered[top, bits] = begun
-        arena.other_bytes += 250 + 80 * len(begun)
-        return begun
-
     def _corner(self, wanted: Node) -> _Corner:
+        if (found := self._corners.get(wanted)) is not None:
+            return found
         # Not by recursion, since chains of rules can be long.
         corners, pending = self._corners, [wanted]
         while wanted not in corners:
             if (node := pending[-1]) in corners:
                 pending.pop()
             elif node.regular:
-                corners[node] = _Corner(0, _first_bytes(node), node.nullable, ())
+                corners[node] = _Corner(first_bytes(node), nullable=node.nullable)
             elif missing := [child for child in self._leading(node) if child not in corners]:
                 pending += missing
             else:
@@ -163,23 +148,27 @@ class GrammarRecognizer(Recognizer):
             for index, part in enumerate(node.parts):
                 if part not in self._corners or not self._corners[part].nullable:
                     return node.parts[: index + 1]
-        return children(node)
+        return node.children()
 
     def _from_children(self, node: Node, leading: tuple[Node, ...]) -> _Corner:
-        below, first_bytes = [self._corners[child] for child in leading], 0
-        for corner in below:
-            first_bytes |= corner.first_bytes
-        nullable = node.nullable or (all if type(node) is Seq else any)(corner.nullable for corner in below)
+        below = [self._corners[child] for child in leading]
+        nullables = [child.nullable for child in below]
+        corner = _Corner(0, nullable=node.nullable or (all(nullables) if type(node) is Seq else any(nullables)))
+        for child in below:
+            corner.first_bytes |= child.first_bytes
+            corner.height = max(corner.height, child.height + 1)
+        corner.children = leading
         if type(node) is Seq:
-            rests = [seq(*node.parts[index + 1 :]) for index in range(len(leading))]
+            corner.rests = [seq(*node.parts[index + 1 :]) for index in range(len(leading))]
         else:
-            rests = [node.after_one() if type(node) is Repeat else EPSILON] * len(leading)
-        current_arena().other_bytes += 400
-        height = 1 + max([corner.height for corner in below], default=0)
-        return _Corner(height, first_bytes, nullable, tuple(zip(leading, rests, strict=True)))
+            corner.rests = [node.after(1) if type(node) is Repeat else EPSILON] * len(leading)
+        return corner
 
 
-def _first_bytes(terminal: Node) -> int:
-    members = first_chars(terminal)
-    found = sum((2 << high) - (1 << low) for low, high in charset.intersect(members, charset.ASCII))
-    return found | _NOT_ASCII if members and members[-1][1] >= 0x80 else found
+def _derived(begun: list[Begun], byte: int) -> list[Begun]:
+    """The terminals that take the byte, after it."""
+    moved = []
+    for terminal, stack in begun:
+        if first_bytes(terminal) & BIT[byte] and (rest := derive(terminal, byte)) is not EMPTY and not is_empty(rest):
+            moved.append((rest, stack))
+    return moved

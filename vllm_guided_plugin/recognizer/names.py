@@ -1,12 +1,10 @@
-"""The names of a roster as a prefix tree, built as far as outputs go into it."""
+"""The names of an unordered group, and how far an output has come into them."""
 
-from bisect import bisect_left
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, final
 
-from ..language.arena import current_arena
 from ..language.nodes import EMPTY
-from ..language.roster import Roster
+from ..language.unordered import UnorderedGroup
+from ..memory import Cached
 
 
 class Name(NamedTuple):
@@ -14,38 +12,43 @@ class Name(NamedTuple):
     entry: int
 
 
-class Prefix:
-    """The first `length` bytes that some of a roster's `names` share.
+@final
+class Names(Cached):
+    """The sorted `spellings` of a group's names, and the number of the entry for each."""
 
-    `whole` holds the entries whose name ends here, and `entries` is the set of those whose name goes on.
-    """
+    __slots__ = ("entries", "group", "spellings")
 
-    __slots__ = ("_next", "entries", "length", "names", "roster", "whole")
+    def __init__(self, group: UnorderedGroup) -> None:
+        pairs = [
+            (spelling, number)
+            for number, entry in enumerate(group.entries)
+            if entry.body is not EMPTY
+            for spelling in entry.spellings
+        ]
+        pairs.sort()
+        self.group = group
+        self.spellings, self.entries = [spelling for spelling, _ in pairs], [number for _, number in pairs]
 
-    def __init__(self, roster: Roster, names: list[Name], length: int) -> None:
-        self.roster, self.length = roster, length
-        self.whole = [entry for spelling, entry in names if len(spelling) == length]
-        self.names = names[len(self.whole) :]
-        self.entries = 0
-        for _, entry in self.names:
-            self.entries |= 1 << entry
-        self._next: dict[int, Prefix] = {}
-        current_arena().other_bytes += 400 + 8 * len(names)
-
-    @classmethod
-    def root(cls, roster: Roster) -> "Prefix":
-        usable = [(number, entry) for number, entry in enumerate(roster.entries) if entry.body is not EMPTY]
-        return cls(roster, sorted([Name(each, number) for number, entry in usable for each in entry.spellings]), 0)
-
-    def after(self, byte: int) -> "Prefix | None":
-        found = self._next.get(byte)
-        if found is None and self.names:
-            longer = self.names[0].spelling[: self.length] + bytes([byte])
-            first, end = bisect_left(self.names, (longer,)), bisect_left(self.names, (longer + b"\xff",))
-            if first < end:
-                found = self._next[byte] = Prefix(self.roster, self.names[first:end], self.length + 1)
+    def entry_set(self, low: int, high: int) -> int:
+        found = 0
+        for index in range(low, high):
+            found |= 1 << self.entries[index]
         return found
 
-    def rests(self) -> Iterator[Name]:
-        """What is left of each name that goes on."""
-        return (Name(spelling[self.length :], entry) for spelling, entry in self.names)
+
+@final
+class Prefix(Cached):
+    """The first `length` bytes of the names from `low` to `high`, all of which go on. `entries` is the set of theirs."""
+
+    __slots__ = ("entries", "high", "length", "low", "names")
+
+    def __init__(self, names: Names, low: int, high: int, length: int) -> None:
+        self.names, self.low, self.high, self.length = names, low, high, length
+        self.entries = names.entry_set(low, high)
+
+    def rests(self) -> list[Name]:
+        """What is left of each name."""
+        names = self.names
+        return [
+            Name(names.spellings[index][self.length :], names.entries[index]) for index in range(self.low, self.high)
+        ]

@@ -2,7 +2,7 @@
 
 from ..language import charset
 from ..language.automata import first_chars, is_finite, shortest
-from ..language.nodes import Alt, Both, Chars, Node, Repeat, Seq, Text
+from ..language.nodes import Alt, And, Chars, Node, Repeat, Seq, Text
 from ..vocabulary import FIRST_MARKER
 from .names import Prefix
 
@@ -10,14 +10,14 @@ _PLAIN = charset.subtract(charset.intersect(charset.ALL, ((0x20, FIRST_MARKER - 
 _QUOTE = charset.of('"')
 
 
-def is_in_free_string(head: object) -> bool:
-    """Whether `head` is the inside of a JSON string that stays as it is on any character that needs no escape."""
-    if not isinstance(head, Node) or type(head) is not Seq:
+def is_in_free_string(state: object) -> bool:
+    """Whether the lexer state is the inside of a JSON string that stays as it is on any character that needs no escape."""
+    if type(state) is not Seq:
         return False
-    if is_in_free_string not in head.memo:
-        loop, end = head.parts[:2]
+    if is_in_free_string not in state.memo:
+        loop, end = state.parts[0], state.parts[1]
         options = loop.parts[0].parts if type(loop) is Repeat and type(loop.parts[0]) is Alt else ()
-        head.memo[is_in_free_string] = (
+        state.memo[is_in_free_string] = (
             type(loop) is Repeat
             and (loop.low, loop.high) == (0, None)
             and type(end) is Text
@@ -25,25 +25,25 @@ def is_in_free_string(head: object) -> bool:
             and any(type(part) is Chars and not charset.subtract(_PLAIN, part.members) for part in options)
             and all(type(part) is Chars or first_chars(part) == charset.of("\\") for part in options)
         )
-    return head.memo[is_in_free_string]
+    return state.memo[is_in_free_string]
 
 
-def takes_any_text(head: object) -> bool:
-    """Whether `head` is the inside of a free string, or of one that only has to differ from some names."""
-    if type(head) is Both and head.split == 1 and all(map(is_finite, head.parts[1:])):
-        head = head.parts[0]
-    return is_in_free_string(head)
+def takes_any_text(state: object) -> bool:
+    """Whether the lexer state is the inside of a free string, or of one that only has to differ from some names."""
+    if type(state) is And and state.split == 1 and all(is_finite(part) for part in state.parts[1:]):
+        state = state.parts[0]
+    return is_in_free_string(state)
 
 
-def is_in_string(head: object) -> bool:
+def is_in_string(state: object) -> bool:
     """It may be wrong about a literal that goes on with an escaped quote."""
-    if type(head) is Prefix:
-        return head.length > 0
-    if type(head) is Both:
+    if type(state) is Prefix:
+        return state.length > 0
+    if type(state) is And:
         # Each part has the quotes, and a text of them all would take a search.
-        head = head.parts[0]
-    rest = (shortest(head) if isinstance(head, Node) else head if isinstance(head, bytes) else None) or b""
+        state = state.parts[0]
+    rest = (shortest(state) if isinstance(state, Node) else state if isinstance(state, bytes) else None) or b""
     if not rest.endswith(b'"') or len(rest) == 1 or not rest.startswith(b'"'):
         return rest.endswith(b'"')
     # This is the start of a string, or else the output is right after a backslash.
-    return isinstance(head, Node) and first_chars(head) != _QUOTE
+    return isinstance(state, Node) and first_chars(state) != _QUOTE

@@ -3,44 +3,50 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from typing import Any, Final, final
 
-from ..assembly import Pieces
+from ..masks.tables import TokenTables
+from ..memory import free
 from ..vocabulary import Vocabulary
 from .cache import MaskCache
-from .store import MaskStore
 
 # One plan may take this share of the cap, so that its traffic cannot push out all the others.
-_LARGEST_SHARE = 0.5
-# The share of the pieces that all plans have in common, for each view of the vocabulary.
-_PIECES_SHARE = 1 / 16
+_LARGEST_SHARE: Final = 0.5
+# The share of the tables that all plans have in common, for each view of the vocabulary.
+_TABLES_SHARE: Final = 1 / 4
+# Of what has been evicted, this many objects are freed at a time. That takes about 2 ms.
+_FREED_AT_ONCE: Final = 4000
 
 
+@final
 class Budget:
-    """Lists the caches from the least to the most recently used. `find`, `add` and `pieces` are for any thread.
+    """The caches from the least to the most recently used. `find`, `add` and `shared` are for any thread.
 
     A cache that is evicted is emptied and retired. If outputs still use it, it is counted again as soon as it grows.
     """
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.store = capacity, MaskStore()
-        self.evictions = 0
+        self.capacity, self.evictions = capacity, 0
         # Whether a cache has been added since the last `settle`.
         self.has_new = False
         self._caches: dict[Hashable, MaskCache] = {}
         self._sizes: OrderedDict[MaskCache, int] = OrderedDict()
-        self._pieces: dict[Vocabulary, Pieces] = {}
+        self._shared: dict[Vocabulary, TokenTables] = {}
         self._total = 0
+        # What has been evicted and is not free yet, and the size that it had.
+        self._evicted: list[dict[Any, Any]] = []
+        self._evicted_size = 0
         self._lock = threading.Lock()
-        self._building: dict[Hashable, threading.Lock] = {}
+        self._building: dict[Hashable, Any] = {}
 
     @property
     def used(self) -> int:
-        return self._total + self.store.bytes + sum([pieces.size for pieces in list(self._pieces.values())])
+        return self._total + sum([tables.size for tables in list(self._shared.values())])
 
-    def pieces(self, vocabulary: Vocabulary) -> Pieces:
-        if vocabulary not in self._pieces:
-            self._pieces.setdefault(vocabulary, Pieces(vocabulary, int(_PIECES_SHARE * self.capacity)))
-        return self._pieces[vocabulary]
+    def shared(self, vocabulary: Vocabulary) -> TokenTables:
+        if vocabulary not in self._shared:
+            self._shared.setdefault(vocabulary, TokenTables(vocabulary, int(_TABLES_SHARE * self.capacity)))
+        return self._shared[vocabulary]
 
     def find(self, key: Hashable) -> MaskCache | None:
         with self._lock:
@@ -55,31 +61,21 @@ class Budget:
             try:
                 if (cache := self.find(key)) is None:
                     cache = build()
-                    cache.fixed_size = cache.size
-                    self.charge(cache)
+                    cache.fixed_size = cache.measure()
+                    self._charge(cache, cache.fixed_size)
                     self.has_new = True
                 return cache
             finally:
                 self._building.pop(key, None)
 
-    def charge(self, cache: MaskCache) -> int:
-        """Count a cache anew, and note that it is in use. Returns its size."""
-        size = cache.size
-        with self._lock:
-            self._total += size - self._sizes.pop(cache, 0)
-            self._sizes[cache] = size
-            if not cache.is_retired:
-                self._caches[cache.key] = cache
-        return size
-
     def settle(self, grown: set[MaskCache]) -> None:
-        """Count the caches that have grown, and evict until all fit. The most recently used one stays listed."""
+        """Measure the caches that have grown, and evict until all fit. The most recently used one stays listed."""
         self.has_new = False
         for cache in grown:
-            if self.charge(cache) - cache.fixed_size + cache.mask_bytes > _LARGEST_SHARE * self.capacity:
-                self.evictions += 1
-                cache.clear()
-                self.charge(cache)
+            if (size := cache.measure()) - cache.fixed_size > _LARGEST_SHARE * self.capacity:
+                self._empty(cache, size)
+                size = cache.fixed_size
+            self._charge(cache, size)
         grown.clear()
         while self.used > self.capacity and len(self._sizes) > 1:
             with self._lock:
@@ -87,8 +83,28 @@ class Budget:
                 self._total -= size
                 if self._caches.get(cache.key) is cache:
                     del self._caches[cache.key]
-            self.evictions += 1
             # Its lexer goes with its last output. To count it until then would only empty other caches again and again.
             if cache.compiled is not None:
                 cache.compiled.lexer_bytes = 0
-            cache.clear()
+            self._empty(cache, size)
+
+    def free_some(self) -> None:
+        """Call it in each step, so that no one step has to free all of a large cache."""
+        if self._evicted:
+            free(self._evicted, _FREED_AT_ONCE)
+
+    def _charge(self, cache: MaskCache, size: int) -> None:
+        """Count a cache anew, and note that it is in use."""
+        with self._lock:
+            self._total += size - self._sizes.pop(cache, 0)
+            self._sizes[cache] = size
+            if not cache.is_retired:
+                self._caches[cache.key] = cache
+
+    def _empty(self, cache: MaskCache, size: int) -> None:
+        if not self._evicted or self._evicted_size > _LARGEST_SHARE * self.capacity:
+            free(self._evicted)
+            self._evicted_size = 0
+        self._evicted += cache.take_entries()
+        self._evicted_size += size
+        self.evictions += 1

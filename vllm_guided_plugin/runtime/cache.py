@@ -1,41 +1,47 @@
 """The mask cache of one plan: the positions that its outputs have reached, and the mask at each.
 
-A position's mask comes from the plan's engine, and is looked up by the position's outline. Another project's engine
-knows nothing of rosters, repeats or quotes, so for those its mask is ANDed with the native one. The repeat guard then
-takes out what the parses' memories forbid, and the stop tokens go in if the output is complete.
+A position's mask comes from the plan's engine, and is looked up by the position's simplified state. Another project's
+engine knows nothing of key order, repeats or quotes, so for those its mask is ANDed with the native one. The repeat
+guard then takes out what the output has seen, and the stop tokens go in if it is complete.
 """
 
 from collections import deque
-from collections.abc import Sequence
-from functools import cache, cached_property
-from itertools import chain
-from typing import NamedTuple
+from sys import getsizeof
+from typing import Any, Final, NamedTuple, final
 
-import numpy as np
-
-from ..assembly import Assembler, Pieces, assembler_for, quotes
-from ..bitmasks import allows, set_bits
+from ..bitmasks import Mask, allows, intersection
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
 from ..language.nodes import walk
 from ..language.sources import Binder, Source
+from ..masks import quotes
+from ..masks.assembler import Assembler, Assembly, assembler_for
+from ..masks.repeats import RepeatGuard
+from ..masks.tables import TokenTables
+from ..memory import Tables, free
 from ..plan import Plan
 from ..recognizer.grammars import recognizer_for
-from ..recognizer.parses import Head, Parse, ParseState, Stack, is_complete
+from ..recognizer.parses import Parse, ParseState, is_complete
 from ..recognizer.recognizer import Recognizer
-from ..recognizer.repeats import RepeatGuard
 from ..recognizer.strings import is_in_free_string
 from ..vocabulary import Vocabulary
 from .closing import Closer
 from .common import CommonNodes, common_nodes
 from .leases import Compiled
 from .positions import Position
-from .store import MaskStore
 
-_SMALL_PLAN, _LARGE_PLAN = 6_000, 350_000
+# In characters of its language.
+_SMALL_PLAN: Final = 6_000
+_LARGE_PLAN: Final = 350_000
+# One cached object in this many is measured. A plan of some size has some large ones, which a wide stride would miss.
+_STRIDE: Final = 16
+_SIZEABLE_PLAN: Final = 50_000
+_SIZEABLE_STRIDE: Final = 4
 # Past this many remembered members, bytes of one, or scopes, no other output will come the same way.
-_COMMON_MEMBERS, _COMMON_BYTES, _COMMON_DEPTH = 8, 40, 16
+_COMMON_MEMBERS: Final = 12
+_COMMON_BYTES: Final = 40
+_COMMON_DEPTH: Final = 16
 
 
 class Stops(NamedTuple):
@@ -57,27 +63,30 @@ class CacheKey(NamedTuple):
     source: Source = ()
 
 
+@final
 class MaskCache:
     """The masks of one plan, for all requests with its key. Methods that take a position need `with arena`.
 
     A plan that the recognizer cannot follow shares nothing: each output has positions of its own, and asks the engine.
     """
 
-    def __init__(self, plan: Plan, key: CacheKey, pieces: Pieces, compiled: Compiled | None, store: MaskStore) -> None:
-        vocabulary, stops = pieces.vocabulary, key.stops
+    def __init__(self, plan: Plan, key: CacheKey, shared: TokenTables, compiled: Compiled | None) -> None:
+        vocabulary, stops = shared.vocabulary, key.stops
         self.plan, self.vocabulary, self.key = plan, vocabulary, key
+        # The bytes of each token.
+        self.tokens: list[bytes] = vocabulary.tokens
         # None if the native engine gives the masks.
         self.compiled = compiled
         common = common_nodes(wire.prelude_of(plan.language), vocabulary.longest)
         self.arena = Arena(common.by_key)
-        self.stops = frozenset(token for token in stops.tokens if 0 <= token < len(vocabulary.tokens))
+        self.tables = Tables(_SIZEABLE_STRIDE if len(plan.language) > _SIZEABLE_PLAN else _STRIDE)
+        self.tables.include(self.arena.nodes)
+        self.stops = [token for token in stops.tokens if 0 <= token < len(self.tokens)]
         self.last_resort = stops.last_resort
-        self.ending = self.stops if stops.last_resort is None else self.stops | {stops.last_resort}
+        self.ending = self.stops if stops.last_resort is None else [*self.stops, stops.last_resort]
         # For each token, whether it leaves an output where it is at a position that `loops`.
         self.stays = _plain_but(vocabulary, self.ending)
-        ending = bytearray(4 * vocabulary.mask_words)
-        set_bits(ending, self.ending or [vocabulary.eos], True)
-        self.finished = Position(None, bytes(ending))
+        self.finished = Position(None, Mask(shared.nothing, tuple(self.ending or [vocabulary.eos])))
         # A sampler needs one token to pick. Whichever it is will be rejected.
         self.failed = Position(None, self.finished.mask)
         self.start: Position | None = None
@@ -87,51 +96,46 @@ class MaskCache:
         self.closer: Closer | None = None
         # What a drafter has learnt about the plan's outputs. It refers to positions, and goes with them.
         self.learnt: object = None
-        self._source_bytes = 0
-        self._store, self._held = store, set[bytes]()
-        self._positions: dict[ParseState, Position] = {}
-        self._within: dict[Parse, Position] = {}
-        self._from_engine: dict[object, bytes] = {}
-        self._assembled: dict[object, bytes] = {}
-        self._text_stops = [token for token in self.stops if vocabulary.tokens[token]]
+        self._positions: dict[ParseState, Position] = self.tables.new()
+        self._assemblies: dict[ParseState, Assembly] = self.tables.new()
+        self._from_engine: dict[ParseState, Mask] = self.tables.new()
+        self._dense: dict[bytes, Mask] = {}
+        self._text_stops = [token for token in self.stops if self.tokens[token]]
         # Some models end a tool call with a marker that is also a stop token.
         self._marker_stops = self._text_stops if plan.traits.view == "markers" else []
+        self._own_size = sum([getsizeof(text) for text in (key.packed_plan, plan.language, plan.printed)])
         if plan.traits.has_recognizer:
             with self.arena:
-                self._load(pieces, common)
-        # What emptying it does not free. The budget notes it.
+                self._load(shared, common)
+        self._common = common
+        # Its size before any output, or after it has been emptied. The budget notes it.
         self.fixed_size = 0
         # Whether it serves only the outputs that it has. A later one gets a new cache, and with it a new lexer.
         self.is_retired = False
 
-    def _load(self, pieces: Pieces, common: CommonNodes) -> None:
+    def _load(self, shared: TokenTables, common: CommonNodes) -> None:
         plan, traits, vocabulary = self.plan, self.plan.traits, self.vocabulary
         binder = Binder(self.key.source)
         root = wire.loads(plan.language, common.by_number, binder.bound if plan.quotes else None)
         for excerpt in binder.excerpts:
             quotes.warm(excerpt, vocabulary)
-        self._source_bytes = binder.size
-        self.arena.tables.append(common.arena)
-        recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits)
+        self._own_size += binder.size
+        recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits, self.tables)
         if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
             # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
             # thousands of a large one's. Here that holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
-        self.assembler = None if traits.is_greedy else assembler_for(recognizer, pieces)
-        self.repeats = RepeatGuard(recognizer, vocabulary, traits) if traits.has_guards else None
+        if not traits.is_greedy:
+            self.assembler = assembler_for(recognizer, shared, traits)
+            self.repeats = RepeatGuard(self.assembler, traits) if traits.has_guards else None
         self.start = self._position(recognizer.start())
         if traits.fewest_tokens is not None:
             self.closer = Closer(recognizer, vocabulary, traits, self.ending)
 
-    @property
-    def size(self) -> int:
-        """An estimate of its memory, without the masks, which the store counts."""
-        engine = self.compiled.size if self.compiled else 0
-        return self.arena.size + 12 * len(self.key.packed_plan) + engine + self._source_bytes
-
-    @property
-    def mask_bytes(self) -> int:
-        return len(self._held) * 4 * self.vocabulary.mask_words
+    def measure(self) -> int:
+        """Its memory in bytes. What another project's engine holds is an estimate."""
+        engine: int = 0 if self.compiled is None else self.compiled.size
+        return self._own_size + engine + self.tables.measure() + sum([loader.size() for loader in self.arena.loaders])
 
     def fall_back(self) -> bool:
         """Go on with the native engine in place of one that has failed, if that can run the plan."""
@@ -141,19 +145,15 @@ class MaskCache:
 
     def step(self, position: Position, token: int) -> Position:
         """The position after an allowed token that does not end the output."""
-        data, recognizer = self.vocabulary.tokens[token], self.recognizer
-        # Most new tokens, such as a number's digits, lead where another has led before.
-        moved = recognizer and position.state and recognizer.within_terminal(position.state, data)
-        if not moved or (following := self._within.get(moved)) is None:
-            following = self.after(position, data)
-            if moved and following.is_shared:
-                self._within[moved] = following
-                self.arena.other_bytes += 150
+        following = self.after(position, self.tokens[token])
         if position.is_shared and following.is_shared:
-            if not position.next:
+            if position.usual_next is None:
                 position.usual_token, position.usual_next = token, following
-            position.next[token] = following
-            self.arena.other_bytes += 100
+            else:
+                known = position.next = position.next or {}
+                before: int = getsizeof(known)
+                known[token] = following
+                self.tables.grown += getsizeof(known) - before + getsizeof(token)
         return following
 
     def after(self, position: Position, data: bytes) -> Position:
@@ -162,7 +162,7 @@ class MaskCache:
         state = self.recognizer.after(position.state, data)
         if not state:
             raise EngineError("the output has left its constraint")
-        return self._positions.get(state) or self._position(state)
+        return self._position(state)
 
     def settle_unaided(self, position: Position) -> bool:
         """Give the position its mask, unless another project's engine has to be asked first.
@@ -172,132 +172,109 @@ class MaskCache:
         if (state := position.state) is None:
             return False
         if self.compiled is None:
-            self._settle(position, self._assembled_mask(state), is_complete(state))
-        elif known := self._from_engine.get(self._outline(position)):
-            self._settle(position, self._with_native(position, known), is_complete(state))
+            assembly = self.assembly(state)
+            self._settle(position, self._guarded(assembly.mask, state, assembly), is_whole=is_complete(state))
+        elif (known := self._from_engine.get(self._engine_key(position, state))) is not None:
+            self._settle(position, self._with_native(known, state), is_whole=is_complete(state))
         return position.mask is not None
 
-    def settle_with(self, position: Position, row: memoryview) -> None:
+    def settle_with(self, position: Position, row: bytes) -> None:
         """The same from an engine's row, in which the token after the vocabulary's last says that it is complete."""
-        end = len(self.vocabulary.tokens)
-        is_whole = bool(row[end >> 3] >> (end & 7) & 1)
-        row[end >> 3] &= (1 << (end & 7)) - 1
-        row[(end >> 3) + 1 :] = bytes(len(row) - (end >> 3) - 1)
-        set_bits(row, self.stops, False)
-        mask = bytes(row[: 4 * self.vocabulary.mask_words])
-        if position.state is not None:
-            mask = self._from_engine[self._outline(position)] = self._store.keep(mask, self._held)
-            self.arena.other_bytes += 500
-            mask, is_whole = self._with_native(position, mask), is_complete(position.state)
-        self._settle(position, mask, is_whole)
+        end, state = len(self.tokens), position.state
+        dense = bytearray(row[: 4 * self.vocabulary.mask_words])
+        Mask(b"", (), (*self.stops, *range(end, 8 * len(dense)))).edit(dense, 0)
+        if state is None:
+            self._settle(position, Mask(bytes(dense)), is_whole=allows(row, end))
+        else:
+            mask = self._from_engine[self._engine_key(position, state)] = self._kept(bytes(dense))
+            self._settle(position, self._with_native(mask, state), is_whole=is_complete(state))
 
-    def closing_mask(self, position: Position, budget: int) -> bytes:
-        """The position's mask, for an output that must end within `budget` tokens."""
-        assert position.mask is not None and self.closer is not None
-        if position.state is None:
-            return position.mask
-        return self.closer.mask(position.state, position.mask, budget, self._assembled_mask)
+    def assembly(self, state: ParseState) -> Assembly:
+        """The native engine's mask. It holds for all states that differ only in their scopes and far counts."""
+        assert self.assembler is not None
+        key = frozenset([self.assembler.recognizer.simplified(parse) for parse in state])
+        if (assembly := self._assemblies.get(key)) is None:
+            assembly = self._assemblies[key] = self.assembler.assembled(key)
+            assembly.mask = assembly.mask.minus(self._text_stops)
+        return assembly
+
+    def take_entries(self) -> list[dict[Any, Any]]:
+        """Empty and retire it. Outputs go on from the positions that they are in. The result is for `memory.free`."""
+        entries = self.tables.take_entries()
+        self._dense, self.learnt, self.is_retired = {}, None, True
+        if self.start is not None:
+            self.start.forget()
+        if self.recognizer is not None:
+            self.recognizer.objects.outside.forget()
+        if self.closer is not None:
+            entries += self.closer.take_entries()
+        if self.compiled is not None:
+            self.compiled.clear()
+        self.fixed_size = self.measure()
+        return entries
 
     def clear(self) -> None:
-        """Free all but the compiled plan. Outputs keep the positions that they are in, and go on from there."""
-        for position in chain(self._positions.values(), [self.start] if self.start else []):
-            position.next, position.mask, position.outline, position.stray = {}, None, None, None
-            position.usual_token = position.usual_next = None
-        self._positions, self._within, self._from_engine, self._assembled = {}, {}, {}, {}
-        self.learnt = None
-        for part in (self.recognizer, self.assembler, self.closer, self.compiled):
-            if part is not None:
-                part.clear()
-        self._store.release(self._held)
-        self.arena.empty()
-        self.fixed_size, self.is_retired = self.size, True
+        free(self.take_entries())
 
     def _position(self, state: ParseState) -> Position:
-        innermost = [parse.memory for parse in state if parse.memory]
-        memories = [memory for each in innermost for memory in each.scopes(_COMMON_DEPTH)]
+        is_common = loops = True
+        for parse in state:
+            if (scopes := parse.scopes) is not None:
+                frame, loops = scopes.frame, loops and not scopes.frame.is_writing
+                if frame.size > _COMMON_MEMBERS or frame.depth > _COMMON_DEPTH or len(scopes.text) > _COMMON_BYTES:
+                    is_common = False
+        if is_common and (known := self._positions.get(state)) is not None:
+            return known
         position = Position(state)
-        if all([is_in_free_string(parse.head) for parse in state]) and not any([m.is_writing for m in memories]):
-            position.loops = self.stays
-        if len(memories) >= _COMMON_DEPTH and any([memory.is_deeper_than(_COMMON_DEPTH) for memory in innermost]):
-            return position
-        if all([m.seen.size <= _COMMON_MEMBERS and len(m.text or b"") <= _COMMON_BYTES for m in memories]):
-            position.is_shared = True
+        position.loops, position.is_shared = loops and all(is_in_free_string(p.lexer_state) for p in state), is_common
+        if is_common:
             self._positions[state] = position
-            self.arena.other_bytes += 700 + 200 * len(state) + 500 * len(memories)
         return position
 
-    def _outline(self, position: Position) -> object:
-        if position.outline is None:
-            assert self.recognizer is not None and position.state is not None
-            outline = _exact_outline if self.plan.traits.is_slow_to_catch_up else self.recognizer.outline
-            pairs = {outline(parse) for parse in position.state if parse.head is not None}
-            position.outline = pairs.pop() if len(pairs) == 1 else frozenset(pairs)
-        return position.outline
+    def _engine_key(self, position: Position, state: ParseState) -> ParseState:
+        """Without the object states too. An engine that is slow to catch up is asked at each count."""
+        if position.engine_key is None:
+            recognizer, is_exact = self.recognizer, self.plan.traits.is_slow_to_catch_up
+            assert recognizer is not None
+            parses = [p if is_exact else recognizer.simplified(p) for p in state if p.lexer_state is not None]
+            position.engine_key = frozenset(
+                [Parse(p.lexer_state, p.stack, recognizer.objects.outside, None) for p in parses]
+            )
+        return position.engine_key
 
-    def _assembled_mask(self, state: ParseState) -> bytes:
-        """Without the stop tokens. It holds for all states that differ only in their memories and far counts."""
-        assert self.assembler is not None
-        outline = self.assembler.recognizer.outline
-        places = frozenset([(*outline(parse), parse.ledger) for parse in state])
-        if (mask := self._assembled.get(places)) is None:
-            set_bits(assembled := self.assembler.assembled(places), self._text_stops, False)
-            mask = self._assembled[places] = self._store.keep(bytes(assembled), self._held)
-            self.arena.other_bytes += 300 + 100 * len(places)
+    def _with_native(self, mask: Mask, state: ParseState) -> Mask:
+        if not self.plan.traits.needs_native:
+            return mask
+        assembly = self.assembly(state)
+        return self._guarded(self._kept(intersection(mask.base, assembly.mask.dense())), state, assembly)
+
+    def _kept(self, dense: bytes) -> Mask:
+        if (mask := self._dense.get(dense)) is None:
+            mask = self._dense[dense] = Mask(dense)
+            self.tables.grown += getsizeof(dense)
         return mask
 
-    def _with_native(self, position: Position, mask: bytes) -> bytes:
-        if position.state is None or not self.plan.traits.needs_native:
-            return mask
-        native = np.frombuffer(self._assembled_mask(position.state), np.uint8)
-        both = (native & np.frombuffer(mask, np.uint8)).tobytes()
-        return self._store.keep(both, self._held) if position.is_shared else both
+    def _guarded(self, mask: Mask, state: ParseState, assembly: Assembly) -> Mask:
+        return mask if self.repeats is None else mask.minus(self.repeats.forbidden(state, assembly))
 
-    def _settle(self, position: Position, mask: bytes, is_whole: bool) -> None:
-        """Remove the tokens that would repeat a member, add the stop tokens, and store the mask."""
-        state = position.state
-        forbidden = self.repeats.forbidden(state, mask) if state is not None and self.repeats is not None else []
-        mask = self._edited(mask, forbidden, self._stops_at(state, is_whole), position.is_shared)
-        if mask == self._nothing:
+    def _settle(self, position: Position, mask: Mask, *, is_whole: bool) -> None:
+        """Add the stop tokens, and store the mask. Raises `EngineError` if no token is left."""
+        state, recognizer = position.state, self.recognizer
+        if is_whole:
+            mask = mask.plus(self.stops)
+        elif self._marker_stops and state is not None and recognizer is not None:
+            mask = mask.plus([t for t in self._marker_stops if is_complete(recognizer.after(state, self.tokens[t]))])
+        if mask.is_empty():
             if self.last_resort is None or not is_whole:
                 raise EngineError("no token that the request allows can continue the output")
-            mask = self._edited(mask, [], (self.last_resort,), position.is_shared)
+            mask = mask.plus([self.last_resort])
         position.mask = mask
 
-    def _stops_at(self, state: ParseState | None, is_whole: bool) -> tuple[int, ...]:
-        if is_whole:
-            return tuple(self.stops)
-        if not self._marker_stops or state is None or self.recognizer is None:
-            return ()
-        after, data = self.recognizer.after, self.vocabulary.tokens
-        return tuple([token for token in self._marker_stops if is_complete(after(state, data[token]))])
 
-    def _edited(self, mask: bytes, forbidden: list[int], added: Sequence[int], is_shared: bool) -> bytes:
-        if not forbidden and all([allows(mask, token) for token in added]):
-            return mask
-        edited = bytearray(mask)
-        set_bits(edited, forbidden, False)
-        set_bits(edited, added, True)
-        return self._store.keep(bytes(edited), self._held) if is_shared else bytes(edited)
-
-    @cached_property
-    def _nothing(self) -> bytes:
-        return _empty_mask(self.vocabulary.mask_words)
-
-
-def _exact_outline(parse: Parse) -> tuple[Head, Stack]:
-    """With all its counts, so that the engine is asked at each of them."""
-    return parse.head, parse.stack
-
-
-def _plain_but(vocabulary: Vocabulary, tokens: frozenset[int]) -> bytes:
-    if not any([vocabulary.plain[token] for token in tokens]):
+def _plain_but(vocabulary: Vocabulary, tokens: list[int]) -> bytes:
+    if not any(vocabulary.plain[token] for token in tokens):
         return vocabulary.plain
     plain = bytearray(vocabulary.plain)
     for token in tokens:
-        plain[token] = False
+        plain[token] = 0
     return bytes(plain)
-
-
-@cache
-def _empty_mask(words: int) -> bytes:
-    return bytes(4 * words)

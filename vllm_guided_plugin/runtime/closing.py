@@ -1,207 +1,206 @@
 """`guided_finish: "close"`: near the end of its budget, an output may only go where it can still end in time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, Final, final
 
 import numpy as np
 import numpy.typing as npt
 
-from ..assembly.quotes import alternatives, common_start, verbatim_tokens
-from ..assembly.terminals import without_greatest_length
-from ..bitmasks import allows, from_flags, set_bits, to_flags
+from ..bitmasks import Mask, allowed_tokens, from_flags, intersection, to_flags
 from ..language.arena import current_arena
 from ..language.nodes import Node
+from ..masks.assembler import Assembly
+from ..masks.destinations import NOWHERE, UNTRIED, Destinations
+from ..masks.quotes import alternatives, common_start, verbatim_tokens
+from ..masks.terminals import without_greatest_length
+from ..memory import footprint
 from ..plan import Traits
-from ..recognizer import tokens
-from ..recognizer.destinations import NOWHERE, UNTRIED, Destinations
 from ..recognizer.detours import longest_detour
 from ..recognizer.endings import Endings
-from ..recognizer.parses import Head, Parse, ParseState
+from ..recognizer.parses import Parse, ParseState
 from ..recognizer.recognizer import Recognizer
+from ..recognizer.scopes import OpenScopes
 from ..vocabulary import TokenCounter, Vocabulary
 
-_NEVER = 1 << 30
+_NEVER: Final = 1 << 30
 # The token being chosen, and the stop token.
-_RESERVED = 2
-# In a grammar, tokens go in thousands of ways. This many are tried, and the rest are taken for the longest detour.
-_MOST_STEPS = 600
+_RESERVED: Final = 2
 
 
-class _Costs(NamedTuple):
-    """How many more tokens an output needs after a token of each group."""
-
-    needed: npt.NDArray[np.int64]
-    # The tokens that leave time enough, by which groups do not.
-    masks: dict[bytes, bytes]
-
-
-class _Groups(NamedTuple):
+@final
+class _Groups:
     """For one place: each token's group, by where it leads, with 0 for those that cannot come, and a token of each."""
 
-    numbers: npt.NDArray[np.integer]
-    examples: list[int]
-    # The group of the tokens that were too many to try, and the most that one of them adds to an ending.
-    untried: int | None
-    detour: int
-    # Where members cannot run out, the costs depend only on whether there are any so far.
-    costs: dict[bool, _Costs]
+    def __init__(self, numbers: npt.NDArray[np.integer], examples: list[int], untried: int | None, detour: int) -> None:
+        self.numbers, self.examples = numbers, examples
+        # The group of the tokens that were too many to try, and the most that one of them adds to an ending.
+        self.untried, self.detour = untried, detour
+        # How many more tokens an output needs after a token of each group. Where members cannot run out, that depends
+        # only on whether there are any so far.
+        self.needed: dict[bool, list[int]] = {}
+        # The tokens that leave time enough, by which groups do.
+        self.in_time: dict[tuple[bool, ...], bytes] = {}
 
 
+@final
 class Closer:
-    """Where a cheap bound does not show that there is time enough, it works out the ending after every token.
+    """The masks of outputs that have a budget.
 
-    That is done once for each place: a parse state without its memories, and without the greatest length of a string,
-    which makes no ending longer.
+    Where a cheap bound does not show that there is time enough, it works out the ending after every token. That is done
+    once for each place: a parse state without its scopes, and without the greatest length of a string, which makes no
+    ending longer.
     """
 
-    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits, ending: frozenset[int]) -> None:
+    def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits, ending: list[int]) -> None:
         self.recognizer, self.vocabulary, self.ending = recognizer, vocabulary, ending
         self.endings, self._counter = Endings(recognizer, vocabulary), TokenCounter(vocabulary)
         self._can_run_out, self._is_grammar = traits.can_run_out, traits.is_grammar
         # The planner's count is exact, and shows what unique items add to the bound.
         shortest = self.endings.unguarded(recognizer.start()) or b""
         added = (traits.fewest_tokens or 0) - self._counter.count(shortest)
-        detour = longest_detour(recognizer.root, self.endings.texts, vocabulary, traits.is_grammar)
+        detour = longest_detour(recognizer.root, self.endings.texts, vocabulary, is_grammar=traits.is_grammar)
         self._margin = detour + max(0, added) + _RESERVED
         # Only level upon level of a recursive rule takes more bytes to end.
         self._longest_usual_ending = len(shortest) + self._margin
-        self.clear()
-
-    def clear(self) -> None:
-        self._endings: dict[ParseState, bytes] = {}
+        self._endings: dict[ParseState, bytes] = recognizer.tables.new()
         self._groups: dict[ParseState, _Groups] = {}
-        self._destinations = Destinations(self.recognizer, self.vocabulary)
-        self.endings.clear()
+        self._destinations: Destinations | None = None
 
-    def mask(self, state: ParseState, mask: bytes, budget: int, mask_at: Callable[[ParseState], bytes]) -> bytes:
+    def take_entries(self) -> list[dict[Any, Any]]:
+        taken, self._groups, self._destinations = self._groups, {}, None
+        return [taken]
+
+    def mask(self, state: ParseState, mask: Mask, budget: int, assembly_at: Callable[[ParseState], Assembly]) -> Mask:
         """Those of the mask's tokens after which the output can end within `budget`, or the mask itself if all can.
 
-        `budget` counts the token being chosen. One is kept for the stop token where that is possible. `mask_at` gives
-        the native mask at a place.
+        `budget` counts the token being chosen. One is kept for the stop token where that is possible.
         """
-        place = frozenset([Parse(self._unbounded(head), stack, ledger, None) for head, stack, ledger, _ in state])
+        place = frozenset([self._unbounded(parse, None) for parse in state])
         ending, spare = self._ending(place), budget - self._margin
         if len(ending) <= spare or (spare > 0 and self._counter.count(ending) <= spare):
             return mask
         if len(ending) > self._longest_usual_ending:
             return self._straight_out(state, mask, ending)
-        groups = self._groups.get(place) or self._group(place, mask if self._is_grammar else mask_at(place))
-        costs = self._costs(groups, state, mask)
-        too_far = costs.needed + _RESERVED > budget
-        if not too_far[1:].any():
+        groups = self._groups.get(place) or self._group(place, mask if self._is_grammar else assembly_at(place).mask)
+        fits = tuple([needed + _RESERVED <= budget for needed in self._needed_by_group(groups, state, mask)])
+        if all(fits):
             return mask
-        if (in_time := costs.masks.get(key := too_far.tobytes())) is None:
-            set_bits(flags := from_flags(~too_far.take(groups.numbers) & (groups.numbers > 0)), self.ending, True)
-            in_time = costs.masks[key] = bytes(flags)
-            current_arena().other_bytes += len(mask) * (not self._can_run_out)
-        closing = np.frombuffer(mask, np.uint8) & np.frombuffer(in_time, np.uint8)
-        if not closing.any():
+        if (in_time := groups.in_time.get(fits)) is None:
+            in_time = Mask(from_flags(np.array([False, *fits]).take(groups.numbers)), tuple(self.ending)).dense()
+            groups.in_time[fits] = in_time
+            self.recognizer.tables.grown += footprint((fits, in_time))
+        dense = mask.dense()
+        if (closing := Mask(intersection(dense, in_time))).is_empty():
             first = (self.vocabulary.fewest_tokens(self.endings.text(state) or b"") or [])[:1]
-            set_bits(closing.data, [token for token in first if allows(mask, token)], True)
-        return result if closing.any() and (result := closing.tobytes()) != mask else mask
+            closing = closing.plus([token for token in first if mask.allows(token)])
+        return mask if closing.is_empty() or closing.dense() == dense else closing
 
-    def _unbounded(self, head: Head) -> Head:
-        if self._is_grammar or not isinstance(head, Node):
-            return head
-        if Closer not in head.memo:
-            head.memo[Closer] = without_greatest_length(head)
-        found: Node = head.memo[Closer]
-        return found
+    def _unbounded(self, parse: Parse, scopes: OpenScopes | None) -> Parse:
+        rest = parse.lexer_state
+        if isinstance(rest, Node) and not self._is_grammar:
+            if (wider := rest.memo.get(Closer)) is None:
+                wider = rest.memo[Closer] = without_greatest_length(rest)
+            rest = wider
+        return Parse(rest, parse.stack, parse.objects, scopes)
 
     def _ending(self, place: ParseState) -> bytes:
-        ending = self._endings.get(place)
-        if ending is None:
+        if (ending := self._endings.get(place)) is None:
             ending = self.endings.unguarded(place) or b""
             if len(ending) <= self._longest_usual_ending:
                 self._endings[place] = ending
-                current_arena().other_bytes += 400 + len(ending)
         return ending
 
-    def _straight_out(self, state: ParseState, mask: bytes, ending: bytes) -> bytes:
+    def _straight_out(self, state: ParseState, mask: Mask, ending: bytes) -> Mask:
         """Only the next token of the ending. It is too long to be checked anew for every token."""
         token = self._counter.first_token(ending)
-        if token is None or not allows(mask, token):
+        if token is None or not mask.allows(token):
             # It would repeat a member, or run into the last terminal.
             token = self._best_byte(state, mask)
         if token is None:
             return mask
-        only = bytearray(len(mask))
-        set_bits(only, [token], True)
-        return mask if only == mask else bytes(only)
+        only = Mask(bytes(len(mask.base)), (token,))
+        return mask if only.dense() == mask.dense() else only
 
-    def _best_byte(self, state: ParseState, mask: bytes) -> int | None:
+    def _best_byte(self, state: ParseState, mask: Mask) -> int | None:
         """The allowed token of one byte with the shortest ending, if possible one that spells no earlier member."""
-        allowed, ranked = tokens.allowed(mask), []
-        for token in set(allowed[self.vocabulary.lengths[allowed] == 1].tolist()) - self.ending:
+        allowed, ranked = allowed_tokens(mask.dense()), []
+        for token in set(allowed[self.vocabulary.lengths[allowed] == 1].tolist()).difference(self.ending):
             following = self.recognizer.after(state, self.vocabulary.tokens[token])
             if (ending := self.endings.unguarded(following)) is not None:
-                may_repeat = any([parse.memory.at_risk() for parse in following if parse.memory])
+                may_repeat = any(parse.scopes is not None and parse.scopes.at_risk() for parse in following)
                 ranked.append((len(ending), may_repeat, token))
         return min(ranked)[-1] if ranked else None
 
-    def _group(self, place: ParseState, mask: bytes) -> _Groups:
-        allowed = tokens.allowed(mask)
-        allowed = allowed[~np.isin(allowed, list(self.ending))]
+    def _group(self, place: ParseState, mask: Mask) -> _Groups:
+        if self._destinations is None or self._destinations.is_full():
+            self._destinations = Destinations(self.recognizer, self.vocabulary)
+        allowed = allowed_tokens(mask.minus(self.ending).dense())
         is_quoted, quoted_bytes = self._quoted(place)
-        reached, is_tried = np.full(len(allowed), UNTRIED, np.int32), ~is_quoted[allowed]
-        reached[is_tried] = self._destinations.of(place, allowed[is_tried], _MOST_STEPS)
-        example = np.zeros(reached.max(initial=NOWHERE) + 1, np.int64)
+        if is_quoted is None:
+            reached = self._destinations.of(place, allowed)
+        else:
+            reached, is_tried = np.full(len(allowed), UNTRIED, np.int16), ~is_quoted[allowed]
+            reached[is_tried] = self._destinations.of(place, allowed[is_tried])
+        example = np.full(int(reached.max(initial=NOWHERE)) + 1, -1, np.int64)
         example[reached] = allowed
-        present = np.flatnonzero(np.bincount(reached))
+        present = np.flatnonzero(example >= 0)
         by_destination = np.zeros(len(example), np.uint8 if len(present) < 255 else np.uint32)
         by_destination[present] = np.arange(1, len(present) + 1)
         numbers = np.zeros(len(self.vocabulary.tokens), by_destination.dtype)
-        numbers[allowed] = by_destination[reached]
-        untried = int(by_destination[UNTRIED]) if UNTRIED in present else None
-        self._groups[place] = _Groups(numbers, example[present].tolist(), untried, quoted_bytes or self._margin, {})
-        current_arena().other_bytes += numbers.nbytes + 1000
-        return self._groups[place]
+        numbers[allowed] = by_destination.take(reached)
+        untried = present.tolist().index(UNTRIED) if UNTRIED in present else None
+        groups = self._groups[place] = _Groups(
+            numbers, example[present].tolist(), untried, quoted_bytes or self._margin
+        )
+        self.recognizer.tables.grown += footprint(groups.examples) + numbers.nbytes
+        return groups
 
-    def _costs(self, groups: _Groups, state: ParseState, mask: bytes) -> _Costs:
-        has_seen = any([parse.memory is not None and parse.memory.has_seen for parse in state])
-        if costs := groups.costs.get(has_seen):
-            return costs
+    def _needed_by_group(self, groups: _Groups, state: ParseState, mask: Mask) -> list[int]:
+        has_seen = any(parse.scopes is not None and parse.scopes.frame.has_seen for parse in state)
+        if (needed := groups.needed.get(has_seen)) is not None:
+            return needed
         examples = groups.examples
-        if self._can_run_out:
-            is_allowed = to_flags(mask, len(groups.numbers))
+        if self._can_run_out and not all(mask.allows(token) for token in examples):
+            is_allowed = to_flags(mask.dense(), len(groups.numbers))
             examples = [
-                token if is_allowed[token] else int(np.argmax(is_allowed & (groups.numbers == number)))
-                for number, token in enumerate(examples, 1)
+                token if is_allowed[token] else int(np.argmax(is_allowed & (groups.numbers == number + 1)))
+                for number, token in enumerate(examples)
             ]
         state = frozenset(
             [
-                Parse(
-                    self._unbounded(head), stack, ledger, memory if self._can_run_out else memory and memory.emptied()
-                )
-                for head, stack, ledger, memory in state
+                self._unbounded(p, p.scopes if self._can_run_out or p.scopes is None else p.scopes.emptied())
+                for p in state
             ]
         )
-        data, after = self.vocabulary.tokens, self.recognizer.after
-        needed = [0, *(self._needed(after(state, data[t]), has_seen) if data[t] else _NEVER for t in examples)]
+        texts = [self.vocabulary.tokens[token] for token in examples]
+        needed = [
+            self._needed(self.recognizer.after(state, text), has_seen=has_seen) if text else _NEVER for text in texts
+        ]
         if groups.untried is not None:
-            needed[groups.untried] = self._needed(state, has_seen) + groups.detour
-        costs = _Costs(np.array(needed), {})
+            needed[groups.untried] = self._needed(state, has_seen=has_seen) + groups.detour
         if not self._can_run_out:
-            groups.costs[has_seen] = costs
-        return costs
+            groups.needed[has_seen] = needed
+        return needed
 
-    def _quoted(self, state: ParseState) -> tuple[npt.NDArray[np.bool_], int]:
+    def _quoted(self, state: ParseState) -> tuple[npt.NDArray[np.bool_] | None, int]:
         """The tokens that go on with a common excerpt, too many to try, and the most that one adds to an ending."""
-        flags, added = np.zeros(len(self.vocabulary.tokens), np.bool_), 0
-        heads = [parse.head for parse in state if isinstance(parse.head, Node)]
-        for excerpt in filter(None, [common_start(each) for head in heads for each in alternatives(head)]):
-            flags |= verbatim_tokens(excerpt, self.vocabulary)
-            added = max(added, excerpt.of.widest * max(excerpt.least, 1))
-        return flags, added
+        rests = [parse.lexer_state for parse in state if isinstance(parse.lexer_state, Node)]
+        excerpts = [
+            excerpt for rest in rests for each in alternatives(rest) if (excerpt := common_start(each)) is not None
+        ]
+        if not excerpts:
+            return None, 0
+        flags = np.logical_or.reduce([verbatim_tokens(excerpt, self.vocabulary) for excerpt in excerpts])
+        return flags, max([excerpt.of.widest * max(excerpt.least, 1) for excerpt in excerpts])
 
-    def _needed(self, state: ParseState, has_seen: bool) -> int:
+    def _needed(self, state: ParseState, *, has_seen: bool) -> int:
         current_arena().deadline.check()
         ending = self.endings.text(state)
         if not ending:
             return _NEVER if ending is None else 0
         # Tokens that lead to one place are judged by one of them, and another may spell an earlier member. It takes a
         # token to differ from that, and two to put something into a member that was to be empty.
-        is_writing = any([parse.memory is not None and parse.memory.is_writing for parse in state])
+        is_writing = any(parse.scopes is not None and parse.scopes.frame.is_writing for parse in state)
         more_members = (has_seen or is_writing) and b'"' in ending[1:]
-        slack = 2 if self._can_run_out else (is_writing and has_seen) + 2 * more_members
+        slack = 2 if self._can_run_out else int(is_writing and has_seen) + 2 * int(more_members)
         return self._counter.count(ending) + slack

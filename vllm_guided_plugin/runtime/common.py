@@ -3,13 +3,12 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ..assembly.terminals import first_bytes
 from ..language import wire
 from ..language.arena import Arena
 from ..language.automata import uncounted
-from ..language.derivatives import derive
+from ..language.derivatives import BIT, derive, first_bytes
 from ..language.nodes import Node, walk
-from ..recognizer.horizon import near
+from ..recognizer.clamping import clamped, clamped_at_end
 
 
 class CommonNodes(NamedTuple):
@@ -23,14 +22,16 @@ class CommonNodes(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def common_nodes(prelude: str, horizon: int) -> CommonNodes:
+def common_nodes(prelude: str, longest_token: int) -> CommonNodes:
     """With all that the recognizer can make of them. Otherwise their memos would keep nodes of evicted plans."""
     with Arena() as arena:
         by_number = wire.load_prelude(prelude)
         pending, reached = list(by_number.values()), set(by_number.values())
         for node in pending:
-            made = {near(node, horizon), near(node, horizon, is_last=True), uncounted(node)} if node.regular else set()
-            made.update([derive(node, byte) for byte in first_bytes(node)] if node.regular else ())
+            if not node.regular:
+                continue
+            made = {clamped(node, longest_token), clamped_at_end(node), uncounted(node)}
+            made.update([derive(node, byte) for byte in range(256) if first_bytes(node) & BIT[byte]])
             for new in made - reached:
                 pending += (fresh := [part for part in walk(new) if part not in reached])
                 reached.update(fresh)

@@ -1,9 +1,9 @@
 """The masks along each output's draft tokens, for speculative decoding. Trying a draft changes nothing."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..bitmasks import allows, set_bits
+from ..bitmasks import Mask
+from ..language.derivatives import BIT
 from ..log import log_if_a_bug
 from .cache import MaskCache
 from .masker import Masker
@@ -12,7 +12,7 @@ from .positions import Position
 from .strays import stray_key
 
 # A step's masks. None is for a row that does not matter, since it comes after a token that is sure to be rejected.
-Masks = list[bytes | None]
+Masks = list[Mask | None]
 
 
 class Drafted(NamedTuple):
@@ -20,8 +20,8 @@ class Drafted(NamedTuple):
     # Where its first mask goes.
     row: int
     # Drafts that are part of the output but were drawn without a mask: the one that ends reasoning, if any.
-    unmasked: Sequence[int]
-    tokens: Sequence[int]
+    unmasked: list[int]
+    tokens: list[int]
     # The tokens that it has left, if it must end within them.
     budget: int | None
 
@@ -48,7 +48,7 @@ def masks_along(masker: Masker, outputs: list[Drafted], masks: Masks) -> None:
             fill_from_cache(output.matcher, output.row, output.tokens, masks) or _fill_past_stray(masker, output, masks)
         )
     ]
-    going = [walk for walk in walks if walk.output.matcher.accept(list(walk.output.unmasked))]
+    going = [walk for walk in walks if walk.output.matcher.accept(walk.output.unmasked)]
     while going:
         # Those that need an engine ask it together.
         masker.masks([walk.output.matcher for walk in going])
@@ -58,27 +58,25 @@ def masks_along(masker: Masker, outputs: list[Drafted], masks: Masks) -> None:
             walk.output.matcher.restore(walk.checkpoint)
 
 
-def fill_from_cache(matcher: Matcher, row: int, tokens: Sequence[int], masks: Masks) -> bool:
+def fill_from_cache(matcher: Matcher, row: int, tokens: list[int], masks: Masks) -> bool:
     """Write masks for as long as they are known. The result tells whether all were. The matcher does not move."""
-    position = matcher.position
+    position, cache = matcher.position, matcher.cache
     if (mask := position.mask) is None:
         return False
     masks[first := row] = mask
     for token in tokens:
-        if (loops := position.loops) and 0 <= token < len(loops) and loops[token]:
+        if position.loops and 0 <= token < len(cache.stays) and cache.stays[token]:
             row += 1
             masks[row] = mask
             continue
-        following = position.usual_next if token == position.usual_token else position.next.get(token)
-        if following is None:
-            cache = matcher.cache
-            if not 0 <= token < 8 * len(mask) or not mask[token >> 3] >> (token & 7) & 1:
+        if (following := position.after(token)) is None:
+            if not mask.allows(token):
                 return True
             elif token in cache.ending:
                 following = cache.finished
-            elif (stray := position.stray) and cache.stays[token]:
-                is_new = cache.vocabulary.tokens[token][0] not in stray.doubtful
-                return is_new and _fill_astray(cache, stray.position, row + 1, tokens[row - first :], masks, False)
+            elif (stray := position.stray) is not None and cache.stays[token]:
+                is_new = not (position.doubtful or 0) & BIT[cache.tokens[token][0]]
+                return is_new and _fill_astray(cache, stray, row + 1, tokens[row - first :], masks, may_work=False)
             else:
                 return False
         position, row = following, row + 1
@@ -92,14 +90,17 @@ def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
     """Like `fill_from_cache`, for drafts that spell a key of their own in a way that it has yet to learn."""
     position, cache, tokens = output.matcher.position, output.matcher.cache, output.tokens
     taken = 0
-    while taken < len(tokens) and (following := position.next.get(tokens[taken])):
+    while taken < len(tokens) and (following := position.after(tokens[taken])):
         position, taken = following, taken + 1
-    if position.stray is False or taken == len(tokens) or not allows(position.mask or b"", tokens[taken]):
+    has_no_stray = position.doubtful is not None and position.stray is None
+    if has_no_stray or taken == len(tokens) or position.mask is None or not position.mask.allows(tokens[taken]):
         return False
     try:
         with masker.working_on(cache):
             stray = stray_key(cache, position, tokens[taken])
-            return stray is not None and _fill_astray(cache, stray, output.row + taken + 1, tokens[taken:], masks, True)
+            return stray is not None and _fill_astray(
+                cache, stray, output.row + taken + 1, tokens[taken:], masks, may_work=True
+            )
     except Exception as error:
         # The long way fails this output alone, if anything is really wrong.
         log_if_a_bug(error)
@@ -107,19 +108,19 @@ def _fill_past_stray(masker: Masker, output: Drafted, masks: Masks) -> bool:
 
 
 def _fill_astray(
-    cache: MaskCache, stray: Position, row: int, tokens: Sequence[int], masks: Masks, may_work: bool
+    cache: MaskCache, stray: Position, row: int, tokens: list[int], masks: Masks, *, may_work: bool
 ) -> bool:
     """The masks after tokens of which the first leads to a stand-in key. Unless it `may_work`, only cached ones."""
     position = stray
     for token in tokens:
-        if position.mask is not None and not allows(position.mask, token):
+        if position.mask is not None and not position.mask.allows(token):
             return True
         if not (cache.stays[token] and (position is stray or position.loops)):
-            if b"," in cache.vocabulary.tokens[token] or token in cache.ending:
+            if b"," in cache.tokens[token] or token in cache.ending:
                 return False
-            if not (following := position.next.get(token) or (may_work and cache.step(position, token))):
+            if (following := position.after(token)) is None and not may_work:
                 return False
-            position = following
+            position = following or cache.step(position, token)
         if position.mask is None and not (may_work and cache.settle_unaided(position)):
             return False
         masks[row] = position.mask
@@ -145,7 +146,5 @@ def _go_on(masker: Masker, walk: _Walk, masks: Masks) -> bool:
 
 def _rule_out(token: int, row: int, masks: Masks) -> None:
     """There is no mask after this draft, so the sampler must not take it, unless it is the only way on."""
-    mask = bytearray(masks[row] or b"")
-    set_bits(mask, [token], False)
-    if any(mask):
-        masks[row] = bytes(mask)
+    if (mask := masks[row]) is not None and not (without := mask.minus([token])).is_empty():
+        masks[row] = without

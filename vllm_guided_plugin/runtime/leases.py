@@ -39,7 +39,7 @@ class Lease:
         self.consumed = self.valid = self.valid + len(missed)
         return self.matcher
 
-    def worked(self, seconds: float, is_grammar: bool) -> None:
+    def worked(self, seconds: float, *, is_grammar: bool) -> None:
         building = 0 if is_grammar else max(0, seconds - _WALK_SECONDS)
         self._grow(int(seconds * _BYTES_PER_SECOND))
         self.compiled.lexer_bytes += int(building * _LEXER_BYTES_PER_SECOND)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bitmasks import allows, from_flags, set_bits, to_flags
-from ..recognizer.destinations import first_bytes
+from ..bitmasks import Mask, allows, from_flags, to_flags
+from ..masks.suspects import whole_index
 from ..recognizer.parses import ParseState
-from ..recognizer.tokens import spellings
+from ..recognizer.sorted_texts import starting_with
 from .closing import Closer
 
 # A number or a gap ends with any other byte, so no one way out has to be chosen for the model.
@@ -62,13 +62,13 @@ class LoopBreaker:
         # The output's length when a mask was first changed.
         self.acted_at: int | None = None
 
-    def mask(self, state: ParseState, tokens: list[int], mask: bytes) -> bytes:
+    def mask(self, state: ParseState, tokens: list[int], mask: Mask) -> Mask:
         """The mask after `tokens`, without those that go round a loop again. It is never left empty."""
-        narrowed = self._narrowed(state, tokens, mask)
-        is_changed = narrowed is not None and narrowed != mask
+        narrowed = self._narrowed(state, tokens, dense := mask.dense())
+        is_changed = narrowed is not None and narrowed != dense
         if self.acted_at is None or self.acted_at >= len(tokens):
             self.acted_at = len(tokens) if is_changed else None
-        return narrowed if narrowed and is_changed else mask
+        return Mask(narrowed) if narrowed and is_changed else mask
 
     def _narrowed(self, state: ParseState, tokens: list[int], mask: bytes) -> bytes | None:
         self._exits.pop(len(tokens), None)
@@ -105,8 +105,8 @@ class LoopBreaker:
         if run is None or self._after(state, b"x") is not None:
             return None
         vocabulary = self._closer.vocabulary
-        flags = to_flags(mask, len(vocabulary.tokens)) & ~np.isin(first_bytes(vocabulary), list(run))
-        return bytes(from_flags(flags)) if flags.any() else None
+        flags = to_flags(mask, len(vocabulary.tokens)) & ~np.isin(vocabulary.first_bytes, list(run))
+        return from_flags(flags) if flags.any() else None
 
     def _exit(self, state: ParseState, lap: Sequence[int], text: bytes) -> _Exit | None:
         states = [state]
@@ -132,11 +132,10 @@ class LoopBreaker:
         vocabulary, wanted = self._closer.vocabulary, list(self._closer.ending)
         if text:
             starts = [text[:length] for length in range(1, min(len(text), vocabulary.longest + 1))]
-            longer = spellings(vocabulary, text[:1]).starting_with(text)
+            longer = starting_with(whole_index(vocabulary, b"").texts, text)
             wanted = [token for data in (*starts, *longer) for token in vocabulary.ids.get(data, ())]
-        only = bytearray(len(mask))
-        set_bits(only, allowed := [token for token in wanted if allows(mask, token)], True)
-        return bytes(only) if allowed else None
+        allowed = tuple([token for token in wanted if allows(mask, token)])
+        return Mask(bytes(len(mask)), allowed).dense() if allowed else None
 
     def _after(self, state: ParseState, text: bytes) -> ParseState | None:
         following = self._closer.recognizer.after(state, text)

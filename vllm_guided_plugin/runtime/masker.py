@@ -5,20 +5,23 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
 from time import perf_counter, process_time
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from mypy_extensions import mypyc_attr
 
+from ..bitmasks import Mask
 from ..deadline import Deadline
 from ..engines import EXTERNAL
 from ..engines.base import Engine
 from ..errors import INTERNAL_ERROR
+from ..language.arena import Arena
 from ..language.sources import Source
 from ..log import reason_for
+from ..masks.suspects import whole_index
 from ..plan import Plan, pack
 from ..planning import Planner
 from ..planning.routing import engine, prepare
-from ..recognizer import repeats, tokens
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import CacheKey, MaskCache, Stops
@@ -31,11 +34,12 @@ from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 _ROWS = 64
 _COMPILE_THREADS = 8
 # Counting a cache's size costs as much as a new position, so it waits for some pieces of work for each, or in all.
-_WORK_FOR_EACH, _WORK_IN_ALL = 16, 256
+_WORK_FOR_EACH, _WORK_IN_ALL = 16, 4096
 
 
+@mypyc_attr(weakrefs=True)
 class Masker:
-    """Whatever goes wrong in one output's mask, a bug included, fails that output alone."""
+    """The masks of one vocabulary. Whatever goes wrong in one output's, a bug included, fails that output alone."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner, self.vocabulary, self.settings = planner, planner.vocabulary, planner.settings
@@ -47,9 +51,7 @@ class Masker:
         self.lock = Lock()
         self._grown: set[MaskCache] = set()
         self._work_since_settling = 0
-        self._width = 4 * (len(self.vocabulary.tokens) // 32 + 1)
-        self._buffer = memoryview(bytearray(_ROWS * self._width))
-        self._rows = np.frombuffer(self._buffer, np.int32).reshape(_ROWS, -1)
+        self._rows = np.zeros((_ROWS, len(self.vocabulary.tokens) // 32 + 1), np.int32)
         self.pacer = Pacer(self._give_up, self._rows, self._grown.add)
 
     def take_totals(self) -> dict[str, Any]:
@@ -62,9 +64,9 @@ class Masker:
         self.misses = self.budget.evictions = self.switches = 0
         return self.planner.take_totals() | totals
 
-    def warm(self, in_prose: bool = False) -> None:
+    def warm(self, *, in_prose: bool = False) -> None:
         """Build what every plan needs now, so that no request waits for it. `in_prose` is for plans with tools."""
-        plan, stops = sample_plan(self.vocabulary, in_prose), Stops(frozenset([self.vocabulary.eos]))
+        plan, stops = sample_plan(self.vocabulary, in_prose=in_prose), Stops(frozenset([self.vocabulary.eos]))
         matcher = Matcher(self, self._new_cache(plan, CacheKey(pack(plan), stops)))
         matcher.cache.arena.deadline = Deadline()
         matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_TRIGGER.encode() * in_prose + SAMPLE_OUTPUT) or [])
@@ -82,7 +84,7 @@ class Masker:
         if plan.engine in EXTERNAL:
             chosen = engine(plan.engine, self.vocabulary, plan.traits.view)
             compiled = Compiled(chosen, self.planner.pool.run(prepare, plan) if chosen.prepares else plan.printed)
-        cache = MaskCache(plan, key, self.budget.pieces(vocabulary), compiled, self.budget.store)
+        cache = MaskCache(plan, key, self.budget.shared(vocabulary), compiled)
         cache.arena.deadline = self.deadline
         return cache
 
@@ -90,32 +92,30 @@ class Masker:
         ending = Stops(frozenset([self.vocabulary.eos] if stops is None else stops))
         return Matcher(self, self.cache(plan, ending, source=source))
 
-    def masks(self, matchers: list[Matcher]) -> list[bytes]:
+    def masks(self, matchers: list[Matcher]) -> list[Mask]:
         """The mask at each matcher's position."""
         if self.budget.has_new or self._work_since_settling > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
             self._work_since_settling = 0
             self.budget.settle(self._grown)
-        masks: list[Any] = [matcher.position.mask for matcher in matchers]
-        if all(masks):
-            return masks
-        waiting = [matcher for matcher, mask in zip(matchers, masks, strict=True) if mask is None]
+        self.budget.free_some()
+        waiting = [matcher for matcher in matchers if matcher.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)
-        return [matcher.position.mask for matcher in matchers]  # type: ignore[misc]
+        return [cast(Mask, matcher.position.mask) for matcher in matchers]
 
-    def closing_mask(self, matcher: Matcher, budget: int) -> bytes:
+    def closing_mask(self, matcher: Matcher, budget: int) -> Mask:
         """The mask for a matcher that must end within `budget` tokens."""
-        mask, cache = matcher.mask(), matcher.cache
-        if cache.closer is None:
+        mask, cache, state = matcher.position.mask or self.masks([matcher])[0], matcher.cache, matcher.position.state
+        if cache.closer is None or state is None:
             return mask
         try:
             with self.working_on(cache):
-                closing = cache.closing_mask(matcher.position, budget)
-                if matcher.loop_breaker and matcher.position.state:
-                    closing = matcher.loop_breaker.mask(matcher.position.state, matcher.tokens, closing)
+                closing = cache.closer.mask(state, mask, budget, cache.assembly)
+                if matcher.loop_breaker is not None:
+                    closing = matcher.loop_breaker.mask(state, matcher.tokens, closing)
         except Exception as error:
             matcher.fail(error)
-            return matcher.mask()
+            return self.masks([matcher])[0]
         if matcher.steered_at is None or matcher.steered_at >= len(matcher.tokens):
             matcher.steered_at = None if closing is mask else len(matcher.tokens)
         return closing
@@ -129,7 +129,7 @@ class Masker:
             matcher.fail(error)
             return matcher.position
 
-    def working_on(self, cache: MaskCache) -> Any:
+    def working_on(self, cache: MaskCache) -> Arena:
         """A context for work that may grow a cache, and that the deadline covers."""
         self._grown.add(cache)
         self._work_since_settling += 1
@@ -137,7 +137,7 @@ class Masker:
         return cache.arena
 
     def _resolve(self, matchers: list[Matcher]) -> list[Matcher]:
-        """Returns the matchers that waited for another with the same outline, or whose engine has given up."""
+        """Returns the matchers that waited for another that asks the same, or whose engine has given up."""
         batches: dict[tuple[Engine, object], list[tuple[Matcher, Compiled]]] = {}
         asked = set()
         for matcher in matchers:
@@ -152,7 +152,7 @@ class Masker:
                 continue
             if (compiled := cache.compiled) is None:
                 self.misses += 1
-            elif not is_settled and (question := (cache, position.outline or position)) not in asked:
+            elif not is_settled and (question := (cache, position.engine_key or position)) not in asked:
                 asked.add(question)
                 alone = matcher if matcher.is_suspect else None
                 batches.setdefault((compiled.engine, alone), []).append((matcher, compiled))
@@ -198,15 +198,14 @@ class Masker:
             for matcher, _ in batch:
                 matcher.is_suspect = True
         for index, (matcher, lease) in enumerate(ready):
-            lease.worked(seconds / len(ready), matcher.cache.plan.traits.is_grammar)
+            lease.worked(seconds / len(ready), is_grammar=matcher.cache.plan.traits.is_grammar)
             if problem := problems[index]:
                 self._give_up(matcher, chosen.name, problem)
                 continue
             position, cache = matcher.position, matcher.cache
             try:
                 with self.working_on(cache):
-                    row = self._buffer[index * self._width : (index + 1) * self._width]
-                    cache.settle_with(position, row)
+                    cache.settle_with(position, self._rows[index].tobytes())
             except Exception as error:
                 matcher.fail(error)
 
@@ -214,10 +213,6 @@ class Masker:
 @lru_cache(maxsize=8)
 def _index(vocabulary: Vocabulary) -> None:
     """Build the indexes that guards use, so that no decoding step has to."""
-    for pattern in repeats.PATTERNS:
-        vocabulary.matching(pattern)
-    for holding in (b"", b'"'):
-        tokens.spellings(vocabulary, holding)
-    tokens.by_quoted_start(vocabulary)
-    tokens.most_closing_brackets(vocabulary)
-    _ = vocabulary.plain
+    whole_index(vocabulary, b"")
+    whole_index(vocabulary, b'"')
+    _ = vocabulary.plain, vocabulary.most_closing_brackets, vocabulary.has_token_with_next_key

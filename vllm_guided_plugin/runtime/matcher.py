@@ -2,6 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
+from mypy_extensions import mypyc_attr
+
+from ..bitmasks import Mask
 from ..log import reason_for
 from .cache import MaskCache
 from .leases import Compiled, Lease
@@ -16,13 +19,14 @@ class Checkpoint(NamedTuple):
 
 
 class MaskSource(Protocol):
-    def masks(self, matchers: list["Matcher"]) -> list[bytes]: ...
+    def masks(self, matchers: list["Matcher"]) -> list[Mask]: ...
 
     def step(self, matcher: "Matcher", token: int) -> Position: ...
 
 
+@mypyc_attr(allow_interpreted_subclasses=True, weakrefs=True)
 class Matcher:
-    """Nothing here raises. A matcher that cannot go on has an `error`, and rejects every token."""
+    """One output's position. Nothing here raises: a matcher that cannot go on has an `error`, and rejects all tokens."""
 
     __slots__ = (
         "__weakref__",
@@ -58,11 +62,11 @@ class Matcher:
         return self.position is self.cache.finished
 
     def mask(self) -> bytes:
-        return self.position.mask or self.masker.masks([self])[0]
+        """The dense mask at its position."""
+        return (self.position.mask or self.masker.masks([self])[0]).dense()
 
     def advance(self, token: int) -> bool:
-        following = self.position.next.get(token) or self._following(token)
-        if following is None:
+        if (following := _following(self, token)) is None:
             return False
         self.tokens.append(token)
         self.position = following
@@ -70,22 +74,16 @@ class Matcher:
 
     def accept(self, tokens: list[int]) -> bool:
         """All or nothing. What follows a stop token is not part of the output."""
-        start, output = self.position, self.tokens
-        length, position = len(output), start
+        start, length = self.position, len(self.tokens)
         for token in tokens:
-            if (loops := position.loops) and 0 <= token < len(loops) and loops[token]:
-                output.append(token)
-            elif following := position.usual_next if token == position.usual_token else position.next.get(token):
-                position = self.position = following
-                output.append(token)
-            elif position is self.cache.finished:
+            if self.position is self.cache.finished:
                 break
-            elif self.advance(token):
-                position = self.position
-            else:
+            if (following := _following(self, token)) is None:
                 if self.error is None:
                     self.restore(Checkpoint(start, length, None))
                 return False
+            self.tokens.append(token)
+            self.position = following
         return True
 
     def valid_prefix(self, tokens: list[int]) -> list[int]:
@@ -121,14 +119,16 @@ class Matcher:
             self.lease.compiled.take_back(self.lease)
             self.lease = None
 
-    def _following(self, token: int) -> Position | None:
-        mask = self.position.mask or self.mask()
-        if not (0 <= token < 8 * len(mask) and mask[token >> 3] >> (token & 7) & 1) or self.error is not None:
-            return None
-        position, cache = self.position, self.cache
-        if token in cache.ending:
-            return cache.finished
-        if position.loops and cache.stays[token]:
-            return position
-        following = self.masker.step(self, token)
-        return None if self.error is not None else following
+
+def _following(matcher: Matcher, token: int) -> Position | None:
+    position, cache = matcher.position, matcher.cache
+    if position.loops and 0 <= token < len(cache.stays) and cache.stays[token]:
+        return position
+    if (following := position.after(token)) is not None:
+        return following
+    if not (position.mask or matcher.masker.masks([matcher])[0]).allows(token) or matcher.error is not None:
+        return None
+    if token in cache.ending:
+        return cache.finished
+    following = matcher.masker.step(matcher, token)
+    return None if matcher.error is not None else following

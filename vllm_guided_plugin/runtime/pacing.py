@@ -56,7 +56,7 @@ class Pacer:
                 inner = lease.caught_up(matcher.tokens, _TOKENS_PER_CALL)
                 if lease.valid == len(matcher.tokens) or perf_counter() > until:
                     break
-            lease.worked(perf_counter() - started, matcher.cache.plan.traits.is_grammar)
+            lease.worked(perf_counter() - started, is_grammar=matcher.cache.plan.traits.is_grammar)
             # llguidance has an allowance of work, which only a mask renews.
             (problem,) = compiled.engine.fill([inner], self._rows)
         except Exception as error:

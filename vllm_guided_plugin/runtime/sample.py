@@ -18,7 +18,7 @@ SAMPLE_OUTPUT = json.dumps({"records": [_VALUES], **_LISTED, "last": _VALUES}).e
 SAMPLE_TRIGGER = "call:"
 
 
-def sample_plan(vocabulary: Vocabulary, in_prose: bool = False) -> Plan:
+def sample_plan(vocabulary: Vocabulary, *, in_prose: bool = False) -> Plan:
     """Made in this process, since it is known to be cheap. Prose takes special tokens, and so their view."""
     # First, as in a helper, so that the two come out the same.
     json_prelude()

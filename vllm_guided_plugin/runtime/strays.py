@@ -4,68 +4,59 @@ Which new key an output has written matters to no mask until the next key begins
 gives the masks for all of them.
 """
 
-from collections.abc import Iterable
+from typing import Final
 
-from ..assembly.terminals import first_bytes
-from ..language.derivatives import after
-from ..language.nodes import EMPTY, Both
-from ..recognizer.memory import unescaped
+from ..language.derivatives import after, byte_set, first_bytes
+from ..language.nodes import EMPTY, And
+from ..recognizer.atoms import unescaped
 from ..recognizer.names import Prefix
 from ..recognizer.parses import Parse
-from ..recognizer.repeats import NEXT_KEY
 from ..recognizer.strings import takes_any_text
 from .cache import MaskCache
-from .positions import Position, Stray
+from .positions import Position
 
 # A character for private use, which is not one token.
-_STAND_IN = "\U000f0000".encode()
+_STAND_IN: Final = "\U000f0000".encode()
 
 
 def stray_key(cache: MaskCache, position: Position, token: int) -> Position | None:
     """The stand-in's position, if the token makes the key being written differ from every name and earlier key."""
-    if position.stray is None:
-        position.stray = _stray(cache, position) or False
-    if not (position.stray and cache.stays[token]):
-        return None
-    data = cache.vocabulary.tokens[token]
-    return position.stray.position if all([_strays(parse, data) for parse in position.state or ()]) else None
+    state = position.state or frozenset()
+    if position.doubtful is None:
+        position.doubtful = 0
+        is_plain = cache.repeats is not None and not (
+            cache.plan.traits.can_run_out or cache.vocabulary.has_token_with_next_key
+        )
+        if is_plain and position.is_shared and state and all(_strays(parse, _STAND_IN) for parse in state):
+            position.stray = cache.after(position, _STAND_IN)
+            for parse in state:
+                position.doubtful |= _known_ways_on(parse)
+    is_stray = position.stray is not None and cache.stays[token] and all(_strays(p, cache.tokens[token]) for p in state)
+    return position.stray if is_stray else None
 
 
-def _stray(cache: MaskCache, position: Position) -> Stray | None:
-    if cache.repeats is None or cache.repeats.can_run_out or len(cache.vocabulary.matching(NEXT_KEY)):
-        return None
-    if not (position.is_shared and position.state and all([_strays(parse, _STAND_IN) for parse in position.state])):
-        return None
-    doubtful = frozenset([byte for parse in position.state for byte in _known_ways_on(parse)])
-    cache.arena.other_bytes += 300 + 50 * len(doubtful)
-    return Stray(cache.after(position, _STAND_IN), doubtful)
-
-
-def _known_ways_on(parse: Parse) -> Iterable[int]:
-    """For a parse that `_strays`: the bytes with which its key may go on to a name or an earlier key."""
-    head, memory = parse.head, parse.memory
-    if type(head) is Prefix:
-        return [rest[0] for rest, _ in head.rests()]
-    assert memory is not None and memory.text is not None
-    names = head.parts[1:] if type(head) is Both else ()
-    found = [byte for part in names for byte in first_bytes(part)]
-    if memory.seen.has_rival(memory.text):
-        written = unescaped(memory.text)
-        for keys in (memory.seen.older_atoms, memory.seen.recent_atoms):
-            found += [longer[-1] for longer in keys.branches(written)]
+def _known_ways_on(parse: Parse) -> int:
+    """For a parse that `_strays`: the set of the bytes with which its key may go on to a name or an earlier key."""
+    rest = parse.lexer_state
+    if isinstance(rest, Prefix):
+        return byte_set(bytes([name.spelling[0] for name in rest.rests()]))
+    assert parse.scopes is not None
+    key = parse.scopes.members(1)[0]
+    found = byte_set(bytes(key.seen.next_bytes(unescaped(key.text or b""))))
+    for names in rest.parts[1:] if type(rest) is And else ():
+        found |= first_bytes(names)
     return found
 
 
 def _strays(parse: Parse, data: bytes) -> bool:
     """Whether the parse is in a key that may be any text, and either ends on `data` or is then in a new one."""
-    head, memory = parse.head, parse.memory
-    if type(head) is Prefix:
-        for byte in data if head.length else ():
-            if (longer := head.after(byte)) is None:
-                return True
-            head = longer
+    rest = parse.lexer_state
+    if isinstance(rest, Prefix):
+        return rest.length > 0 and not any(
+            name.spelling[: len(data)] == data[: len(name.spelling)] for name in rest.rests()
+        )
+    if parse.scopes is None or not takes_any_text(rest) or len(members := parse.scopes.members(1)) != 1:
         return False
-    if memory is None or memory.text is None or not takes_any_text(head):
+    if (text := members[0].text) is None or members[0].seen.has_rival(text + data, is_key=members[0].is_key):
         return False
-    names = head.parts[1:] if type(head) is Both else ()
-    return all([after(part, data) is EMPTY for part in names]) and not memory.seen.has_rival(memory.text + data)
+    return type(rest) is not And or all(after(names, data) is EMPTY for names in rest.parts[1:])

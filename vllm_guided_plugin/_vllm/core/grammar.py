@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from vllm.v1.structured_output.backend_types import StructuredOutputGrammar
 
+from ...bitmasks import Mask
 from ...runtime import MaskCache, Matcher
 from ...runtime.matcher import MaskSource
 from ...runtime.resuming import Resumption
@@ -23,7 +24,7 @@ class Grammar(Matcher, StructuredOutputGrammar):
         self.stage = ANSWER
         self.gate: Gate | None = None
         # While the model reasons: its mask, and the tokens that can end that, if they are known.
-        self.reasoning_mask: bytes | None = None
+        self.reasoning_mask: Mask | None = None
         self.reasoning_ends: frozenset[int] | None = None
         # Tokens that the answer must not hold, though its constraint allows them.
         self.barred: list[int] = []

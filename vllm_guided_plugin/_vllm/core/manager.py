@@ -2,7 +2,7 @@
 
 import gc
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +13,7 @@ from weakref import WeakSet
 from vllm.v1.request import RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager
 
-from ...bitmasks import MaskRows, set_bits
+from ...bitmasks import Mask, MaskRows
 from ...constraint import PREFIX_OPTION
 from ...errors import INTERNAL_ERROR, ConstraintError, printable
 from ...language.sources import source_for
@@ -36,12 +36,6 @@ from .reasoning import Reasoning
 _FULL_COLLECTION_EVERY = 1000
 # Looking up an enum's member takes longer than taking a token.
 _STOPPED = RequestStatus.FINISHED_STOPPED
-
-
-def _without(mask: bytes | None, tokens: list[int]) -> bytes:
-    edited = bytearray(mask or b"")
-    set_bits(edited, tokens, False)
-    return bytes(edited)
 
 
 def _grammars(requests: dict[str, Any], ids: list[str]) -> Iterator[Grammar]:
@@ -196,13 +190,13 @@ class GuidedManager(StructuredOutputManager):
             if type(grammar) is not Grammar:
                 # A step that was in flight when a turn of streaming input ended. Its tokens are dropped.
                 continue
-            tokens: Sequence[int] = drafts.get(id, ())
+            tokens: list[int] = drafts.get(id) or []
             if grammar.is_plain and fill_from_cache(grammar, row, tokens, masks):
                 continue
             if -1 in tokens:
                 tokens = tokens[: tokens.index(-1)]
             if grammar.is_plain:
-                outputs.append(Drafted(grammar, row, (), tokens, None))
+                outputs.append(Drafted(grammar, row, [], tokens, None))
             elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
                 masks[row : row + len(tokens) + 1] = [grammar.reasoning_mask] * (len(tokens) + 1)
             elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
@@ -211,7 +205,7 @@ class GuidedManager(StructuredOutputManager):
         for output in outputs:
             if barred := cast(Grammar, output.matcher).barred:
                 for row in range(output.row, output.row + len(output.tokens) + 1):
-                    masks[row] = masks[row] and _without(masks[row], barred)
+                    masks[row] = (mask := masks[row]) and mask.minus(barred)
         return masks
 
     def _starting_or_closing(
@@ -223,7 +217,7 @@ class GuidedManager(StructuredOutputManager):
             if budget is not None and grammar.loop_breaker is None:
                 take_over_loops(request, grammar)
             grammar.is_plain = budget is None and not grammar.barred
-            return Drafted(grammar, row, (), tokens, budget)
+            return Drafted(grammar, row, [], tokens, budget)
         try:
             stages = self._reasoning.stages(request, grammar, tokens, are_committed=False)
             for taken, stage in enumerate(stages):
@@ -233,13 +227,13 @@ class GuidedManager(StructuredOutputManager):
                 masks[row + taken] = self._reasoning.mask(request, grammar, stage, left)
         except Exception as error:
             grammar.fail(error)
-            masks[row] = grammar.mask()
+            masks[row] = self.masker.masks([grammar])[0]
         return None
 
     @cached_property
-    def _unconstrained(self) -> bytes:
+    def _unconstrained(self) -> Mask:
         """For rows that do not matter."""
-        return b"\xff" * 4 * self.masker.vocabulary.mask_words
+        return Mask(b"\xff" * 4 * self.masker.vocabulary.mask_words)
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
         if (last := request.stop_reason) is not None and (last in (CLOSED, STILL_REASONING) or is_vouched_for(last)):

@@ -5,7 +5,7 @@ from typing import Any
 
 from vllm.v1.request import RequestStatus
 
-from ...bitmasks import set_bits
+from ...bitmasks import Mask
 from ...runtime import Masker
 from ..compatibility import is_on
 from ..gate import AFTER_REASONING, ANSWER, REASONING, Gate, Opening, Phase, Stage
@@ -19,7 +19,7 @@ class Reasoning:
 
     def __init__(self, manager: Any, masker: Masker) -> None:
         self._manager, self._masker = manager, masker
-        self._free_masks: dict[tuple[int, ...], bytes] = {}
+        self._free_masks: dict[tuple[int, ...], Mask] = {}
 
     def start(self, request: Any, grammar: Grammar, opening: Opening | None) -> None:
         """On any thread, so that the prompt is not searched on the scheduler's."""
@@ -50,20 +50,20 @@ class Reasoning:
                 stages.append(ANSWER if first_fed < first_masked else AFTER_REASONING)
         return stages
 
-    def mask(self, request: Any, grammar: Grammar, stage: Stage, budget: int | None) -> bytes:
+    def mask(self, request: Any, grammar: Grammar, stage: Stage, budget: int | None) -> Mask:
         """For a stage before the answer. `budget` is the tokens that are left, if the output must end within them."""
         if stage is REASONING:
             grammar.reasoning_mask = grammar.reasoning_mask or self._reasoning_mask(request, grammar)
             if grammar.stage is REASONING:
                 grammar.reasoning_ends = _ending_tokens(request.structured_output_request)
             return grammar.reasoning_mask
-        mask = bytearray(grammar.mask() if budget is None else self._masker.closing_mask(grammar, budget))
+        mask = self._masker.masks([grammar])[0] if budget is None else self._masker.closing_mask(grammar, budget)
         has_time = budget is None or budget > (grammar.cache.plan.traits.fewest_tokens or 0)
         assert grammar.gate is not None
         ways = grammar.gate.ways_on(stage) if grammar.error is None else {}
-        set_bits(mask, grammar.barred, False)
-        set_bits(mask, [token for token, following in ways.items() if has_time or following is REASONING], True)
-        return bytes(mask)
+        return mask.minus(grammar.barred).plus(
+            [t for t, following in ways.items() if has_time or following is REASONING]
+        )
 
     def accept(self, request: Any, grammar: Grammar, tokens: list[int]) -> bool:
         if not (ends := grammar.reasoning_ends) or not ends.isdisjoint(tokens):
@@ -78,15 +78,13 @@ class Reasoning:
             request.status, request.stop_reason = RequestStatus.FINISHED_LENGTH_CAPPED, STILL_REASONING
         return True
 
-    def _reasoning_mask(self, request: Any, grammar: Grammar) -> bytes:
+    def _reasoning_mask(self, request: Any, grammar: Grammar) -> Mask:
         barred = [*self._manager._masked_reasoning_ends(request), grammar.cache.last_resort]
         if _has_budget(request):
             # vLLM goes on counting unless reasoning is closed, and would force an end into the call.
             barred += request.structured_output_request.reasoner.implicit_reasoning_end_token_ids
         if (key := tuple(token for token in barred if token is not None)) not in self._free_masks:
-            mask = bytearray(b"\xff" * 4 * self._masker.vocabulary.mask_words)
-            set_bits(mask, key, False)
-            self._free_masks[key] = bytes(mask)
+            self._free_masks[key] = Mask(Mask(b"\xff" * 4 * self._masker.vocabulary.mask_words).minus(key).dense())
         return self._free_masks[key]
 
 

@@ -20,7 +20,7 @@ from ...language.nodes import (
     Seq,
     Text,
     alt,
-    both,
+    and_,
     chars,
     lexeme,
     optional,
@@ -316,7 +316,7 @@ class Tokens:
         keywords = {name: self.loaded.literals[name] for name in self.names if name in self.loaded.literals}
         for name in (name for name in self.names if name not in keywords):
             taken = [self.languages[other] for other, word in keywords.items() if matches(self.languages[name], word)]
-            self.languages[name] = both([self.languages[name]], [alt(*taken)])
+            self.languages[name] = and_([self.languages[name]], [alt(*taken)])
 
 
 def _is_finite(language: Node) -> bool:

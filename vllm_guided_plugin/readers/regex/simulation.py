@@ -10,7 +10,7 @@ from ...language import charset
 from ...language.automata import Automaton, TooComplexError, intersect, is_empty, reachable
 from ...language.charset import CharSet
 from ...language.derivatives import after, heads
-from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, both, chars, seq
+from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, and_, chars, seq
 from .syntax import Choice, Class, Concat, End, Look, Loop, Start, Syntax, UnsupportedError
 
 Context = tuple[Node, ...]
@@ -56,7 +56,7 @@ class Simulation:
         def is_final(state: State) -> bool:
             unsettled = following
             for todo, owed in state[0]:
-                if todo is _ENDED_EARLIER and not is_empty(both([unsettled, owed])):
+                if todo is _ENDED_EARLIER and not is_empty(and_([unsettled, owed])):
                     return False
                 if todo is None:
                     unsettled = intersect([unsettled], [owed])
@@ -126,12 +126,12 @@ class Simulation:
         if isinstance(node, Start):
             return [(rest, owed)] if context[-1].nullable else []
         if isinstance(node, End):
-            return [(rest, both([owed, EPSILON]))]
+            return [(rest, and_([owed, EPSILON]))]
         if isinstance(node, Look):
             if node.behind:
                 return [(rest, owed)] if context[self.slot[node]].nullable != node.negated else []
             ahead = self._ahead(node, context)
-            return [(rest, both([owed], [ahead]) if node.negated else both([owed, ahead]))]
+            return [(rest, and_([owed], [ahead]) if node.negated else and_([owed, ahead]))]
         if done == len(node.parts):
             return [(rest, owed)]
         return [((node.parts[done], 0, (node, done + 1, rest)), owed)]

@@ -6,7 +6,7 @@ from itertools import product
 from ...language.automata import TooComplexError, is_endless_string
 from ...language.demands import Demands
 from ...language.nodes import EMPTY, EPSILON, Lexeme, Node, Scope, alt, member, repeat, scope, seq
-from ...language.roster import Entry, Punctuation, roster
+from ...language.unordered import Entry, Punctuation, unordered_group
 from .context import Context
 from .formulas import Conjunction, joined, opposite
 from .quotes import demand_different_quotes
@@ -38,7 +38,7 @@ class ArrayGrammar:
         if self.unique and not self._has_enough_values():
             return EMPTY
         if self.unique and (labels := self.labels()):
-            return self._roster(labels)
+            return self._unordered(labels)
         start = 0, (0,) * len(shape.contains)
         if shape.contains and self.most is not None and self.most > (most := max(shape.least, self.fixed) + 100):
             self.context.reading.narrow(self.place, f"an array with `contains` is limited to {most} items")
@@ -50,7 +50,7 @@ class ArrayGrammar:
             room = Scope.ENDLESS
         if self.unique and demand_different_quotes(array, shape.least, self.place, self.context.reading):
             room = min(room, shape.least)
-        return scope(array, False, room) if self.unique else array
+        return scope(array, room, keyed=False) if self.unique else array
 
     def labels(self) -> list[str]:
         """The values of the items, if they are only strings from a list."""
@@ -61,13 +61,13 @@ class ArrayGrammar:
         lists = [each.values for each in shapes if isinstance(each, Strings) and each.values is not None]
         return list(dict.fromkeys(value for values in lists for value in values)) if len(lists) == len(shapes) else []
 
-    def _roster(self, labels: list[str]) -> Node:
+    def _unordered(self, labels: list[str]) -> Node:
         """Unique items from a list are like keys without values."""
         style = self.style
         closings = style.closing("]"), style.closing("]", is_empty=True)
         punctuation = Punctuation(style.opening("["), EPSILON, style.comma, EPSILON, *closings)
         entries = [Entry(spellings, EPSILON) for label in labels if (spellings := style.spellings(label))]
-        return roster(punctuation, entries, Demands(least=self.shape.least, most=self.most))
+        return unordered_group(punctuation, entries, Demands(least=self.shape.least, most=self.most))
 
     def _has_enough_values(self) -> bool:
         """Whether any choice of the earlier items leaves a value for each one that must follow."""

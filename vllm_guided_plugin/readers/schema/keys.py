@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...language.automata import TooComplexError, intersect, texts
 from ...language.derivatives import matches
-from ...language.nodes import ANYTHING, EMPTY, Both, Node, both, words
+from ...language.nodes import ANYTHING, EMPTY, And, Node, and_, words
 from .formulas import FALSE, Conjunction, joined, opposite
 from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
@@ -93,8 +93,8 @@ def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Reg
 def _unnamed(keys: Node, names: list[str]) -> Node:
     """Without the names, and with no exclusion that excludes nothing: each one costs the engine in every mask."""
     if keys is ANYTHING:
-        return both([keys], [words(names)])
-    wanted, unwanted = (keys.parts[: keys.split], keys.parts[keys.split :]) if type(keys) is Both else ((keys,), ())
+        return and_([keys], [words(names)])
+    wanted, unwanted = (keys.parts[: keys.split], keys.parts[keys.split :]) if type(keys) is And else ((keys,), ())
     needed = [part for part in unwanted if intersect([*wanted, part]) is not EMPTY]
     return intersect(wanted, [*needed, words(name for name in names if matches(keys, name))])
 

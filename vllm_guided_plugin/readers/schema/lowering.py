@@ -11,13 +11,13 @@ from ...language.automata import TooComplexError
 from ...language.nodes import (
     ANY_CHAR,
     EMPTY,
-    Both,
+    And,
     Chars,
     Node,
     Repeat,
     Rule,
     alt,
-    both,
+    and_,
     chars,
     lexeme,
     rule,
@@ -179,11 +179,11 @@ class Compiler:
         language = (shape.matched_whole or shape).language
         if not shape.mentions_space:
             return language
-        if type(language) is Both and len(language.parts) == language.split == 2:
+        if type(language) is And and len(language.parts) == language.split == 2:
             # A length is cheap only as a count of any characters, and the pattern beside it has left those out.
             pattern, length = language.parts
             if type(length) is Repeat and length.parts[0] is ANY_CHAR:
-                return both([with_leaves(pattern, _undisputed), length])
+                return and_([with_leaves(pattern, _undisputed), length])
         return with_leaves(language, _undisputed)
 
     def why_nothing(self, conjunction: Conjunction) -> ConstraintError:

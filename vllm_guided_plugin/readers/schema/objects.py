@@ -1,4 +1,4 @@
-"""An object shape as a grammar: a plain sequence or loop where that is exact, and otherwise a roster."""
+"""An object shape as a grammar: a plain sequence or loop where that is exact, and otherwise an unordered group."""
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...language.automata import count
 from ...language.demands import Clause, Demands
 from ...language.nodes import EMPTY, EPSILON, Node, alt, lexeme, member, repeat, scope, seq, text
-from ...language.roster import Entry, Punctuation, roster
+from ...language.unordered import Entry, Punctuation, unordered_group
 from .arrays import MOST_ITEMS
 from .claims import variants
 from .context import Context
@@ -78,12 +78,12 @@ class _Members:
         if not self.required <= names:
             return EMPTY
         if self.shape.clauses or (names and self.free) or names != self.required:
-            node = self._roster()
+            node = self._unordered()
         elif not names:
             node = self._dictionary()
         else:
-            node = self._sequence() if len(names) == 1 or names <= self._ordered_names() else self._roster()
-        return scope(node, True, self.room) if self.free else node
+            node = self._sequence() if len(names) == 1 or names <= self._ordered_names() else self._unordered()
+        return scope(node, self.room, keyed=True) if self.free else node
 
     def _offers(self, key: str | Node, claimants: list[str | Keys], value: Conjunction) -> Iterator[_Offer]:
         """The member as it is, and with each set of further conditions that its value may be made to meet."""
@@ -124,7 +124,7 @@ class _Members:
         members = seq(lead, any_member, repeat(seq(comma, any_member), max(0, least - 1), most and most - 1), closing)
         return seq(opening, alt(members, EMPTY if least else empty_closing))
 
-    def _roster(self) -> Node:
+    def _unordered(self) -> Node:
         shape, offers, punctuation = self.shape, self.named + self.free, self.syntax.punctuation
         entries_of: dict[str | None, int] = {}
         met_by = [0] * len(shape.clauses)
@@ -150,4 +150,4 @@ class _Members:
             most=self.most if free or (self.most or 0) < len(entries_of) else None,
         )
         entries = [offer.entry._replace(body=self.context.rule(offer.entry.body)) for offer in offers]
-        return roster(punctuation, entries, demands)
+        return unordered_group(punctuation, entries, demands)

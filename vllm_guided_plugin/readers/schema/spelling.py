@@ -15,7 +15,7 @@ from ...language.nodes import (
     ANYTHING,
     EMPTY,
     EPSILON,
-    Both,
+    And,
     Chars,
     Node,
     Text,
@@ -110,7 +110,7 @@ def _quoted(decoded: Node) -> Node:
     An exclusion works on spellings, so whatever holds one spells a character in the same ways wherever it stands.
     """
     leaf = _usual_leaf if _has_exclusion(decoded) else _any_leaf
-    if type(decoded) is Both:
+    if type(decoded) is And:
         # With the quotes inside, llguidance sees that a key takes any plain token, and skips them all at once.
         return decoded.rebuilt([seq(_QUOTE, with_leaves(part, leaf), _QUOTE) for part in decoded.parts])
     return seq(_QUOTE, with_leaves(decoded, leaf), _QUOTE)
@@ -118,7 +118,7 @@ def _quoted(decoded: Node) -> Node:
 
 def _has_exclusion(node: Node) -> bool:
     return node.boolean and (
-        (type(node) is Both and node.split < len(node.parts)) or any(map(_has_exclusion, node.parts))
+        (type(node) is And and node.split < len(node.parts)) or any(map(_has_exclusion, node.parts))
     )
 
 

@@ -30,7 +30,7 @@ from ...language.nodes import (
     words,
 )
 from ...language.reading import Reading
-from ...language.roster import Entry, Punctuation, roster
+from ...language.unordered import Entry, Punctuation, unordered_group
 from ..markers import Markers, containing
 from ..schema import Compiler, Style
 from ..schema.arrays import ArrayGrammar
@@ -134,10 +134,12 @@ class _Array(ArrayGrammar):
         super().__init__(shape, dialect, False, place)
         self.dialect = dialect
 
-    def _roster(self, labels: list[str]) -> Node:
+    def _unordered(self, labels: list[str]) -> Node:
         spelled = [self.dialect.string(text(label)) for label in labels]
         entries = [Entry((), lexeme(label)) for label in spelled if label is not EMPTY]
-        return roster(self.dialect.punctuation("[", "]"), entries, Demands(least=self.shape.least, most=self.most))
+        return unordered_group(
+            self.dialect.punctuation("[", "]"), entries, Demands(least=self.shape.least, most=self.most)
+        )
 
 
 class Gemma(Dialect):

@@ -25,8 +25,8 @@ from ...language.nodes import (
     walk,
     words,
 )
-from ...language.roster import Entry, Punctuation, Roster
 from ...language.rules import fused, joining_terminals
+from ...language.unordered import Entry, Punctuation, UnorderedGroup
 from ...plan import ValueKinds
 from ..markers import Markers
 from ..schema import Compiler
@@ -205,5 +205,5 @@ class Parameters:
 
 def _as_terminal(node: Node) -> Node | None:
     """The same texts as one regular expression. None if it is recursive, or needs a guard."""
-    is_guarded = any(type(part) in (Roster, Scope) for part in walk(node, into_regular=False))
+    is_guarded = any(type(part) in (UnorderedGroup, Scope) for part in walk(node, into_regular=False))
     return None if is_guarded else fused(node)

@@ -8,7 +8,7 @@ from math import ceil, floor, inf, nextafter
 from typing import NamedTuple
 
 from ....language.automata import intersect
-from ....language.nodes import ANY_CHAR, EMPTY, Node, alt, both, optional, repeat, seq, text, words
+from ....language.nodes import ANY_CHAR, EMPTY, Node, alt, and_, optional, repeat, seq, text, words
 from ..shapes import Bound, Numbers, exact
 from .decimals import DECIMALS, DIGIT, DOUBLE_DIGITS, LARGEST, SMALLEST, WHOLE_DIGITS, decade, regex, significand
 from .positional import FRACTION, Positional
@@ -55,7 +55,7 @@ def shortest_spellings(shape: Numbers) -> Node:
     """One text each for many of the shape's numbers, and never two for one, so that they can be counted."""
     language = number_language(shape).language
     fraction = rf"(?:0\.0*|[1-9]\d{{0,6}}\.)\d{{0,{DOUBLE_DIGITS - 8}}}[1-9]"
-    return both([language, regex(rf"0|-?[1-9]\d*|-?{fraction}")])
+    return and_([language, regex(rf"0|-?[1-9]\d*|-?{fraction}")])
 
 
 def _unbounded(with_zero: bool) -> Node:

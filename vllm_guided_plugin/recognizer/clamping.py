@@ -1,17 +1,16 @@
-"""An expression as one token sees it.
+"""Clamping: an expression as one token sees it, without its high counts.
 
-No token is longer than the `horizon`, so two expressions that differ only beyond it have the same mask. Taking them
+No token reaches far, so two expressions that differ only beyond the longest one have the same mask. Taking them
 for one is what lets a string with `maxLength: 4000` need a few masks and not 4,000.
 """
 
-import math
 from functools import lru_cache
 
 from ..language import charset
 from ..language.automata import TooComplexError, alphabet, is_empty, reachable
 from ..language.charset import CharSet
 from ..language.derivatives import heads, moves
-from ..language.nodes import ANYTHING, Alt, Both, Chars, Node, Repeat, Seq, chars, repeat, seq
+from ..language.nodes import ANYTHING, Alt, And, Chars, Node, Repeat, Seq, chars, repeat, seq
 from .detours import farthest_ending
 from .strings import is_in_free_string
 
@@ -19,50 +18,63 @@ _WIDEST = 8
 _MOST_STATES = 400
 
 
-def near(node: Node, horizon: int, is_last: bool = False) -> Node:
-    """An expression whose texts start as the node's do. Where nothing follows (`is_last`), they may end otherwise."""
-    key = -horizon if is_last else horizon
-    found: Node | None = node.memo.get(key)
+def clamped(node: Node, longest_token: int) -> Node:
+    """An expression whose texts start as the node's do, for as far as a token reaches."""
+    if node.reach <= longest_token:
+        return node
+    found: Node | None = node.memo.get(longest_token)
     if found is None:
-        found = node.memo[key] = _any_run(near(node, horizon)) if is_last else _clamped(node, horizon)
+        found = node.memo[longest_token] = _clamped(node, longest_token)
     return found
 
 
-def _clamped(node: Node, horizon: int) -> Node:
-    if type(node) is Both:
-        return _clamped_intersection(node, horizon)
+def clamped_at_end(node: Node) -> Node:
+    """The same for a terminal that nothing follows, whose texts may therefore end otherwise."""
+    found: Node | None = node.memo.get(clamped_at_end)
+    if found is None:
+        found = node.memo[clamped_at_end] = _any_run(node)
+    return found
+
+
+def _clamped(node: Node, longest_token: int) -> Node:
+    if type(node) is And:
+        return _clamped_intersection(node, longest_token)
     if type(node) is Repeat:
         body = node.parts[0]
-        far = horizon // max(1, body.least) + 2
+        far = longest_token // max(1, body.least) + 2
         return repeat(body, min(node.low, far), None) if (node.high or node.low) > far else node
     if type(node) is Alt or (type(node) is Seq and len(node.parts) < _WIDEST):
         # An alternation inside a sequence is, as a rule, a list of words that has not been entered yet.
         parts = [
-            part if type(part) is Alt and len(part.parts) >= _WIDEST else near(part, horizon) for part in node.parts
+            part if type(part) is Alt and len(part.parts) >= _WIDEST else clamped(part, longest_token)
+            for part in node.parts
         ]
         return node if parts == list(node.parts) else node.rebuilt(parts)
     return node
 
 
-def _clamped_intersection(node: Both, horizon: int) -> Node:
+def _clamped_intersection(node: And, longest_token: int) -> Node:
     """The other parts may take many bytes to meet, so a greatest count is far only if it leaves room for that too."""
     counts = [[_highest(inner) for inner in _in_a_row(part)] for part in node.parts[: node.split]]
-    far = [count for row in counts for count in row if count > horizon]
+    far = [count for row in counts for count in row if count > longest_token]
     if not far:
         return node
     unbounded = [
-        seq(*(repeat(inner.parts[0], inner.low) if _highest(inner) > horizon else inner for inner in _in_a_row(part)))  # type: ignore[attr-defined]
-        for part in node.parts[: node.split]
+        seq(*[_unbounded(inner, longest_token) for inner in _in_a_row(part)]) for part in node.parts[: node.split]
     ]
     patterns = [index for index, part in enumerate(unbounded) if not is_in_free_string(part)]
     if len(patterns) == 1 and node.split == len(node.parts) and not (pattern := node.parts[patterns[0]]).boolean:
         # A string's pattern beside its length, which takes no search. The pattern's own counts are judged apart.
         lengths = [max(row) for index, row in enumerate(counts) if index not in patterns and max(row)]
-        if min(lengths, default=math.inf) > horizon + farthest_ending(pattern):
-            unbounded[patterns[0]] = near(pattern, horizon)
+        if not lengths or min(lengths) > longest_token + farthest_ending(pattern):
+            unbounded[patterns[0]] = clamped(pattern, longest_token)
             return node.rebuilt(unbounded)
     loose = node.rebuilt([*unbounded, *node.parts[node.split :]])
-    return loose if min(far) > horizon + _farthest_by_search(loose) else node
+    return loose if min(far) > longest_token + _farthest_by_search(loose) else node
+
+
+def _unbounded(node: Node, longest_token: int) -> Node:
+    return repeat(node.parts[0], node.low) if type(node) is Repeat and _highest(node) > longest_token else node
 
 
 def _in_a_row(node: Node) -> tuple[Node, ...]:
@@ -85,7 +97,7 @@ def _farthest_by_search(node: Node) -> float:
             farthest = float("inf")
         else:
             done = level = {state for state in sources if state.nullable}
-            farthest = 0
+            farthest = 0.0
             while level := {source for state in level for source in sources[state]} - done:
                 done, farthest = done | level, farthest + 1
         for state in sources:
@@ -115,7 +127,7 @@ def _absorbed(node: Node) -> CharSet:
         return body.members if node.high is None and type(body) is Chars else ()
     if type(node) is Seq:
         return _absorbed(node.parts[0])
-    if node.parts and (type(node) is Alt or (type(node) is Both and node.split == len(node.parts))):
+    if node.parts and (type(node) is Alt or (type(node) is And and node.split == len(node.parts))):
         common = charset.ALL
         for part in node.parts:
             common = charset.intersect(common, _absorbed(part))

@@ -1,14 +1,14 @@
-"""A roster: members that each come at most once, in an order too free for any small grammar.
+"""An unordered group: members that each come at most once, in an order too free for any small grammar.
 
-Keys in any order take a grammar with a rule for every subset of them. So engines get the roster's `body`, a relaxed
+Keys in any order take a grammar with a rule for every subset of them. So engines get the group's `body`, a relaxed
 grammar with any member any number of times, and the recognizer keeps count of what is used and what is owed.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 from .demands import Demands, Progress
-from .nodes import EMPTY, Node, alt, interned, lexeme, repeat, rule, seq, words
+from .nodes import EMPTY, Node, alt, interned, known, lexeme, repeat, rule, seq, words
 
 
 class Punctuation(NamedTuple):
@@ -32,15 +32,15 @@ class Entry(NamedTuple):
     body: Node
 
 
-class Roster(Node):
+@final
+class UnorderedGroup(Node):
     """The `entries` that may stand within its `punctuation`, and the `demands` on which of them do."""
 
     __slots__ = ("_body", "demands", "entries", "punctuation")
-    has_body = True
 
     def __init__(self, punctuation: Punctuation, entries: tuple[Entry, ...], demands: Demands) -> None:
         least = punctuation.opening.least + punctuation.empty_closing.least
-        Node.__init__(self, (*punctuation, *[entry.body for entry in entries]), False, least, False)
+        Node.__init__(self, (*punctuation, *[entry.body for entry in entries]), least, regular=False)
         self.punctuation, self.entries, self.demands = punctuation, entries, demands
         self._body: Node | None = None
 
@@ -59,14 +59,20 @@ class Roster(Node):
             self._body = seq(opening, alt(members, empty_closing))
         return self._body
 
+    def children(self) -> tuple[Node, ...]:
+        return (self.body,)
+
     def rebuilt(self, parts: list[Node]) -> Node:
         split = len(self.punctuation)
         entries = [Entry(entry.spellings, body) for entry, body in zip(self.entries, parts[split:], strict=True)]
-        return roster(Punctuation(*parts[:split]), entries, self.demands)
+        return unordered_group(Punctuation(*parts[:split]), entries, self.demands)
 
     def start(self, is_usable: Callable[[Node], bool] | None = None) -> Progress:
-        bodies = enumerate([entry.body for entry in self.entries])
-        return Progress(sum([1 << n for n, body in bodies if body is not EMPTY and (not is_usable or is_usable(body))]))
+        usable = 0
+        for number, entry in enumerate(self.entries):
+            if entry.body is not EMPTY and (is_usable is None or is_usable(entry.body)):
+                usable |= 1 << number
+        return Progress(usable)
 
     def first_completion(self, is_usable: Callable[[Node], bool] | None = None) -> list[int] | None:
         """Entries with usable bodies that make up a whole object."""
@@ -79,9 +85,9 @@ class Roster(Node):
         owed = self.first_completion(lambda body: text_of(body) is not None)
         if owed is None or None in map(text_of, self.punctuation):
             return None
-        return (text_of(self.punctuation.opening) or b"") + self.rest_text(owed, True, text_of)
+        return (text_of(self.punctuation.opening) or b"") + self.rest_text(owed, text_of, is_empty=True)
 
-    def rest_text(self, owed: list[int], is_empty: bool, text_of: Callable[[Node], bytes | None]) -> bytes:
+    def rest_text(self, owed: list[int], text_of: Callable[[Node], bytes | None], *, is_empty: bool) -> bytes:
         """These members and the closing, for an object that `is_empty` so far or not."""
         _, lead, comma, _, closing, empty_closing = (text_of(part) or b"" for part in self.punctuation)
         if not owed:
@@ -94,11 +100,11 @@ class Roster(Node):
         return name + (text_of(body) or b"")
 
 
-def roster(punctuation: Punctuation, entries: Iterable[Entry], demands: Demands) -> Node:
+def unordered_group(punctuation: Punctuation, entries: Iterable[Entry], demands: Demands) -> Node:
     """`EMPTY` if the demands cannot be met. Raises `TooComplexError` if that is unknown."""
-    fields = punctuation, tuple(entries), demands
-    node = interned((Roster, *fields), Roster, *fields)
-    assert isinstance(node, Roster)
+    key = UnorderedGroup, punctuation, (listed := tuple(entries)), demands.key
+    node = known(key) or interned(key, UnorderedGroup(punctuation, listed, demands))
+    assert isinstance(node, UnorderedGroup)
     if EMPTY in punctuation or node.first_completion() is None:
         return EMPTY
     return node if node.demands.allowed(node.start()) else seq(punctuation.opening, punctuation.empty_closing)

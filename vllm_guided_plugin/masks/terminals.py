@@ -3,21 +3,21 @@
 from collections.abc import Callable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import NamedTuple, TypeVar
+from typing import Final, NamedTuple, TypeVar, final
 
-from ..language import charset
-from ..language.arena import current_arena
 from ..language.automata import is_finite
 from ..language.charset import CharSet
-from ..language.derivatives import derive, leading_parts
+from ..language.derivatives import BIT, after, derive, first_bytes, leading_parts
 from ..language.excerpts import Excerpt
-from ..language.nodes import EMPTY, Alt, Both, Chars, Node, Repeat, Seq, Text, both, chars, repeat, seq, text
+from ..language.nodes import ANY_CHAR, EMPTY, Alt, And, Chars, Node, Repeat, Seq, Text, and_, chars, repeat, seq, text
+from ..memory import Cached
 from ..recognizer.strings import is_in_free_string
 
 Result = TypeVar("Result")
-_NOT_ASCII = range(0x80, 0x100)
-_ALL_BYTES = (1 << 256) - 1
-_QUOTE, _BACKSLASH = b'"\\'
+ALL_BYTES: Final = (1 << 256) - 1
+ASCII_BYTES: Final = (1 << 128) - 1
+_QUOTE: Final = BIT[ord('"')]
+_BACKSLASH: Final = BIT[ord("\\")]
 _MOST_IN_LIGHT = 60
 _MOST_LITERALS = 50_000
 
@@ -34,11 +34,30 @@ class Counted(NamedTuple):
     is_any_run: bool = True
 
 
-class _Leaves(NamedTuple):
-    """What tells the first bytes of a node apart: literals, with one bit for each byte, and classes."""
+@final
+class _Leaves:
+    """What tells the first bytes of a node apart: the set of the bytes that its literals start with, and its classes."""
 
-    literal_bytes: int
-    classes: frozenset[Chars]
+    __slots__ = ("classes", "literal_bytes")
+
+    def __init__(self, literal_bytes: int, classes: list["_Class"]) -> None:
+        self.literal_bytes, self.classes = literal_bytes, classes
+
+
+@final
+class _Class(Cached):
+    """A class of characters, byte by byte."""
+
+    def __init__(self, members: CharSet, pending: int) -> None:
+        leaf, alike = chars(members, pending), dict[Node, int]()
+        rests = [derive(leaf, byte) if first_bytes(leaf) & BIT[byte] else EMPTY for byte in range(256)]
+        for byte, rest in enumerate(rests):
+            alike[rest] = alike.get(rest, 0) | BIT[byte]
+        # For each byte, the set of those with the same derivative.
+        self.alike = [alike[rest] for rest in rests]
+        # The lead bytes of which it has every character, and those of which it has none.
+        self.whole_leads = sum([BIT[byte] for byte in range(0xC2, 0xF5) if rests[byte] is derive(ANY_CHAR, byte)])
+        self.absent_leads = alike.get(EMPTY, 0)
 
 
 def bottom_up(root: Node, of_one: Callable[[Node, list[Result]], Result]) -> Result:
@@ -60,8 +79,7 @@ def digest(node: Node) -> bytes:
 
 def _digest(node: Node, parts: list[bytes]) -> bytes:
     own: object = node.data if type(node) is Text else (node.members, node.pending) if type(node) is Chars else ()
-    own = (node.low, node.high) if type(node) is Repeat else node.split if type(node) is Both else own
-    current_arena().other_bytes += 100
+    own = (node.low, node.high) if type(node) is Repeat else node.split if type(node) is And else own
     written = f"{type(node).__name__}{own!r}".encode() + b"".join(sorted(parts) if type(node) is Alt else parts)
     return blake2b(written, digest_size=16).digest()
 
@@ -77,69 +95,46 @@ def is_light(node: Node) -> bool:
 
 
 def byte_class(node: Node, byte: int) -> int:
-    """Bytes that give the same derivative as this one, with one bit for each."""
-    literal_bytes, classes = _leaves(node)
-    if literal_bytes >> byte & 1:
-        return 1 << byte
-    found = _ALL_BYTES ^ literal_bytes
-    for leaf in classes:
-        if (by_byte := leaf.memo.get(byte_class)) is None:
-            by_byte = leaf.memo[byte_class] = _classes_of(leaf.members, leaf.pending)
-        found &= by_byte[byte]
+    """The set of some bytes that give the same derivative as this one."""
+    leaves = _leaves(node)
+    if leaves.literal_bytes & BIT[byte]:
+        return BIT[byte]
+    found = ALL_BYTES ^ leaves.literal_bytes
+    for each in leaves.classes:
+        found &= each.alike[byte]
     return found
+
+
+def looping_leads(node: Node) -> int:
+    """The set of some lead bytes, all of whose characters leave the node as it is."""
+    leaves = _leaves(node)
+    # Those whose characters no leaf tells from U+4E2D, which stands for them.
+    found = first_bytes(ANY_CHAR) & ~ASCII_BYTES & ~leaves.literal_bytes
+    for each in leaves.classes:
+        found &= each.whole_leads if each.whole_leads & BIT[0xE4] else each.absent_leads
+    return found if found & BIT[0xE4] and after(node, "\u4e2d".encode()) is node else 0
 
 
 def _leaves(node: Node) -> _Leaves:
     found: _Leaves | None = node.memo.get(_leaves)
     if found is None:
-        if type(node) is Text:
-            found = _Leaves(1 << node.data[0] if node.data else 0, frozenset())
-        elif type(node) is Chars:
-            # Not kept in its memo, which would make it a cycle.
-            return _Leaves(0, frozenset([node]))
+        if type(node) is Chars:
+            found = _Leaves(0, [_class_of(node.members, node.pending)])
+        elif not node.parts:
+            found = _Leaves(ALL_BYTES if type(node) is Excerpt else first_bytes(node), [])
         else:
-            literal_bytes, classes = _ALL_BYTES if type(node) is Excerpt else 0, set[Chars]()
+            found = _Leaves(0, [])
             for part in leading_parts(node):
                 inner = _leaves(part)
-                literal_bytes |= inner.literal_bytes
-                classes |= inner.classes
-            found = _Leaves(literal_bytes, frozenset(classes))
+                found.literal_bytes |= inner.literal_bytes
+                found.classes += [each for each in inner.classes if each not in found.classes]
         node.memo[_leaves] = found
     return found
 
 
 @lru_cache(maxsize=2048)
-def _classes_of(members: CharSet, pending: int) -> list[int]:
-    leaf, alike = chars(members, pending), dict[Node, int]()
-    rests = [derive(leaf, byte) if byte in first_bytes(leaf) else EMPTY for byte in range(256)]
-    for byte, rest in enumerate(rests):
-        alike[rest] = alike.get(rest, 0) | 1 << byte
-    return [alike[rest] for rest in rests]
-
-
-def first_bytes(node: Node) -> frozenset[int]:
-    """Every byte that the node's texts can start with, and perhaps some more."""
-    found: frozenset[int] | None = node.memo.get(first_bytes)
-    if found is None:
-        if type(node) is Text:
-            found = frozenset(node.data[:1])
-        elif type(node) is Excerpt:
-            found = node.first_bytes()
-        elif type(node) is Chars:
-            ascii_members = () if node.pending else charset.intersect(node.members, charset.ASCII)
-            found = frozenset(charset.points(ascii_members)).union(_NOT_ASCII if ascii_members != node.members else ())
-        else:
-            parts = node.parts[:1] if type(node) is Both else leading_parts(node)
-            sets = [first_bytes(part) for part in parts]
-            found = sets[0] if len(sets) == 1 else frozenset().union(*sets)
-        found = node.memo[first_bytes] = _interned(found)
-    return found
-
-
-@lru_cache(maxsize=512)
-def _interned(members: frozenset[int]) -> frozenset[int]:
-    """A set of most bytes takes 8 kB, and each count of a string's length would have its own."""
-    return members
+def _class_of(members: CharSet, pending: int) -> _Class:
+    return _Class(members, pending)
 
 
 def literals(node: Node) -> list[bytes] | None:
@@ -152,7 +147,6 @@ def literals(node: Node) -> list[bytes] | None:
         except RecursionError:
             texts = None
         node.memo[literals] = texts
-        current_arena().other_bytes += 60 * len(texts or ())
     found: list[bytes] | None = node.memo[literals]
     return found
 
@@ -175,11 +169,11 @@ def _literals(node: Node) -> list[bytes] | None:
 
 def counted(node: Node) -> Counted | None:
     """None unless it is a JSON string with a length, or the rest of one."""
-    if type(node) is Both:
+    if type(node) is And:
         for index, part in enumerate(node.parts[: node.split] if node.split > 1 else ()):
             if (length := counted(part)) and _is_any_character(length.character):
                 others = node.parts[:index] + node.parts[index + 1 : node.split]
-                return length._replace(pattern=both(others, node.parts[node.split :]), is_any_run=False)
+                return length._replace(pattern=and_(others, node.parts[node.split :]), is_any_run=False)
     if type(node) is not Seq:
         return None
     *opening, loop, closing = node.parts
@@ -187,8 +181,8 @@ def counted(node: Node) -> Counted | None:
         return None
     character = loop.parts[0]
     options = character.parts if type(character) is Alt else (character,)
-    is_single = all([type(o) is Chars or first_bytes(o) == {_BACKSLASH} for o in options]) and is_finite(character)
-    if not is_single or _QUOTE in first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
+    is_single = all([type(o) is Chars or first_bytes(o) == _BACKSLASH for o in options]) and is_finite(character)
+    if not is_single or _QUOTE & first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
         return None
     return Counted(seq(*opening, repeat(character), closing), seq(*opening), character, loop.low, loop.high)
 
@@ -197,7 +191,7 @@ def without_greatest_length(node: Node) -> Node:
     """A string with a length as one that may be longer, and any other terminal as it is."""
     if (string := counted(node)) is None:
         return node
-    if type(node) is Both:
+    if type(node) is And:
         lengths = [
             part for part in node.parts[: node.split] if (own := counted(part)) and _is_any_character(own.character)
         ]
@@ -225,13 +219,13 @@ def is_free_string(node: Node) -> bool:
 def is_free_key(node: Node) -> bool:
     """Whether it is a free string, or the rest of one, that only has to differ from some names."""
     return (
-        type(node) is Both and node.split == 1 and is_free_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
+        type(node) is And and node.split == 1 and is_free_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
     )
 
 
 def has_text(node: Node, data: bytes) -> bool:
     """Like `derivatives.holds`, but quick to say no for a long list of names."""
     for byte in data:
-        if byte not in first_bytes(node) or (node := derive(node, byte)) is EMPTY:
+        if not first_bytes(node) & BIT[byte] or (node := derive(node, byte)) is EMPTY:
             return False
     return node.nullable

@@ -1,0 +1,208 @@
+"""The tables that all plans of one vocabulary share: each terminal's splits, and the unions of their tokens."""
+
+from contextlib import suppress
+from sys import getsizeof
+from typing import Any, Final, final
+
+import numpy as np
+
+from ..bitmasks import allows, from_flags, set_bits
+from ..language.automata import is_endless_string
+from ..language.derivatives import BIT, byte_set, first_bytes
+from ..language.nodes import Node, seq
+from ..memory import footprint
+from ..recognizer.scarcity import has_many_values
+from ..vocabulary import Vocabulary
+from . import automaton, kernel
+from .automaton import AmbiguousCountError, Lengths
+from .quotes import alternatives, common_start, holds_excerpt, trie_of_those_holding, verbatim_tokens
+from .splits import FEW_NODES, MOST_LISTED, Remainders, Split, SplitTable, TokenSet, token_set
+from .terminals import Counted, counted, digest, is_free_string, is_light
+from .trie import ROOT, Nodes, TokenTrie, all_tokens
+
+# Where only so many tokens enter a large terminal, to walk them is quicker than to find out whether that has been done.
+_FEW_TOKENS: Final = 64
+# Enough for the numbers of up to three digits. A token that goes further into a number may use up its precision.
+_MOST_SORTED: Final = 2500
+_FEW_BYTES: Final = 4
+
+
+@final
+class TokenTables:
+    """They keep to about `capacity` bytes, and belong to the scheduler's thread once they are made."""
+
+    def __init__(self, vocabulary: Vocabulary, capacity: int) -> None:
+        self.vocabulary, self._capacity, self.size = vocabulary, capacity, 0
+        self.trie = all_tokens(vocabulary)
+        # Whole tokens, as they stand before any terminal.
+        self.whole = Remainders(self.trie, [ROOT])
+        self.nothing = bytes(self.trie.mask_bytes)
+        self._remainders: dict[object, Remainders] = {}
+        self._terminals: dict[bytes, SplitTable] = {}
+        # A plan holds on to its tables, which may be from before the last start-over.
+        self._filled: set[SplitTable] = set()
+        self._lengths: dict[object, Lengths] = {}
+        self._unions: dict[frozenset[TokenSet], bytes] = {}
+        # For the repeat guard.
+        self.suspects: dict[object, Any] = {}
+
+    def table_of(self, terminal: Node) -> SplitTable:
+        if (table := self._terminals.get(key := digest(terminal))) is None:
+            table = self._terminals[key] = SplitTable()
+            self.count(table)
+        return table
+
+    def shared_splits(self, table: SplitTable, terminal: Node, remainders: Remainders) -> list[Split]:
+        if (splits := table.splits.get(remainders)) is None:
+            splits = [self._counted(terminal, remainders) or self._walk(terminal, remainders)]
+            self.count(splits)
+            splits[0].inside.is_shared, table.splits[remainders] = True, splits
+            self._filled.add(table)
+        return splits
+
+    def splits(self, terminal: Node, remainders: Remainders) -> list[Split]:
+        """For any terminal. Those of a large one are shared only if they are much work."""
+        if not is_light(terminal):
+            if not _are_many(remainders, first_bytes(terminal)):
+                return [self._walk(terminal, remainders)]
+            if holds_excerpt(terminal):
+                return [split for each in alternatives(terminal) for split in self._of_quote(each, remainders)]
+        return self.shared_splits(self.table_of(terminal), terminal, remainders)
+
+    def plentiful(self, split: Split, terminal: Node, remainders: Remainders) -> TokenSet:
+        """Tokens inside the terminal after which it still has many values. Where that is much work, none are given."""
+        if split.plentiful is None:
+            split.plentiful = split.inside if is_endless_string(terminal) else TokenSet([])
+            is_few = int.from_bytes(split.inside.mask).bit_count() <= _MOST_SORTED
+            if split.plentiful is not split.inside and is_few and has_many_values(terminal):
+                nodes = automaton.nodes_inside(terminal, remainders, _FEW_BYTES, has_many_values)
+                split.plentiful = token_set([t for node in nodes for t in remainders.trie.tokens(node)], self.trie)
+                split.plentiful.is_shared = split.inside.is_shared
+                self.count(split.plentiful)
+        return split.plentiful
+
+    def remainders(self, trie: TokenTrie, nodes: list[int]) -> Remainders | None:
+        if len(nodes) > FEW_NODES:
+            return self._remainders_in(trie, np.array(nodes))
+        if not nodes:
+            return None
+        key: object = trie, nodes[0] if len(nodes) == 1 else frozenset(nodes)
+        if (found := self._remainders.get(key)) is None:
+            found = Remainders(trie, list(set(nodes)))
+            self.count((key, found, found.few, found.ended))
+            self._remainders[key] = found
+        return found
+
+    def union(self, sets: list[TokenSet]) -> bytes:
+        """The dense mask of some sets that are shared."""
+        if (mask := self._unions.get(key := frozenset(sets))) is None:
+            mask = self._unions[key] = united(self.nothing, list(key))
+            self._grow(getsizeof(mask) + getsizeof(key))
+        return mask
+
+    def count(self, entry: object) -> None:
+        """Count something that is about to go into the tables."""
+        self._grow(footprint(entry))
+
+    def _grow(self, size: int) -> None:
+        if self.size > self._capacity:
+            # What is common is soon learnt again, and what has been given out stays valid.
+            while self._filled:
+                self._filled.pop().splits.clear()
+            self._remainders, self._terminals, self._lengths, self._unions, self.suspects = {}, {}, {}, {}, {}
+            self.size = 0
+        self.size += size
+
+    def _remainders_in(self, trie: TokenTrie, nodes: Nodes) -> Remainders | None:
+        if len(nodes) <= FEW_NODES:
+            return self.remainders(trie, nodes.tolist())
+        distinct = np.unique(nodes).astype(np.int32)
+        key: object = trie, distinct.tobytes()
+        if (found := self._remainders.get(key)) is None:
+            found = Remainders(trie, [], distinct)
+            self._grow(3 * distinct.nbytes + found.steps().nbytes + footprint(found.ended))
+            self._remainders[key] = found
+        return found
+
+    def _walk(self, terminal: Node, remainders: Remainders) -> Split:
+        trie = remainders.trie
+        mask, inside, ends = automaton.walk(terminal, remainders, MOST_LISTED + 1)
+        if len(inside) > MOST_LISTED:
+            tokens = TokenSet([], _with_twins(mask.tobytes(), trie))
+        else:
+            tokens = TokenSet([token for node in kernel.nodes_of(inside).tolist() for token in trie.tokens(node)])
+        split = Split(tokens, self._remainders_in(trie, kernel.nodes_of(ends)))
+        if is_free_string(terminal):
+            for node, depth in zip(kernel.nodes_of(ends).tolist(), kernel.depths_of(ends).tolist(), strict=True):
+                text = trie.last_bytes(node, depth)
+                split.endings.setdefault(text[0], {}).setdefault(text, []).append(node)
+        return split
+
+    def _counted(self, terminal: Node, remainders: Remainders) -> Split | None:
+        """For a string with a length. None for any other terminal."""
+        with suppress(AmbiguousCountError):
+            if (string := counted(terminal)) is not None:
+                tokens, needed, ends = self._lengths_of(string, remainders)
+                high = len(self.vocabulary.tokens) if string.high is None else string.high
+                flags, characters = np.zeros(len(self.vocabulary.tokens), np.bool_), kernel.characters_of(ends)
+                fitting = tokens[needed <= min(high, np.iinfo(needed.dtype).max)]
+                if len(fitting) > MOST_LISTED or remainders.trie.twins:
+                    flags[fitting] = True
+                    inside = TokenSet([], _with_twins(from_flags(flags), remainders.trie))
+                else:
+                    inside = TokenSet(fitting.tolist())
+                nodes = kernel.nodes_of(ends[(string.low <= characters) & (characters <= high)])
+                return Split(inside, self._remainders_in(remainders.trie, nodes))
+        return None
+
+    def _lengths_of(self, string: Counted, remainders: Remainders) -> Lengths:
+        if string.is_any_run:
+            # Whatever is short enough can be made long enough.
+            string = string._replace(low=0)
+        key = digest(string.pattern), digest(string.opening), digest(string.character), string.low, remainders
+        if (lengths := self._lengths.get(key)) is None:
+            lengths = automaton.walk_counting(string, remainders)
+            self.count(lengths)
+            self._lengths[key] = lengths
+        return lengths
+
+    def _of_quote(self, terminal: Node, remainders: Remainders) -> list[Split]:
+        if not holds_excerpt(terminal):
+            return self.splits(terminal, remainders)
+        if remainders is not self.whole or (excerpt := common_start(terminal)) is None:
+            return [self._walk(terminal, remainders)]
+        verbatim = TokenSet([], from_flags(verbatim_tokens(excerpt, self.vocabulary)))
+        # Any other token has an escape, or leaves the excerpt.
+        leaving = first_bytes(seq(*terminal.parts[1:])) | byte_set(b"\\" if excerpt.of.delimiter else b"")
+        others = self.remainders(trie_of_those_holding(self.vocabulary, leaving), [ROOT])
+        return [Split(verbatim, None), self._walk(terminal, others or remainders)]
+
+
+def united(base: bytes, sets: list[TokenSet]) -> bytes:
+    mask = bytearray(base)
+    bits = np.frombuffer(mask, np.uint8)
+    for each in sets:
+        if each.mask:
+            bits |= np.frombuffer(each.mask, np.uint8)
+        for token in each.tokens:
+            mask[token >> 3] |= 1 << (token & 7)
+    return bytes(mask)
+
+
+def _with_twins(mask: bytes, trie: TokenTrie) -> bytes:
+    """A walk finds only one of the tokens that have the same bytes."""
+    if not trie.twins:
+        return mask
+    whole = bytearray(mask)
+    set_bits(whole, [twin for token, twins in trie.twins.items() if allows(mask, token) for twin in twins])
+    return bytes(whole)
+
+
+def _are_many(remainders: Remainders, entering: int) -> bool:
+    """Whether more than a few of the remainders go on with one of this set of bytes."""
+    trie, count = remainders.trie, 0
+    for node in remainders.few:
+        for byte in trie.next_bytes(node):
+            if entering & BIT[byte] and (count := count + trie.sizes[trie.child(node, byte)]) > _FEW_TOKENS:
+                return True
+    return remainders.array is not None

@@ -1,0 +1,110 @@
+"""The tables in which a plan's work is cached: how much memory they take, and how they are freed a little at a time.
+
+Sizes are measured on the objects themselves. One that several others refer to is divided among them, as Linux divides
+shared pages for a process's proportional set size.
+"""
+
+from gc import get_referents
+from itertools import islice
+from sys import getrefcount, getsizeof
+from types import FunctionType, ModuleType
+from typing import Any, Final
+
+# Below this share, what an object refers to is left to its other holders.
+_SMALLEST_SHARE: Final = 0.02
+
+
+class Cached:
+    """An object that is counted by the table which holds it, and not by the other objects that refer to it."""
+
+    __slots__ = ()
+
+    def forget(self) -> None:
+        """Drop its memos, which may form cycles. It stays valid."""
+
+
+_COUNTED_ELSEWHERE: Final = (Cached, type, FunctionType, ModuleType)
+
+
+def _parts(owner: object) -> list[tuple[object, int]]:
+    """What it refers to, each with its count of references."""
+    return [(part, getrefcount(part)) for part in get_referents(owner) if not isinstance(part, _COUNTED_ELSEWHERE)]
+
+
+# The references that looking at an object adds, which differ between interpreters.
+_ADDED_BY_LOOKING: Final = _parts([object()])[0][1] - 1
+
+
+def footprint(root: object) -> int:
+    """The bytes of an object, with its share of all that it refers to."""
+    total, pending = 0.0, [(root, 1.0)]
+    while pending:
+        owner, share = pending.pop()
+        total += share * getsizeof(owner)
+        for part, references in _parts(owner):
+            if (part_share := share / max(1, references - _ADDED_BY_LOOKING)) >= _SMALLEST_SHARE:
+                pending.append((part, part_share))
+    return int(total)
+
+
+class _Tally:
+    """A table, and the bytes of its first `counted` entries."""
+
+    def __init__(self, table: dict[Any, Any]) -> None:
+        self.table, self.counted, self.size = table, 0, 0
+
+    def update(self, stride: int) -> None:
+        count = len(self.table)
+        if count < self.counted:
+            self.size = self.size * count // self.counted
+        elif (skipped := (count - 1 - stride // 2) % stride) < count - self.counted:
+            for key in islice(reversed(self.table), skipped, count - self.counted, stride):
+                self.size += stride * (footprint(self.table[key]) + getsizeof(key) * (not isinstance(key, Cached)))
+        self.counted = count
+
+
+class Tables:
+    """The dictionaries of one plan. Of their entries, one in `stride` is measured, and stands for the others."""
+
+    def __init__(self, stride: int = 1) -> None:
+        self._stride = stride
+        self._tallies: list[_Tally] = []
+        # What has been added to entries after they were measured.
+        self.grown = 0
+
+    def new(self) -> dict[Any, Any]:
+        table: dict[Any, Any] = {}
+        self.include(table)
+        return table
+
+    def include(self, table: dict[Any, Any]) -> None:
+        self._tallies.append(_Tally(table))
+
+    def measure(self) -> int:
+        """In bytes. It looks only at the entries that are new since the last call."""
+        total = self.grown
+        for tally in self._tallies:
+            tally.update(self._stride)
+            total += tally.size + getsizeof(tally.table)
+        return total
+
+    def take_entries(self) -> list[dict[Any, Any]]:
+        """Empty the tables. The result is for `free`."""
+        taken = [tally.table.copy() for tally in self._tallies]
+        for tally in self._tallies:
+            tally.table.clear()
+            tally.counted = tally.size = 0
+        self.grown = 0
+        return taken
+
+
+def free(tables: list[dict[Any, Any]], most: int | None = None) -> None:
+    """Take up to `most` entries out of the tables, and break their cycles, so that no collection is needed."""
+    freed = 0
+    while tables and freed != most:
+        if not tables[-1]:
+            tables.pop()
+            continue
+        freed += 1
+        if isinstance(value := tables[-1].popitem()[1], Cached):
+            value.forget()
