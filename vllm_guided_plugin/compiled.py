@@ -17,7 +17,7 @@ _MODULES = {
     "language": "arena automata charset demands derivatives excerpts nodes unordered wire",
     "recognizer": "atoms branches clamping detours endings grammars merging names numbers objects parses recognizer"
     " scarcity scopes search seen sorted_texts stacks strings",
-    "masks": "assembler automaton destinations literals repeats splits suspects tables terminals trie",
+    "masks": "assembler automaton destinations direct literals repeats splits suspects tables terminals trie",
     "runtime": "budget cache closing drafts masker matcher positions strays",
 }
 SOURCES = [PACKAGE / folder / f"{name}.py" for folder, names in _MODULES.items() for name in names.split()]
@@ -47,3 +47,7 @@ def choose() -> str | None:
 
 WHY_INTERPRETED = choose()
 STATUS = f"interpreted, and slower: {WHY_INTERPRETED}" if WHY_INTERPRETED else "compiled by mypyc"
+
+
+def let_other_threads_run() -> None:
+    """Compiled code holds the GIL until it calls Python code, such as this. A long loop off the scheduler's thread must."""

@@ -1,6 +1,6 @@
 """The owner of interned nodes. Each plan that is being served has an arena, and its nodes go when that is emptied."""
 
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from typing import Any, Final, final
 
 from ..deadline import Deadline
@@ -23,14 +23,16 @@ class Arena:
         self.deadline = Deadline()
         # What its loaded rules look up their bodies in. That lasts for as long as it does.
         self.loaders: list[Any] = []
-        self._entered: list[Token[Arena]] = []
+        # What restores the arena of the enclosing block, and the same for any enclosing block of this one.
+        self._entered: Any = None
 
     def __enter__(self) -> "Arena":
-        self._entered.append(_current.set(self))
+        self._entered = _set_current(self), self._entered
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        _current.reset(self._entered.pop())
+        token, self._entered = self._entered
+        _reset_current(token)
 
     def empty(self) -> None:
         """Release the nodes and break the cycles in their memos. Nodes that are still in use stay valid."""
@@ -45,6 +47,8 @@ class Arena:
 
 _current: Final[ContextVar[Arena]] = ContextVar("arena", default=Arena())  # noqa: B039
 _get_current: Final = _current.get
+_set_current: Final = _current.set
+_reset_current: Final = _current.reset
 
 
 def current_arena() -> Arena:

@@ -140,19 +140,13 @@ def longest(node: Node, in_bytes: bool = False) -> float:
     return node.memo[key]
 
 
-def is_finite(node: Node) -> bool:
-    if is_finite not in node.memo:
-        node.memo[is_finite] = not (type(node) is Repeat and node.high is None) and all(map(is_finite, node.parts))
-    return node.memo[is_finite]
-
-
 def is_endless_string(node: object) -> bool:
     """Whether it is a JSON string, or the rest of one, that can go on for ever from wherever it is before its end."""
     if type(node) is And:
-        return node.split == 1 and is_endless_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
+        return node.split == 1 and is_endless_string(node.parts[0]) and all(part.finite for part in node.parts[1:])
     if type(node) is not Seq:
         return False
-    loop, end = node.parts[-2:]
+    loop, end = node.parts[-2], node.parts[-1]
     return type(loop) is Repeat and loop.high is None and type(end) is Text and end.data == b'"'
 
 

@@ -10,23 +10,38 @@ from itertools import groupby
 from os.path import commonprefix
 from typing import Any, ClassVar, Final, NamedTuple, final
 
+from ..compiled import let_other_threads_run
 from ..limits import DEEPEST_EXPRESSION
 from ..memory import Cached
 from . import charset
 from .arena import current_arena
 from .charset import CharSet
 
+_NODES_BETWEEN_PAUSES: Final = 128
+
 
 class Node(Cached):
     """An expression over `parts`. Raises `RecursionError` if it would be too deep to follow."""
 
-    __slots__ = ("boolean", "depth", "first", "least", "memo", "next", "nullable", "parts", "reach", "regular")
+    __slots__ = (
+        "boolean",
+        "depth",
+        "finite",
+        "first",
+        "least",
+        "memo",
+        "next",
+        "nullable",
+        "parts",
+        "reach",
+        "regular",
+    )
 
     def __init__(self, parts: tuple["Node", ...], least: int, *, nullable: bool = False, regular: bool = True) -> None:
-        boolean, depth, reach = False, 0, 0
+        boolean, finite, depth, reach = False, True, 0, 0
         for part in parts:
             regular = regular and part.regular
-            boolean = boolean or part.boolean
+            boolean, finite = boolean or part.boolean, finite and part.finite
             depth, reach = max(depth, part.depth), max(reach, part.reach)
         if depth >= DEEPEST_EXPRESSION:
             raise RecursionError
@@ -35,8 +50,9 @@ class Node(Cached):
         self.nullable: bool = nullable
         self.least: int = least
         self.regular: bool = regular
-        # Whether an `And` is inside.
+        # Whether an `And` is inside, and whether every `Repeat` inside has a greatest count.
         self.boolean: bool = boolean
+        self.finite: bool = finite
         self.depth: int = depth + 1
         # The fewest bytes that it takes to use up its largest count.
         self.reach: int = reach
@@ -114,7 +130,7 @@ class Repeat(Node):
 
     def __init__(self, body: Node, low: int, high: int | None) -> None:
         Node.__init__(self, (body,), low * body.least, nullable=low == 0)
-        self.low, self.high = low, high
+        self.low, self.high, self.finite = low, high, self.finite and high is not None
         self.reach = max(self.reach, (high or low) * max(1, body.least))
 
     def rebuilt(self, parts: list[Node]) -> Node:
@@ -245,7 +261,10 @@ def known(key: object) -> Node | None:
 
 def interned(key: object, node: Node) -> Node:
     """A new node, which the current arena keeps under `key`."""
-    kept: Node = current_arena().nodes.setdefault(key, node)
+    nodes = current_arena().nodes
+    if not len(nodes) % _NODES_BETWEEN_PAUSES:
+        let_other_threads_run()
+    kept: Node = nodes.setdefault(key, node)
     return kept
 
 
@@ -417,6 +436,8 @@ def walk(root: Node, into_regular: bool = True, relaxed: bool = True, but: Itera
             stack.pop()
             if node not in done:
                 done.add(node)
+                if not len(done) % _NODES_BETWEEN_PAUSES:
+                    let_other_threads_run()
                 yield node
 
 

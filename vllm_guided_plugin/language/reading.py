@@ -48,6 +48,8 @@ class Reading:
     patterns: str = "auto"
     # Whether the language may be a greedy one, which only llguidance can run.
     has_lexer: bool = False
+    # Whether no other engine may serve it.
+    has_only_lexer: bool = False
 
     def narrow(self, place: str, reason: str) -> None:
         self.narrowed[Note(place, reason)] = None

@@ -2,6 +2,8 @@
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from ..bitmasks import Mask
 from ..language.arena import current_arena
 from ..language.derivatives import BIT, first_bytes
@@ -34,6 +36,7 @@ _ENDED_NONE: Final = 0
 _ENDED_ONE: Final = 1
 _PAST_COMMA: Final = 2
 
+_QUOTE: Final = BIT[ord('"')]
 _COMMA: Final = BIT[ord(",")]
 # Past this many nodes of the trie, a literal is walked as any other terminal is, and the result is shared.
 _MANY_NODES: Final = 2000
@@ -71,6 +74,7 @@ class _Passage:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Union:
     """A mask in the making, of the tokens that have a way through with a risk below `limit`."""
 
@@ -208,6 +212,14 @@ class Assembler:
         return LATER_MEMBER
 
     def splits(self, terminal: Node, tokens: Remainders) -> list[Split]:
+        if (
+            terminal.boolean
+            and first_bytes(terminal) != _QUOTE
+            and tokens.count <= _MANY_NODES
+            and is_free_key(terminal)
+        ):
+            # The rest of a key is seldom met twice.
+            return [self._through_free_key(terminal, tokens)]
         if (table := self._shared.get(terminal)) is None:
             is_own = is_free_key(terminal) or literals(terminal) is not None or not is_light(self._clamped(terminal))
             table = self._shared[terminal] = _NOT_SHARED if is_own else self.tables.table_of(self._clamped(terminal))
@@ -295,10 +307,12 @@ class GrammarAssembler(Assembler):
                     union.add(split.inside)
                     if split.beyond is not None:
                         union.add(split.beyond.ended)
-                        ended.setdefault(split.beyond, set()).add(stack)
+                        if split.beyond.next_bytes:
+                            ended.setdefault(split.beyond, set()).add(stack)
             begun = []
             for tokens, stacks in ended.items():
-                if tokens.next_bytes and (fresh := stacks - done.setdefault(tokens, set())):
+                going_on = [stack for stack in stacks if recognizer.next_bytes(stack) & tokens.next_bytes]
+                if going_on and (fresh := set(going_on) - done.setdefault(tokens, set())):
                     done[tokens] |= fresh
                     following = recognizer.terminals(recognizer.stacks.either(fresh), tokens.next_bytes)
                     begun += [(terminal, stack, tokens) for terminal, stack in following]

@@ -1,6 +1,5 @@
 """How tokens go through a terminal. Its automaton is built from derivatives, as far as the tokens call for."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, Final, NamedTuple, final
 
@@ -19,7 +18,7 @@ from .terminals import ASCII_BYTES, Counted, byte_class, looping_leads
 from .trie import TokenTrie
 
 _START: Final = kernel.START
-_NEVER: Final = 1 << 14
+NEVER: Final = 1 << 14
 _MOST_WITNESSES: Final = 6
 _LETTERS_FIRST: Final = sorted(range(256), key=lambda byte: not bytes([byte]).isalnum())
 # The rest of the terminal, and the rest of the character being written, where characters are counted.
@@ -39,24 +38,14 @@ class Walk(NamedTuple):
 
 
 class Lengths(NamedTuple):
-    """For a counted string: the tokens that stop inside it, each with the fewest characters that it can then have."""
+    """For a counted string: the fewest characters that it can have after each token, or `NEVER`, and its ends."""
 
-    tokens: npt.NDArray[np.int32]
     needed: npt.NDArray[np.int16]
     ends: Steps
 
 
 def walk(terminal: Node, remainders: Remainders, most_listed: int) -> Walk:
     return _TerminalAutomaton(remainders.trie, terminal, EMPTY, EMPTY).walk(remainders.steps(), most_listed)
-
-
-def nodes_inside(terminal: Node, remainders: Remainders, most_bytes: int, test: Callable[[Node], bool]) -> list[int]:
-    """The trie's nodes for the tokens that go up to `most_bytes` into the terminal, and whose rest of it passes."""
-    automaton = _TerminalAutomaton(remainders.trie, terminal, EMPTY, EMPTY)
-    inside = automaton.walk(remainders.steps(), 1 << 30).inside
-    inside = inside[kernel.depths_of(inside) <= most_bytes]
-    reached = zip(kernel.nodes_of(inside).tolist(), kernel.states_of(inside).tolist(), strict=True)
-    return [node for node, state in reached if test(automaton.states[state][0])]
 
 
 def walk_counting(string: Counted, remainders: Remainders) -> Lengths:
@@ -68,10 +57,8 @@ def walk_counting(string: Counted, remainders: Remainders) -> Lengths:
     needed[groups] = 1
     for group in np.flatnonzero(needed).tolist():
         state, begun = automaton.states[group >> DEPTH_SHIFT], group & COUNT_BITS
-        needed[group] = min(begun + automaton.fewest_characters(state, string.low + 1 - begun) - 1, _NEVER)
-    fewest = needed.take(groups)
-    is_viable = fewest < _NEVER
-    return Lengths(remainders.trie.token_at.take(kernel.nodes_of(inside[is_viable])), fewest[is_viable], ends)
+        needed[group] = min(begun + automaton.fewest_characters(state, string.low + 1 - begun) - 1, NEVER)
+    return Lengths(remainders.trie.by_token(kernel.nodes_of(inside), needed.take(groups), NEVER), ends)
 
 
 class LazyAutomaton:
@@ -86,7 +73,7 @@ class LazyAutomaton:
         self._filled = [-1]
 
     def walk(self, steps: Steps, most_listed: int) -> Walk:
-        mask, insides, endings = np.zeros(self.trie.mask_bytes + 1, np.uint8), list[Steps](), list[Steps]()
+        mask, insides, endings = np.zeros(self.trie.mask_bytes, np.uint8), list[Steps](), list[Steps]()
         while not insides or len(steps):
             inside, ends, steps, cells = self.trie.walker.walk(
                 self.rows, self.kinds, self.loops, steps, mask, most_listed
@@ -95,7 +82,7 @@ class LazyAutomaton:
             endings.append(ends)
             most_listed -= len(inside)
             self.fill(cells, steps)
-        return Walk(mask[:-1], np.concatenate(insides), np.concatenate(endings))
+        return Walk(mask, np.concatenate(insides), np.concatenate(endings))
 
     def fill(self, cells: list[int], waiting: Steps) -> None:
         """Fill the cells that these steps wait for."""
@@ -155,7 +142,7 @@ class _TerminalAutomaton(LazyAutomaton):
                 for byte in shortest(state[0]) or b"":
                     found, rest = found + (rest is EPSILON), self._rest_of_character(rest, byte)
             elif (found := self.fewest_characters(state, 0)) < least:
-                found, untried = _NEVER, first_bytes(state[0])
+                found, untried = NEVER, first_bytes(state[0])
                 for byte in _LETTERS_FIRST:
                     if untried & BIT[byte] and found != least:
                         untried &= ~self._class(state, byte)

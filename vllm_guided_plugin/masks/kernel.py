@@ -74,6 +74,7 @@ def _walk(
     rows: Any,
     below: Any,
     tokens: Any,
+    before_rank: Any,
     table: Any,
     kinds: Any,
     loops: Any,
@@ -122,7 +123,7 @@ def _walk(
                         strange = below[rank, 0] & ~loops[target, 0] | below[rank, 1] & ~loops[target, 1]
                         if not strange | below[rank, 2] & ~loops[target, 2]:
                             skipped = rows[rank, _SIZE]
-                            for token in tokens[rank + 1 : rank + skipped]:
+                            for token in tokens[before_rank[rank + 1] : before_rank[rank + skipped]]:
                                 mask[token >> 3] |= 1 << (token & 7)
             rank += skipped
     return done, insides, endings, waits, asks
@@ -132,7 +133,7 @@ def _walk(
 def _compiled() -> Any:
     from numba import njit
 
-    given = "int32[::1], int32[:, ::1], uint64[:, ::1], int32[::1], int16[::1], uint8[::1], uint64[:, ::1]"
+    given = "int32[::1], int32[:, ::1], uint64[:, ::1], int32[::1], int32[::1], int16[::1], uint8[::1], uint64[:, ::1]"
     given += ", int64[::1], uint8[::1], int64"
     return njit(f"({given}{', int64[::1]' * 5})")(_walk)
 
@@ -161,17 +162,13 @@ class Walker:
         self._rows[ranks] = np.stack([depths << 8 | edges & 255, sizes, token_at, np.arange(len(edges))], axis=1)
         self._below = np.empty((len(edges), LOOP_WORDS), np.uint64)
         self._below[ranks] = _characters_below(edges, spans)
-        # A node that spells no token has one past the last, whose bit is cut off the mask.
-        self._tokens = np.where(self._rows[:, _TOKEN] < 0, 32 * -(-tokens // 32), self._rows[:, _TOKEN]).astype(
-            np.int32
-        )
+        # The tokens in preorder, and how many come before each node.
+        self._tokens = self._rows[self._rows[:, _TOKEN] >= 0, _TOKEN]
+        self._before_rank = np.append(0, np.cumsum(self._rows[:, _TOKEN] >= 0)).astype(np.int32)
         self._walk, self._local = _compiled() if tokens >= _WORTH_COMPILING else _interpreted, threading.local()
 
     def walk(self, table: Any, kinds: Any, loops: Any, steps: Steps, mask: Any, most_listed: int) -> Found:
-        """Take the edge into each step's node and all below it, and set the bit of each token that stops inside.
-
-        The mask has a spare byte at its end.
-        """
+        """Take the edge into each step's node and all below it, and set the bit of each token that stops inside."""
         if (room := getattr(self._local, "room", None)) is None:
             room = self._local.room = [np.empty(2 * len(self._ranks) + COUNT_BITS, np.int64) for _ in range(5)]
         _, inside, ends, waiting, cells = room
@@ -180,6 +177,7 @@ class Walker:
             self._rows,
             self._below,
             self._tokens,
+            self._before_rank,
             table.reshape(-1),
             kinds,
             loops,

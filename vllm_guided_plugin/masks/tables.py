@@ -14,7 +14,8 @@ from ..memory import footprint
 from ..recognizer.scarcity import has_many_values
 from ..vocabulary import Vocabulary
 from . import automaton, kernel
-from .automaton import AmbiguousCountError, Lengths
+from .automaton import NEVER, AmbiguousCountError, Lengths
+from .direct import DirectWalk
 from .quotes import alternatives, common_start, holds_excerpt, trie_of_those_holding, verbatim_tokens
 from .splits import FEW_NODES, MOST_LISTED, Remainders, Split, SplitTable, TokenSet, token_set
 from .terminals import Counted, counted, digest, is_free_string, is_light
@@ -22,6 +23,10 @@ from .trie import ROOT, Nodes, TokenTrie, all_tokens
 
 # Where only so many tokens enter a large terminal, to walk them is quicker than to find out whether that has been done.
 _FEW_TOKENS: Final = 64
+# A walk that takes more steps is done with a table.
+_FEW_STEPS: Final = 100
+# A union of more sets is a grammar's, and seldom comes again.
+_MOST_IN_KEPT_UNION: Final = 100
 # Enough for the numbers of up to three digits. A token that goes further into a number may use up its precision.
 _MOST_SORTED: Final = 2500
 _FEW_BYTES: Final = 4
@@ -75,8 +80,9 @@ class TokenTables:
             split.plentiful = split.inside if is_endless_string(terminal) else TokenSet([])
             is_few = int.from_bytes(split.inside.mask).bit_count() <= _MOST_SORTED
             if split.plentiful is not split.inside and is_few and has_many_values(terminal):
-                nodes = automaton.nodes_inside(terminal, remainders, _FEW_BYTES, has_many_values)
-                split.plentiful = token_set([t for node in nodes for t in remainders.trie.tokens(node)], self.trie)
+                walk = DirectWalk(terminal, remainders, _MOST_SORTED, _FEW_BYTES)
+                tokens = [token for index, token in enumerate(walk.tokens) if has_many_values(walk.rests[index])]
+                split.plentiful = token_set(tokens, self.trie)
                 split.plentiful.is_shared = split.inside.is_shared
                 self.count(split.plentiful)
         return split.plentiful
@@ -96,8 +102,10 @@ class TokenTables:
     def union(self, sets: list[TokenSet]) -> bytes:
         """The dense mask of some sets that are shared."""
         if (mask := self._unions.get(key := frozenset(sets))) is None:
-            mask = self._unions[key] = united(self.nothing, list(key))
-            self._grow(getsizeof(mask) + getsizeof(key))
+            mask = united(self.nothing, list(key))
+            if len(key) <= _MOST_IN_KEPT_UNION:
+                self._grow(getsizeof(mask) + getsizeof(key))
+                self._unions[key] = mask
         return mask
 
     def count(self, entry: object) -> None:
@@ -116,7 +124,7 @@ class TokenTables:
     def _remainders_in(self, trie: TokenTrie, nodes: Nodes) -> Remainders | None:
         if len(nodes) <= FEW_NODES:
             return self.remainders(trie, nodes.tolist())
-        distinct = np.unique(nodes).astype(np.int32)
+        distinct = np.flatnonzero(np.bincount(nodes)).astype(np.int32)
         key: object = trie, distinct.tobytes()
         if (found := self._remainders.get(key)) is None:
             found = Remainders(trie, [], distinct)
@@ -125,14 +133,19 @@ class TokenTables:
         return found
 
     def _walk(self, terminal: Node, remainders: Remainders) -> Split:
-        trie = remainders.trie
+        trie, needs_endings = remainders.trie, is_free_string(terminal)
+        if (
+            not (terminal.boolean or needs_endings)
+            and (walk := DirectWalk(terminal, remainders, _FEW_STEPS, _FEW_STEPS)).is_whole()
+        ):
+            return Split(token_set(walk.tokens, trie), self.remainders(trie, walk.ends))
         mask, inside, ends = automaton.walk(terminal, remainders, MOST_LISTED + 1)
         if len(inside) > MOST_LISTED:
             tokens = TokenSet([], _with_twins(mask.tobytes(), trie))
         else:
             tokens = TokenSet([token for node in kernel.nodes_of(inside).tolist() for token in trie.tokens(node)])
         split = Split(tokens, self._remainders_in(trie, kernel.nodes_of(ends)))
-        if is_free_string(terminal):
+        if needs_endings:
             for node, depth in zip(kernel.nodes_of(ends).tolist(), kernel.depths_of(ends).tolist(), strict=True):
                 text = trie.last_bytes(node, depth)
                 split.endings.setdefault(text[0], {}).setdefault(text, []).append(node)
@@ -142,15 +155,15 @@ class TokenTables:
         """For a string with a length. None for any other terminal."""
         with suppress(AmbiguousCountError):
             if (string := counted(terminal)) is not None:
-                tokens, needed, ends = self._lengths_of(string, remainders)
-                high = len(self.vocabulary.tokens) if string.high is None else string.high
-                flags, characters = np.zeros(len(self.vocabulary.tokens), np.bool_), kernel.characters_of(ends)
-                fitting = tokens[needed <= min(high, np.iinfo(needed.dtype).max)]
-                if len(fitting) > MOST_LISTED or remainders.trie.twins:
-                    flags[fitting] = True
-                    inside = TokenSet([], _with_twins(from_flags(flags), remainders.trie))
+                needed, ends = self._lengths_of(string, remainders)
+                high, characters = (
+                    min(NEVER - 1, NEVER if string.high is None else string.high),
+                    kernel.characters_of(ends),
+                )
+                if np.count_nonzero(fits := needed <= high) > MOST_LISTED:
+                    inside = TokenSet([], from_flags(fits))
                 else:
-                    inside = TokenSet(fitting.tolist())
+                    inside = TokenSet(np.flatnonzero(fits).tolist())
                 nodes = kernel.nodes_of(ends[(string.low <= characters) & (characters <= high)])
                 return Split(inside, self._remainders_in(remainders.trie, nodes))
         return None

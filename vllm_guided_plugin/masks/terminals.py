@@ -5,7 +5,6 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Final, NamedTuple, TypeVar, final
 
-from ..language.automata import is_finite
 from ..language.charset import CharSet
 from ..language.derivatives import BIT, after, derive, first_bytes, leading_parts
 from ..language.excerpts import Excerpt
@@ -181,7 +180,7 @@ def counted(node: Node) -> Counted | None:
         return None
     character = loop.parts[0]
     options = character.parts if type(character) is Alt else (character,)
-    is_single = all([type(o) is Chars or first_bytes(o) == _BACKSLASH for o in options]) and is_finite(character)
+    is_single = all([type(o) is Chars or first_bytes(o) == _BACKSLASH for o in options]) and character.finite
     if not is_single or _QUOTE & first_bytes(character) or any([type(part) not in (Text, Chars) for part in opening]):
         return None
     return Counted(seq(*opening, repeat(character), closing), seq(*opening), character, loop.low, loop.high)
@@ -219,7 +218,10 @@ def is_free_string(node: Node) -> bool:
 def is_free_key(node: Node) -> bool:
     """Whether it is a free string, or the rest of one, that only has to differ from some names."""
     return (
-        type(node) is And and node.split == 1 and is_free_string(node.parts[0]) and all(map(is_finite, node.parts[1:]))
+        type(node) is And
+        and node.split == 1
+        and is_free_string(node.parts[0])
+        and all(part.finite for part in node.parts[1:])
     )
 
 

@@ -57,6 +57,10 @@ class TokenTrie(Cached):
         self._children: Any = self._first_children.data
         self._token_at: Any = self.token_at.data
 
+    def first_child(self, node: int) -> int:
+        first: int = self._children[node]
+        return first
+
     def next_bytes(self, node: int) -> bytes:
         return self._labels[self._children[node] : self._children[node + 1]]
 
@@ -100,9 +104,9 @@ class TokenTrie(Cached):
         """For each token, whether it ends at one of these nodes."""
         return self.by_token(nodes, np.array(1, np.bool_))
 
-    def by_token(self, nodes: Nodes, values: npt.NDArray[Any]) -> npt.NDArray[Any]:
-        """For each token, the value of the node that it ends at, or zero."""
-        by_node = np.zeros(len(self.labels) + 1, values.dtype)
+    def by_token(self, nodes: Nodes, values: npt.NDArray[Any], default: int = 0) -> npt.NDArray[Any]:
+        """For each token, the value of the node that it ends at."""
+        by_node = np.full(len(self.labels) + 1, default, values.dtype)
         by_node[nodes] = values
         return by_node.take(self._node_of)
 

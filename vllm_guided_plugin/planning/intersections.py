@@ -10,7 +10,7 @@ from cachetools import LRUCache, cached
 
 from ..language import wire
 from ..language.arena import Arena
-from ..language.automata import TooComplexError, is_empty, is_finite
+from ..language.automata import TooComplexError, is_empty
 from ..language.derivatives import moves
 from ..language.nodes import And, Node, walk
 from ..masks.terminals import counted, digest
@@ -29,7 +29,7 @@ def _is_product(node: Node) -> bool:
     """A length and a list of names add few states."""
     if string := counted(node):
         node = string.pattern
-    return type(node) is And and (node.split > 1 or not all(map(is_finite, node.parts[1:])))
+    return type(node) is And and (node.split > 1 or not all(part.finite for part in node.parts[1:]))
 
 
 @cached(LRUCache(10_000), key=digest)

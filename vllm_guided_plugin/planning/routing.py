@@ -58,6 +58,7 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
 def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], constraint: Constraint) -> Plan:
     reading = Reading(settings, constraint.best_effort, patterns=constraint.patterns)
     reading.has_lexer = constraint.backend in ("auto", "guidance") and "guidance" not in hung
+    reading.has_only_lexer = reading.has_lexer and constraint.backend == "guidance" and not constraint.fallback
     try:
         language = read_language(constraint, vocabulary, reading)
         order = [] if isinstance(language.root, Passthrough) else list(walk(language.root))

@@ -12,7 +12,9 @@ _PIECES: Final = re.compile(ATOMS.pattern + rb"|[\[\]{},]", re.S)
 _WHOLE_STRING: Final = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.S)
 # A surrogate pair, another `\u`, an unfinished escape at the text's end, or a short one.
 _ESCAPE: Final = re.compile(
-    rb"\\u[dD][89abAB]H{2}\\uH{4}|\\u(?![dD][89abAB])H{4}|(\\(?:u[dD][89abAB].*|uH{0,3}|)\Z)|\\.".replace(b"H", b"[0-9a-fA-F]"),
+    rb"\\u[dD][89abAB]H{2}\\uH{4}|\\u(?![dD][89abAB])H{4}|(\\(?:u[dD][89abAB].*|uH{0,3}|)\Z)|\\.".replace(
+        b"H", b"[0-9a-fA-F]"
+    ),
     re.S,
 )
 QUOTE: Final = 0x22

@@ -4,14 +4,13 @@ A state holds only the terminals that have begun. The next ones are looked for w
 rules that can start with it, and the ways to each rule are merged before it is entered (a graph-structured stack).
 """
 
-import heapq
 from typing import final
 
 from ..language.arena import current_arena
 from ..language.automata import is_empty
 from ..language.derivatives import BIT, derive, first_bytes
 from ..language.nodes import EMPTY, EPSILON, Node, Repeat, Seq, seq, walk
-from ..memory import Tables
+from ..memory import Cached, Tables
 from ..plan import Traits
 from .parses import BOTTOM, Parse, ParseState, Stack
 from .recognizer import Recognizer
@@ -27,18 +26,32 @@ def recognizer_for(root: Node, longest_token: int, traits: Traits, tables: Table
 
 
 @final
-class _Corner:
+class _Corner(Cached):
     """How a node can start: its left corners, and the set of its `first_bytes`."""
 
-    __slots__ = ("children", "first_bytes", "height", "nullable", "rests")
+    __slots__ = ("callers", "children", "first_bytes", "height", "node", "nullable", "rests")
 
-    def __init__(self, first_bytes: int, *, nullable: bool) -> None:
-        self.first_bytes, self.nullable = first_bytes, nullable
+    def __init__(self, node: Node, first_bytes: int, *, nullable: bool) -> None:
+        self.node, self.first_bytes, self.nullable = node, first_bytes, nullable
         # Greater than that of any node that it starts with.
         self.height = 0
         # The children that it can start with, and what follows each in it.
-        self.children: tuple[Node, ...] = ()
+        self.children: list[_Corner] = []
         self.rests: list[Node] = []
+        # While it waits to be entered: the stacks to return to.
+        self.callers: list[Stack] = []
+
+
+@final
+class _Front:
+    """The nodes on a stack that nothing has to be written to get to, each with the stack below it."""
+
+    __slots__ = ("belows", "corners", "first_bytes", "may_end")
+
+    def __init__(self) -> None:
+        self.corners: list[_Corner] = []
+        self.belows: list[Stack] = []
+        self.first_bytes, self.may_end = 0, False
 
 
 @final
@@ -49,8 +62,8 @@ class GrammarRecognizer(Recognizer):
         super().__init__(root, longest_token, tables)
         self.is_greedy = is_greedy
         self._corners: dict[Node, _Corner] = tables.new()
-        self._entered: dict[tuple[Stack, int], list[Begun]] = tables.new()
-        self._can_end: dict[Stack, bool] = tables.new()
+        self._entered: dict[object, list[Begun]] = tables.new()
+        self._fronts: dict[Stack, _Front] = tables.new()
         for node in walk(root, into_regular=False):
             self._corner(node)
 
@@ -66,39 +79,38 @@ class GrammarRecognizer(Recognizer):
             begun = moved if len(moved) < 2 else self._by_lexer_state(moved)
         return self._state(begun)
 
-    def terminals(self, top: Stack, bits: int) -> list[Begun]:
+    def next_bytes(self, top: Stack) -> int:
+        """The set of the bytes that the next terminals may start with."""
+        return self._front(top).first_bytes
+
+    def terminals(self, top: Stack, wanted: int) -> list[Begun]:
         """Those that can come next and may start with one of this set of bytes, each with what follows it."""
-        if (begun := self._entered.get((top, bits))) is not None:
+        front = self._front(top)
+        key: object = top, (wanted := wanted & front.first_bytes)
+        if (begun := self._entered.get(key)) is not None:
             return begun
         current_arena().deadline.check()
-        wanted: dict[Node, set[Stack]] = {}
-        queue: list[tuple[int, int, Node]] = []
-        for stack in self._showing(top):
-            if stack.node is not None and self._corner(stack.node).first_bytes & bits:
-                self._want(stack.node, stack.below[0], wanted, queue)
+        # By height, so that all the ways to a node are known before it is entered.
+        queue: list[_Corner] = []
+        for index, corner in enumerate(front.corners):
+            if corner.first_bytes & wanted:
+                _enqueue(queue, corner, front.belows[index])
         begun = []
         while queue:
-            node: Node = heapq.heappop(queue)[2]
-            below, corner = self.stacks.either(wanted[node]), self._corner(node)
-            if node.regular:
-                begun.append((node, below))
+            corner = queue.pop()
+            callers, corner.callers = corner.callers, []
+            below = callers[0] if len(callers) == 1 else self.stacks.either(set(callers))
+            if not corner.children:
+                begun.append((corner.node, below))
             for index, child in enumerate(corner.children):
-                if self._corner(child).first_bytes & bits:
-                    self._want(child, self.stacks.pushed(corner.rests[index], below), wanted, queue)
-        self._entered[top, bits] = begun
+                if len(corner.children) == 1 or child.first_bytes & wanted:
+                    _enqueue(queue, child, self.stacks.pushed(corner.rests[index], below))
+        self._entered[key] = begun
         return begun
-
-    def _want(
-        self, node: Node, below: Stack, wanted: dict[Node, set[Stack]], queue: list[tuple[int, int, Node]]
-    ) -> None:
-        if node not in wanted:
-            wanted[node] = set()
-            heapq.heappush(queue, (-self._corner(node).height, len(wanted), node))
-        wanted[node].add(below)
 
     def _state(self, begun: list[Begun]) -> ParseState:
         parses = [Parse(rest, stack, self.objects.outside, None) for rest, stack in begun]
-        if any(rest.nullable and self._may_end(stack) for rest, stack in begun):
+        if any(rest.nullable and self._front(stack).may_end for rest, stack in begun):
             parses.append(Parse(None, BOTTOM, self.objects.outside, None))
         return frozenset(parses)
 
@@ -110,21 +122,22 @@ class GrammarRecognizer(Recognizer):
             begun if len(stacks) == len(begun) else [(rest, self.stacks.either(each)) for rest, each in stacks.items()]
         )
 
-    def _showing(self, top: Stack) -> list[Stack]:
-        """The stack, and those below it that nothing has to be written to get to."""
-        found, visited = [top], {top}
-        for stack in found:
-            if stack.node is None or self._corner(stack.node).nullable:
-                for below in stack.below:
-                    if below not in visited:
-                        visited.add(below)
-                        found.append(below)
-        return found
-
-    def _may_end(self, stack: Stack) -> bool:
-        if (found := self._can_end.get(stack)) is None:
-            found = self._can_end[stack] = BOTTOM in self._showing(stack)
-        return found
+    def _front(self, top: Stack) -> _Front:
+        if (front := self._fronts.get(top)) is not None:
+            return front
+        front, showing, visited = _Front(), [top], {top}
+        for stack in showing:
+            corner = None if stack.node is None else self._corner(stack.node)
+            if corner is not None:
+                front.corners.append(corner)
+                front.belows.append(stack.below[0])
+                front.first_bytes |= corner.first_bytes
+            for below in stack.below if corner is None or corner.nullable else ():
+                if below not in visited:
+                    visited.add(below)
+                    showing.append(below)
+        front.may_end, self._fronts[top] = BOTTOM in visited, front
+        return front
 
     def _corner(self, wanted: Node) -> _Corner:
         if (found := self._corners.get(wanted)) is not None:
@@ -135,7 +148,7 @@ class GrammarRecognizer(Recognizer):
             if (node := pending[-1]) in corners:
                 pending.pop()
             elif node.regular:
-                corners[node] = _Corner(first_bytes(node), nullable=node.nullable)
+                corners[node] = _Corner(node, first_bytes(node), nullable=node.nullable)
             elif missing := [child for child in self._leading(node) if child not in corners]:
                 pending += missing
             else:
@@ -153,16 +166,26 @@ class GrammarRecognizer(Recognizer):
     def _from_children(self, node: Node, leading: tuple[Node, ...]) -> _Corner:
         below = [self._corners[child] for child in leading]
         nullables = [child.nullable for child in below]
-        corner = _Corner(0, nullable=node.nullable or (all(nullables) if type(node) is Seq else any(nullables)))
+        corner = _Corner(node, 0, nullable=node.nullable or (all(nullables) if type(node) is Seq else any(nullables)))
         for child in below:
             corner.first_bytes |= child.first_bytes
             corner.height = max(corner.height, child.height + 1)
-        corner.children = leading
+        corner.children = below
         if type(node) is Seq:
             corner.rests = [seq(*node.parts[index + 1 :]) for index in range(len(leading))]
         else:
             corner.rests = [node.after(1) if type(node) is Repeat else EPSILON] * len(leading)
         return corner
+
+
+def _enqueue(queue: list[_Corner], corner: _Corner, caller: Stack) -> None:
+    if not corner.callers:
+        index = len(queue)
+        while index and queue[index - 1].height > corner.height:
+            index -= 1
+        queue.insert(index, corner)
+    if caller not in corner.callers:
+        corner.callers.append(caller)
 
 
 def _derived(begun: list[Begun], byte: int) -> list[Begun]:

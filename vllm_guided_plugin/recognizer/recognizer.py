@@ -6,9 +6,11 @@ derivatives inside terminals. The grammar must not be left-recursive. Call it in
 
 from typing import Final, final
 
+from mypy_extensions import mypyc_attr
+
 from ..errors import EngineError
 from ..language.arena import current_arena
-from ..language.automata import is_empty, is_finite
+from ..language.automata import is_empty
 from ..language.derivatives import BIT, after, derive, holds
 from ..language.nodes import EMPTY, EPSILON, And, Member, Node, Repeat, Rule, Scope, Seq, Text
 from ..language.unordered import UnorderedGroup
@@ -40,6 +42,7 @@ class Stages:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Way:
     """A way to the next terminals: a `node` to enter above the stack or, without one, a stack to return to."""
 
@@ -63,6 +66,7 @@ class _Way:
 
 
 @final
+@mypyc_attr(acyclic=True)
 class _Step:
     """One call of `after`: the parses that have taken all the `data`, and those still to go on from some offset."""
 
@@ -287,5 +291,5 @@ class Recognizer:
 
 def _without_dead_end(rest: Node) -> Node:
     """`EMPTY` for a free key that could only end as one of the names which it must not be."""
-    excludes_names = type(rest) is And and rest.split < len(rest.parts) and is_finite(rest.parts[-1])
+    excludes_names = type(rest) is And and rest.split < len(rest.parts) and rest.parts[-1].finite
     return EMPTY if excludes_names and not takes_any_text(rest) and is_empty(rest) else rest

@@ -1,7 +1,7 @@
 """Tells from the rest of a terminal whether an output is in a JSON string, where most of it is spent."""
 
 from ..language import charset
-from ..language.automata import first_chars, is_finite, shortest
+from ..language.automata import first_chars, shortest
 from ..language.nodes import Alt, And, Chars, Node, Repeat, Seq, Text
 from ..vocabulary import FIRST_MARKER
 from .names import Prefix
@@ -30,7 +30,7 @@ def is_in_free_string(state: object) -> bool:
 
 def takes_any_text(state: object) -> bool:
     """Whether the lexer state is the inside of a free string, or of one that only has to differ from some names."""
-    if type(state) is And and state.split == 1 and all(is_finite(part) for part in state.parts[1:]):
+    if type(state) is And and state.split == 1 and all(part.finite for part in state.parts[1:]):
         state = state.parts[0]
     return is_in_free_string(state)
 

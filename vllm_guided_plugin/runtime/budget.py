@@ -27,8 +27,8 @@ class Budget:
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.evictions = capacity, 0
-        # Whether a cache has been added since the last `settle`.
-        self.has_new = False
+        # Whether a cache has been added or has grown since the last `evict`.
+        self._has_grown = False
         self._caches: dict[Hashable, MaskCache] = {}
         self._sizes: OrderedDict[MaskCache, int] = OrderedDict()
         self._shared: dict[Vocabulary, TokenTables] = {}
@@ -63,21 +63,23 @@ class Budget:
                     cache = build()
                     cache.fixed_size = cache.measure()
                     self._charge(cache, cache.fixed_size)
-                    self.has_new = True
                 return cache
             finally:
                 self._building.pop(key, None)
 
-    def settle(self, grown: set[MaskCache]) -> None:
-        """Measure the caches that have grown, and evict until all fit. The most recently used one stays listed."""
-        self.has_new = False
+    def measure(self, grown: set[MaskCache]) -> None:
+        """Count anew the caches that have grown, and take them out of the set."""
         for cache in grown:
             if (size := cache.measure()) - cache.fixed_size > _LARGEST_SHARE * self.capacity:
                 self._empty(cache, size)
                 size = cache.fixed_size
             self._charge(cache, size)
         grown.clear()
-        while self.used > self.capacity and len(self._sizes) > 1:
+
+    def evict(self) -> None:
+        """Evict until all fit but for the most recently used cache, and free a little. Call it in each step."""
+        has_grown, self._has_grown = self._has_grown, False
+        while has_grown and self.used > self.capacity and len(self._sizes) > 1:
             with self._lock:
                 cache, size = self._sizes.popitem(last=False)
                 self._total -= size
@@ -87,9 +89,6 @@ class Budget:
             if cache.compiled is not None:
                 cache.compiled.lexer_bytes = 0
             self._empty(cache, size)
-
-    def free_some(self) -> None:
-        """Call it in each step, so that no one step has to free all of a large cache."""
         if self._evicted:
             free(self._evicted, _FREED_AT_ONCE)
 
@@ -100,6 +99,7 @@ class Budget:
             self._sizes[cache] = size
             if not cache.is_retired:
                 self._caches[cache.key] = cache
+        self._has_grown = True
 
     def _empty(self, cache: MaskCache, size: int) -> None:
         if not self._evicted or self._evicted_size > _LARGEST_SHARE * self.capacity:

@@ -13,7 +13,7 @@ from ..bitmasks import Mask, allows, intersection
 from ..errors import EngineError
 from ..language import wire
 from ..language.arena import Arena
-from ..language.nodes import walk
+from ..language.nodes import Node, walk
 from ..language.sources import Binder, Source
 from ..masks import quotes
 from ..masks.assembler import Assembler, Assembly, assembler_for
@@ -22,7 +22,8 @@ from ..masks.tables import TokenTables
 from ..memory import Tables, free
 from ..plan import Plan
 from ..recognizer.grammars import recognizer_for
-from ..recognizer.parses import Parse, ParseState, is_complete
+from ..recognizer.names import Prefix
+from ..recognizer.parses import BOTTOM, Parse, ParseState, is_complete
 from ..recognizer.recognizer import Recognizer
 from ..recognizer.strings import is_in_free_string
 from ..vocabulary import Vocabulary
@@ -75,6 +76,7 @@ class MaskCache:
         self.plan, self.vocabulary, self.key = plan, vocabulary, key
         # The bytes of each token.
         self.tokens: list[bytes] = vocabulary.tokens
+        self._longest_token: int = vocabulary.longest
         # None if the native engine gives the masks.
         self.compiled = compiled
         common = common_nodes(wire.prelude_of(plan.language), vocabulary.longest)
@@ -172,7 +174,7 @@ class MaskCache:
         if (state := position.state) is None:
             return False
         if self.compiled is None:
-            assembly = self.assembly(state)
+            assembly = self._assembled(state) if self._has_own_mask(position, state) else self.assembly(state)
             self._settle(position, self._guarded(assembly.mask, state, assembly), is_whole=is_complete(state))
         elif (known := self._from_engine.get(self._engine_key(position, state))) is not None:
             self._settle(position, self._with_native(known, state), is_whole=is_complete(state))
@@ -194,9 +196,30 @@ class MaskCache:
         assert self.assembler is not None
         key = frozenset([self.assembler.recognizer.simplified(parse) for parse in state])
         if (assembly := self._assemblies.get(key)) is None:
-            assembly = self._assemblies[key] = self.assembler.assembled(key)
-            assembly.mask = assembly.mask.minus(self._text_stops)
+            assembly = self._assemblies[key] = self._assembled(key)
         return assembly
+
+    def _assembled(self, state: ParseState) -> Assembly:
+        assert self.assembler is not None
+        assembly = self.assembler.assembled(state)
+        assembly.mask = assembly.mask.minus(self._text_stops)
+        return assembly
+
+    def _has_own_mask(self, position: Position, state: ParseState) -> bool:
+        """Whether the position is cached, and no other is likely to have the same assembly."""
+        is_writing = has_names = False
+        for parse in state:
+            rest, scopes = parse.lexer_state, parse.scopes
+            has_far_count = parse.stack.clamped is not None or (
+                isinstance(rest, Node) and rest.reach > self._longest_token
+            )
+            if has_far_count or parse.stack is BOTTOM or (scopes is not None and scopes.frame.has_seen):
+                return False
+            is_writing, has_names = (
+                is_writing or (scopes is not None and scopes.text != b""),
+                has_names or isinstance(rest, Prefix),
+            )
+        return position.is_shared and (has_names or not is_writing)
 
     def take_entries(self) -> list[dict[Any, Any]]:
         """Empty and retire it. Outputs go on from the positions that they are in. The result is for `memory.free`."""

@@ -33,8 +33,8 @@ from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 _ROWS = 64
 _COMPILE_THREADS = 8
-# Counting a cache's size costs as much as a new position, so it waits for some pieces of work for each, or in all.
-_WORK_FOR_EACH, _WORK_IN_ALL = 16, 4096
+# Measuring a cache costs as much as a new position, so it waits for some pieces of work for each, or in all.
+_WORK_FOR_EACH, _WORK_IN_ALL = 32, 8192
 
 
 @mypyc_attr(weakrefs=True)
@@ -50,7 +50,7 @@ class Masker:
         # For a host with several threads, each of which holds it while it asks for masks or moves a matcher.
         self.lock = Lock()
         self._grown: set[MaskCache] = set()
-        self._work_since_settling = 0
+        self._work_since_measuring = 0
         self._rows = np.zeros((_ROWS, len(self.vocabulary.tokens) // 32 + 1), np.int32)
         self.pacer = Pacer(self._give_up, self._rows, self._grown.add)
 
@@ -94,10 +94,10 @@ class Masker:
 
     def masks(self, matchers: list[Matcher]) -> list[Mask]:
         """The mask at each matcher's position."""
-        if self.budget.has_new or self._work_since_settling > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
-            self._work_since_settling = 0
-            self.budget.settle(self._grown)
-        self.budget.free_some()
+        if self._work_since_measuring > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
+            self._work_since_measuring = 0
+            self.budget.measure(self._grown)
+        self.budget.evict()
         waiting = [matcher for matcher in matchers if matcher.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)
@@ -132,7 +132,7 @@ class Masker:
     def working_on(self, cache: MaskCache) -> Arena:
         """A context for work that may grow a cache, and that the deadline covers."""
         self._grown.add(cache)
-        self._work_since_settling += 1
+        self._work_since_measuring += 1
         self.deadline.begin_work(cache)
         return cache.arena
 

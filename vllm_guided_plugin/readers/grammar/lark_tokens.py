@@ -58,8 +58,9 @@ class Tokens:
         self.blanks = charset.union(*(alphabet(self.languages[name]) for name in blank))
         self.comments = [self.languages[name] for name in loaded.ignored if name not in blank]
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
-        # No other engine runs a large grammar fast enough, so its terminals always end where the lexer ends them.
-        self.is_large = len(self.names) > _FEW_TERMINALS and self.reading.has_lexer
+        # Where llguidance is the only engine, such a grammar is narrowed to fit its lexer, and not refused.
+        is_bound_to_lexer = self.reading.has_only_lexer or (bool(loaded.line_break) and self.reading.has_lexer)
+        self.is_large = len(self.names) > _FEW_TERMINALS and is_bound_to_lexer
 
     def have_separators(self) -> bool:
         """Whether whitespace is ignored, no token of a small grammar starts with it, and comments are ordinary."""
