@@ -16,7 +16,7 @@ COLD_STEPS = 160
 BACKENDS = {"guidance": "stock, llguidance", "xgrammar": "stock, xgrammar", "plugin": "vllm-guided-plugin"}
 
 
-def measure(stack, batch, sender, is_cold=False):
+def measure(stack, batch, sender, *, is_cold=False):
     """Over 16 schemas or, if it `is_cold`, with a new one for each request."""
     rng = random.Random(batch + is_cold)
     schemas = [_traffic.schema(rng) for _ in range(16)]

@@ -7,9 +7,9 @@ import vllm_guided_plugin
 
 PACKAGE = Path(vllm_guided_plugin.__file__).parent
 # A module may import those before it.
-ORDER = "compiled errors log timings bitmasks limits memory settings deadline classes constraint plan params vocabulary language readers"
-ORDER += " recognizer masks engines planning runtime drafting kernels request calls scores stock api"
-ORDER += " _vllm cli processor __init__"
+ORDER = "compiled errors log timings bitmasks limits memory settings deadline classes constraint plan params"
+ORDER += " vocabulary language readers recognizer masks engines planning runtime drafting kernels"
+ORDER += " request calls scores stock api _vllm cli processor __init__"
 
 
 def imports(path):

@@ -12,7 +12,7 @@ import numpy.typing as npt
 class Mask:
     """A dense `base`, with a few tokens `added` and then a few `removed`. It never changes.
 
-    Most masks differ from another in a handful of tokens. They share its base, and are written out only into their rows.
+    Most masks differ from another in a handful of tokens. They share its base, and are written out only in their rows.
     """
 
     __slots__ = ("_hash", "added", "base", "removed")

@@ -50,4 +50,4 @@ STATUS = f"interpreted, and slower: {WHY_INTERPRETED}" if WHY_INTERPRETED else "
 
 
 def let_other_threads_run() -> None:
-    """Compiled code holds the GIL until it calls Python code, such as this. A long loop off the scheduler's thread must."""
+    """Compiled code holds the GIL until it calls Python code. A loop that may be long calls this now and then."""

@@ -26,6 +26,8 @@ class Deadline:
         # In a step, what each plan has used so far, to the nearest reading of the clock.
         self._used: dict[object, float] | None = None
         self._plan: object = None
+        # When the current piece of work began, by the monotonic clock.
+        self.began = 0.0
         self._ends = self._cpu_ends = float("inf")
         self._read_at, self._cpu, self._collections = float("-inf"), 0.0, 0
         self._excused_until = self._thread = 0
@@ -39,6 +41,7 @@ class Deadline:
     def begin_work(self, plan: object = None) -> None:
         """For one output. It has what its plan has left of the step or, between steps, the whole limit."""
         now, allowed = monotonic(), self.seconds
+        self.began = now
         # Between steps, a host with several threads may call from any of them.
         if now - self._read_at > _READ_EVERY or self._thread != get_ident():
             self._read_the_clocks(now)

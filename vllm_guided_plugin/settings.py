@@ -31,9 +31,13 @@ class Settings:
     backend: str = _setting(
         "auto", "The engine. 'auto' picks one that can enforce each request; a name pins it.", ("auto", *ENGINE_NAMES)
     )
-    disable_fallback: bool = _setting(False, "Refuse a request that names an engine which cannot enforce it.")
-    disable_any_whitespace: bool = _setting(False, "Write compact JSON.")
-    disable_additional_properties: bool = _setting(False, "Keep objects closed even if a request allows extra keys.")
+    disable_fallback: bool = _setting(
+        default=False, about="Refuse a request that names an engine which cannot enforce it."
+    )
+    disable_any_whitespace: bool = _setting(default=False, about="Write compact JSON.")
+    disable_additional_properties: bool = _setting(
+        default=False, about="Keep objects closed even if a request allows extra keys."
+    )
     unenforceable: str = _setting(
         "refuse",
         "What to do with a schema keyword that cannot be enforced. 'best_effort' drops it and reports that. "
@@ -53,7 +57,7 @@ class Settings:
         2048, "The places for constraints that wait for a helper, past which requests get a 503. Each holds 20 kB."
     )
     cache_mb: int = _setting(256, "The memory for cached masks, parse states, compiled grammars and engines' matchers.")
-    mask_table: bool = _setting(False, "Keep masks on the worker's device and send it row numbers.")
+    mask_table: bool = _setting(default=False, about="Keep masks on the worker's device and send it row numbers.")
     preload: str = _setting("", "A folder of constraints to plan and compile at start-up.")
     # New settings go last, since callers may pass them by position.
     key_order: str = _setting(
@@ -67,7 +71,9 @@ class Settings:
         "'auto' matches it whole unless it is a fragment.",
         PATTERN_MODES,
     )
-    schema_in_prompt: bool = _setting(False, "Show the model a response format's schema, in the last user message.")
+    schema_in_prompt: bool = _setting(
+        default=False, about="Show the model a response format's schema, in the last user message."
+    )
 
     def __post_init__(self) -> None:
         for setting in fields(self):

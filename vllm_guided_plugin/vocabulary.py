@@ -187,7 +187,7 @@ class TokenCounter:
         size, ids, counts = len(data), self._ids, self._counts
         if self._last.endswith(data):
             return counts[size]
-        shared = bisect_left(range(1, size + 1), True, key=lambda length: not self._last.endswith(data[-length:]))
+        shared = bisect_left(range(1, size + 1), 1, key=lambda length: not self._last.endswith(data[-length:]))
         del counts[shared + 1 :], self.first_lengths[shared + 1 :]
         for left in range(shared + 1, size + 1):
             start, lengths = size - left, range(1, min(left, _LONGEST_TRIED) + 1)

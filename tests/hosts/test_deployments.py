@@ -64,6 +64,11 @@ def test_the_mask_table_gives_the_same_tokens_in_parallel_and_under_eviction(den
 
 
 BUGS = """
+import os
+
+# A compiled method cannot be replaced.
+os.environ["VLLM_GUIDED_INTERPRETED"] = "1"
+
 from vllm_guided_plugin.planning import routing
 from vllm_guided_plugin.runtime import MaskCache
 

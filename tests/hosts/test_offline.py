@@ -262,3 +262,25 @@ def test_a_quote_is_a_piece_of_the_prompt_or_of_the_user_s_messages(llm):
     results = [*llm.generate(["1 2 3", tokens], shared), *llm.chat([{"role": "user", "content": "4 5 6"}], shared)]
     for result, source in zip(results, ["1 2 3", "7 8 9", "4 5 6"], strict=True):
         assert json.loads(result.outputs[0].text) in source
+
+
+def test_a_request_with_slow_masks_sits_out_only_while_there_are_others(llm, monkeypatch):
+    from vllm_guided_plugin._vllm.core import sitting_out
+
+    scheduler, steps = llm.llm_engine.engine_core.engine_core.scheduler, []
+    masker, schedule = scheduler.structured_output_manager.masker, scheduler.schedule
+
+    def with_slow_masks(*arguments):
+        for request in scheduler.running:
+            if grammar := sitting_out.grammar_of(request):
+                grammar.waits_until = masker.latest_wait = math.inf
+        steps.append(len((step := schedule(*arguments)).num_scheduled_tokens))
+        return step
+
+    slow = params(guided_decoding=GuidedDecodingParams(regex="[a-z]{200}"), max_tokens=12)
+    try:
+        monkeypatch.setattr(scheduler, "schedule", with_slow_masks)
+        results = llm.generate(["One", "Two"], [slow, params(max_tokens=30, ignore_eos=True)])
+    finally:
+        masker.latest_wait = 0.0
+    assert [len(result.outputs[0].token_ids) for result in results] == [12, 30] and steps.count(2) <= 1

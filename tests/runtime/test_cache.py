@@ -1,4 +1,5 @@
 import gc
+import json
 import random
 import re
 import threading
@@ -14,6 +15,7 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.language.unordered import UnorderedGroup
+from vllm_guided_plugin.runtime.positions import Position
 
 PERSON = record(
     name={"type": "string", "maxLength": 90},
@@ -217,3 +219,60 @@ def test_the_masks_along_wrong_drafts_are_those_of_writing_them(key_order):
             if not plain.advance(token):
                 break
     assert any(position.stray for position in plain.cache._positions.values())
+
+
+def _allocated(serve):
+    gc.collect()
+    tracemalloc.start()
+    try:
+        serve()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+WIDE = {"properties": {f"name_{n}": {"enum": [f"v{n}_{k}" for k in range(30)]} for n in range(1500)}}
+WORKLOADS = {
+    "many schemas": [
+        ({"properties": {f"k{n}": PERSON, "z": STRING}}, f'{{"z": "a", "n{n}": [1, 2]}}') for n in range(150)
+    ],
+    "one large schema": [(WIDE, json.dumps({f"name_{n}": f"v{n}_7" for n in range(0, 1500, 15)}))],
+    "a long string": [(STRING | {"maxLength": 90_000}, json.dumps("some more words " * 2000))],
+    "deep nesting": [({}, "[" * 3000 + "]" * 3000)],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workload", WORKLOADS)
+def test_the_cache_s_size_is_what_python_has_allocated_for_it(workload):
+    settings = Settings(cache_mb=999 + len(workload))
+    Guided("json", PERSON, vocabulary=tekken_vocabulary(), settings=settings).masker.warm()
+    planned = [
+        (guided := Guided("json", schema, None, tekken_vocabulary(), settings, extra_keys="allow"), guided.tokens(text))
+        for schema, text in WORKLOADS[workload]
+    ]
+    masker, before = guided.masker, guided.masker.budget.used
+
+    def serve():
+        for guided, tokens in planned:
+            matcher = guided.open()
+            assert matcher.accept(tokens)
+            masker.budget.measure({matcher.cache})
+
+    allocated = _allocated(serve)
+    assert 0.7 < (masker.budget.used - before) / allocated < 1.6
+
+
+def test_a_large_cache_is_freed_over_many_steps():
+    def positions():
+        return sum(type(each) is Position for each in gc.get_objects())
+
+    guided = Guided("json", STRING | {"maxLength": 80_000}, settings=Settings(cache_mb=24))
+    matcher, budget = guided.after('"'), guided.masker.budget
+    while not budget.evictions:
+        assert guided.masker.masks([matcher]) and matcher.advance(ord("a"))
+    evicted = positions()
+    for _ in range(50):
+        guided.masker.masks([matcher])
+    assert evicted - positions() > 4000 and matcher.accept([ord('"'), guided.vocabulary.eos])

@@ -13,6 +13,7 @@ from vllm_guided_plugin.engines import guidance
 from vllm_guided_plugin.errors import INTERNAL_ERROR
 from vllm_guided_plugin.log import logger
 from vllm_guided_plugin.runtime.conflicts import check_conflicts
+from vllm_guided_plugin.vocabulary import TokenCounter
 
 ARTICLE = record(title=STRING, tags={"type": "array", "items": STRING}, kind={"enum": ["news", "opinion"]})
 SCHEMAS = [
@@ -188,7 +189,7 @@ def test_any_number_of_drafts_is_taken_back():
 
 
 def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
-    """The search for an ending is given no end, on the real clock."""
+    """Counting an ending's tokens is given no end, on the real clock."""
     settings = Settings(max_step_seconds=0.2)
     guided, other = Guided("json", ARTICLE, settings=settings, finish="close"), Guided("regex", "q", settings=settings)
     matcher, bystander = guided.after('{"title": "'), other.open()
@@ -197,7 +198,7 @@ def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
         while True:
             matcher.cache.arena.deadline.check()
 
-    monkeypatch.setattr(matcher.cache.closer.endings, "text", endless)
+    monkeypatch.setattr(TokenCounter, "count", endless)
     guided.masker.deadline.begin_step()
     guided.closing_mask(matcher, 5)
     assert "--guided-decoding-max-step-seconds" in matcher.error
@@ -205,17 +206,21 @@ def test_a_mask_that_outlasts_the_deadline_fails_its_output_alone(monkeypatch):
     guided.masker.deadline.end_step()
 
 
-@pytest.mark.parametrize("broken", ["cache.step", "cache.settle_unaided", "engine.fill", "compiled.new_matcher"])
+@pytest.mark.parametrize("broken", ["vocabulary.mask_words", "engine.fill", "compiled.new_matcher"])
 def test_a_bug_is_logged_once_with_its_traceback_and_without_the_request_s_text(broken, monkeypatch):
     guided, logged = Guided("regex", f"[a-z]+ {broken}", "guidance"), []
     cache = guided.open().cache
-    owners = {"cache": cache, "compiled": cache.compiled, "engine": cache.compiled.engine}
+    owners = {"vocabulary": vars(cache.vocabulary), "compiled": cache.compiled, "engine": cache.compiled.engine}
     owner, name = broken.split(".")
-    monkeypatch.setattr(owners[owner], name, lambda *_: {}[guided.plan.kind + " hunter" + "2"])
+
+    class Faulty:
+        __call__ = __rmul__ = lambda *_: {}[guided.plan.kind + " hunter" + "2"]
+
+    (monkeypatch.setitem if owner == "vocabulary" else monkeypatch.setattr)(owners[owner], name, Faulty())
     monkeypatch.setattr(logger, "error", lambda message, *values: logged.append(message % values))
     for matcher in (guided.open(), guided.open()):
         # The native engine takes over from another one.
-        expected = (False, INTERNAL_ERROR) if owner == "cache" else (True, None)
+        expected = (False, INTERNAL_ERROR) if owner == "vocabulary" else (True, None)
         assert (matcher.accept(guided.tokens("a")), matcher.error) == expected
     [line] = logged
     assert "Traceback" in line and "KeyError" in line and "hunter2" not in line

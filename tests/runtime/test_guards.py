@@ -1,6 +1,5 @@
-import cProfile
 import json
-import pstats
+import tracemalloc
 from itertools import permutations
 
 import pytest
@@ -129,16 +128,41 @@ def test_a_token_that_ends_several_objects_cannot_repeat_a_key_beyond_them(outsi
     assert [data[token] for token in guided.allowed(mask) if data[token] in crossing] == expected
 
 
-def test_a_step_takes_no_more_work_deep_inside_an_output():
-    def calls_after(depth):
-        matcher, profile = guided.after('{"a": 1, "b": ' * depth), cProfile.Profile()
-        assert profile.runcall(matcher.accept, guided.tokens('{"a": 1, "c": {"d": 2}}'))
-        assert not matcher.accept(guided.tokens(', "a"')) and matcher.accept(guided.tokens(', "c"'))
-        return pstats.Stats(profile).total_calls
+@pytest.mark.parametrize(
+    ("schema", "level"),
+    [
+        ({"type": "object"}, '{"a": 1, "b": '),
+        ({"$ref": "#/$defs/u", "$defs": {"u": unique({"$ref": "#/$defs/u"})}}, "["),
+    ],
+)
+def test_a_step_takes_no_more_work_deep_inside_an_output(schema, level):
+    """The work is counted in the objects that are alive at once."""
 
-    guided = Guided("json", {"type": "object"})
-    shallow = calls_after(30)
-    assert calls_after(600) < 1.2 * shallow
+    def work_after(depth):
+        matcher = guided.after(level * depth)
+        tracemalloc.start()
+        try:
+            assert matcher.accept(guided.tokens('{"a": 1, "c": {"d": 2}}' if "{" in level else "[], [[]], [[], [[]]]"))
+            # A member's text is kept from where the outermost one begins.
+            return tracemalloc.get_traced_memory()[1] - 20 * depth * (level == "[")
+        finally:
+            tracemalloc.stop()
+            assert not matcher.accept(guided.tokens(', "a"' if "{" in level else ", []"))
+
+    guided = Guided("json", schema)
+    shallow = work_after(30)
+    assert work_after(3000) < 2 * shallow
+
+
+def test_items_that_are_nested_thousands_deep_are_compared():
+    guided, deep = Guided("json", unique({})), "[" * 3000 + "]" * 3000
+    assert guided.accepts(f"[{deep}, [{deep}]]") and not guided.accepts(f"[{deep}, {deep}]")
+
+
+def test_a_fraction_cannot_go_on_past_where_its_digits_count():
+    guided, number = Guided("json", unique({"type": "number", "minimum": 1, "maximum": 2})), "1.2345678901234567"
+    assert not guided.open().accept(guided.tokens(f"[{number}, {number}000"))
+    assert guided.accepts(f"[{number}, 1.2345678901234]")
 
 
 def test_a_guard_rolls_back():

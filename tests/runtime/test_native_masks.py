@@ -131,6 +131,8 @@ def test_so_do_those_of_generated_schemas(schema):
         {"pattern": "^(ab)*$", "minLength": 3, "maxLength": 5},
         {"pattern": r"\S", "minLength": 4, "maxLength": 6},
         {"pattern": "^T-[a-zé]{2,7}$"},
+        {"pattern": "^[^\\u4e00-\\u4eff\\u00e9]*@\\S*$"},
+        {"pattern": ".*design.*"},
         {"enum": [f"{word} {number}" for word in ("the", "then", "thé") for number in range(40)]},
     ],
 )
@@ -148,3 +150,9 @@ def test_a_walk_that_is_too_much_work_leaves_out_only_long_tokens():
     guided = Guided("json", STRING | {"pattern": "[aeiou].{30}$"}, vocabulary=tekken_vocabulary(), patterns="search")
     matcher = guided.open()
     assert matcher.accept([guided.vocabulary.ids[bytes([byte])][0] for byte in b'"xa' + b"b" * 30 + b'"'])
+
+
+@pytest.mark.slow
+def test_a_high_least_length_beside_a_pattern_overflows_no_stack():
+    guided = Guided("json", STRING | {"pattern": "^[ab]+$", "minLength": 9000}, settings=Settings(max_step_seconds=60))
+    assert guided.open().accept(guided.tokens('"abab')) and not guided.accepts('"abab"')

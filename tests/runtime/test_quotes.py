@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from support import INTEGER, STRING, Guided, assert_conforms, load_strictly, record, tekken_vocabulary
 
 from vllm_guided_plugin import ConstraintError, GuidedDecodingParams, check, explain
-from vllm_guided_plugin.language.sources import MOST_CHARACTERS
 from vllm_guided_plugin.language.suffixes import SuffixArray
+from vllm_guided_plugin.limits import LONGEST_SOURCE
 from vllm_guided_plugin.recognizer.search import can_finish
 
 QUOTE = STRING | {"x-guided-quote": True}
@@ -118,7 +118,7 @@ def test_one_plan_serves_every_source():
         (record(a=QUOTE), "", "#/properties/a/x-guided-quote: there is no text to quote"),
         (QUOTE | {"minLength": 4}, ["abc", "def"], "no piece of the length"),
         (SCHEMAS[1], "aa", "fewer than 4 different pieces"),
-        (QUOTE, "a" * (MOST_CHARACTERS + 1), "at most"),
+        (QUOTE, "a" * (LONGEST_SOURCE + 1), "at most"),
         (QUOTE, 7, "expected a string"),
         (QUOTE | {"format": "date"}, "a", "no pattern, format or enum"),
         (QUOTE | {"enum": ["a"]}, "a", "no pattern, format or enum"),

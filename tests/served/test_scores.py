@@ -10,7 +10,7 @@ from servers import CHAT, MODEL, TEXT, body, choices, metric
 from support import INTEGER, formatted, record
 
 from vllm_guided_plugin.cli import main
-from vllm_guided_plugin.scores.scorer import MOST_PASSES
+from vllm_guided_plugin.limits import MOST_PASSES
 
 SCORED = {"vllm_xargs": {"guided_scores": True}}
 SCHEMA = record(n=INTEGER | {"minimum": 0, "maximum": 9}, unit={"enum": ["é", "k", 2.5, None]}, wet={"type": "boolean"})

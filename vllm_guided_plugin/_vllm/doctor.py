@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Literal, NamedTuple
 
+from .. import compiled
 from . import is_enabled
 from .compatibility import SUPPORTED, features_that_are_off, is_supported, mismatches, needed_seams, notice_of
 from .seams import fingerprints
@@ -19,6 +20,7 @@ class Check(NamedTuple):
 
 def checks() -> Iterator[Check]:
     yield from map(_version, ("vllm-guided-plugin", "vllm", "llguidance", "xgrammar", "outlines-core"))
+    yield Check("masks", "note" if compiled.WHY_INTERPRETED else "ok", compiled.STATUS)
     if "guided" in metadata.entry_points(group="vllm.general_plugins").names:
         yield Check("entry point", "ok", "vLLM will find it")
     else:

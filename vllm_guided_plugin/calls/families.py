@@ -54,7 +54,7 @@ def _hermes(element: str) -> Family:
     return Family((Block(f"<{element}>", _NAME_FIRST, '"~,~"arguments"~:', "~}", closing=f"~</{element}>"),))
 
 
-def _qwen(style: str, takes_bare_calls: bool = True) -> Family:
+def _qwen(style: str, *, takes_bare_calls: bool = True) -> Family:
     wrapped = Block("<tool_call>", "~<function=", ">", "</function>", "", "~</tool_call>")
     if not takes_bare_calls:
         return Family((wrapped,), style)

@@ -73,7 +73,7 @@ class OutputReader:
             marks = [*(block.trigger for block in family.blocks), *(family.thought or ())]
             self._dropped.update(name for name in names if not any(name in mark for mark in marks))
 
-    def read(self, text: str, is_last: bool = False, stop_token: str = "") -> Delta:
+    def read(self, text: str, *, is_last: bool = False, stop_token: str = "") -> Delta:
         """`stop_token` is the name of the one that ended the output. Some models end a call with that."""
         self._text.add(text)
         self._text.has_ended = is_last
@@ -106,10 +106,12 @@ class OutputReader:
         for block in layout.blocks if layout.tools else ():
             starts: object
             if block.trigger:
-                starts = not layout.has_prose and (yield from text.peek(rf"\s*{re.escape(block.trigger)}", True))
+                starts = not layout.has_prose and (
+                    yield from text.peek(rf"\s*{re.escape(block.trigger)}", may_end=True)
+                )
             else:
                 is_only_choice = not (layout.has_prose or layout.has_format) and len(layout.blocks) == 1
-                starts = is_only_choice or (yield from text.peek(layout.start_of(block), True))
+                starts = is_only_choice or (yield from text.peek(layout.start_of(block), may_end=True))
             if starts:
                 if not block.trigger:
                     yield from self._block(layout, block)

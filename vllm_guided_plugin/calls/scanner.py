@@ -39,7 +39,7 @@ class Scanner:
         self._dropped = self.offset
         self._text, self._at = self._text[self._at :] + text, 0
 
-    def peek(self, pattern: str, may_end: bool = False) -> Reads[regex.Match[str] | None]:
+    def peek(self, pattern: str, *, may_end: bool = False) -> Reads[regex.Match[str] | None]:
         """The match here, if any. If the text ends before that is known, it waits for ever, unless it `may_end`."""
         while (found := _compiled(pattern).match(self._text, self._at, partial=True)) and found.partial:
             if may_end and self.has_ended:
@@ -47,9 +47,9 @@ class Scanner:
             yield
         return found
 
-    def match(self, pattern: str, may_end: bool = False) -> Reads[regex.Match[str] | None]:
+    def match(self, pattern: str, *, may_end: bool = False) -> Reads[regex.Match[str] | None]:
         """Like `peek`, and reads the match."""
-        if found := (yield from self.peek(pattern, may_end)):
+        if found := (yield from self.peek(pattern, may_end=may_end)):
             self._at = found.end()
         return found
 

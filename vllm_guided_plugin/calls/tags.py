@@ -36,25 +36,27 @@ def _prose_and_calls(layout: Layout) -> Format:
     goes_on = not (family.ends_turn or layout.is_single)
     prose = {
         "type": "prose",
-        "rules": [[block.trigger, _block(layout, block, "", not goes_on)] for block in triggered if layout.tools],
+        "rules": [
+            [block.trigger, _block(layout, block, "", is_last=not goes_on)] for block in triggered if layout.tools
+        ],
         "loop": goes_on,
         "excludes": [block.trigger for block in triggered],
         "special_tokens": True if family.has_special_tokens_in_prose else list(family.thought or ()),
     } | ({"not_at_start": "|".join(map(layout.start_of, at_start))} if at_start else {})
-    return _either([prose, *(_block(layout, block, "", True) for block in at_start if layout.tools)])
+    return _either([prose, *(_block(layout, block, "", is_last=True) for block in at_start if layout.tools)])
 
 
 def _only_calls(layout: Layout) -> Format:
-    def blocks(is_last: bool) -> Format:
+    def blocks(*, is_last: bool) -> Format:
         leads = [(block, _SPACE + re.escape(block.trigger) if block.trigger else "") for block in layout.blocks]
-        return _either([_block(layout, block, lead, is_last) for block, lead in leads])
+        return _either([_block(layout, block, lead, is_last=is_last) for block, lead in leads])
 
     if layout.family.ends_turn or layout.is_single:
         return blocks(is_last=True)
     return _sequence({"type": "plus", "content": blocks(is_last=False)}, _regex(_SPACE))
 
 
-def _block(layout: Layout, block: Block, lead: str, is_last: bool) -> Format:
+def _block(layout: Layout, block: Block, lead: str, *, is_last: bool) -> Format:
     """A block after its trigger, and after `lead`, which is a regex. Whitespace may follow the last one."""
     opening, closing = lead + pattern_of(block.opening), pattern_of(block.closing) + _SPACE * is_last
     parts = [_call(layout, block, opening)]

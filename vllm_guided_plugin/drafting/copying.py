@@ -71,14 +71,14 @@ def _value_at(blank: Blank, output: bytes) -> _Value:
         return _Value(_json_key(output[:start]), output[start:], start > 0, blank.closer)
     if blank.kind is Kind.NUMBER and not blank.closer:
         start = len(output.rstrip(b"-.0123456789"))
-        return _Value(_json_key(output[:start]), output[start:], True, b"")
+        return _Value(_json_key(output[:start]), output[start:], is_whole=True, closer=b"")
     if not (opener := _OPENER.match(output)):
-        return _Value(b"", output, False, blank.closer)
+        return _Value(b"", output, is_whole=False, closer=blank.closer)
     names = _NAME.findall(_MARKUP.sub(b" ", output[max(0, opener.end() - 100) : opener.end()]))
     written = output[opener.end() :]
     # A value that has begun on a new line ends before one.
     closer = opener[1] * (not written.endswith(b"\n")) + blank.closer
-    return _Value(names[-1] if names else b"", written, True, closer)
+    return _Value(names[-1] if names else b"", written, is_whole=True, closer=closer)
 
 
 def _string_start(output: bytes) -> int:

@@ -128,7 +128,7 @@ def _fill(
             return guess, following
         lengths = range(_WORTH_KEEPING, len(text := guess.text))
         if lengths and _after(cache, position, text[:_WORTH_KEEPING]):
-            kept = text[: lengths[bisect_left(lengths, True, key=lambda n: not _after(cache, position, text[:n])) - 1]]
+            kept = text[: lengths[bisect_left(lengths, 1, key=lambda n: not _after(cache, position, text[:n])) - 1]]
             if following := _after(cache, position, kept):
                 return Guess(kept, ends=False), following
     return None

@@ -90,7 +90,11 @@ class Predictor:
         while len(text) < _MOST_BYTES:
             ways, so_far, fork = _ways(state), written + text, None
             if is_after_value and not text:
-                ways = _Ways({t: parse for t, parse in ways.literals.items() if t[:1] not in _IN_NUMBER}, True, False)
+                ways = _Ways(
+                    {t: parse for t, parse in ways.literals.items() if t[:1] not in _IN_NUMBER},
+                    has_space=True,
+                    is_free=False,
+                )
             if ways.is_free and not any(type(parse.lexer_state) is Prefix for parse in ways.literals.values()):
                 piece = b"" if text else _rest_of_tag(state, so_far)
             else:
@@ -206,7 +210,7 @@ def _names(state: Prefix, parse: Parse) -> dict[int, bytes]:
 
 
 def _rank(parse: Parse) -> int:
-    """In markup, each key has a parse of its own, whose object state has it as written. Earlier keys leave more open."""
+    """In markup, each key has a parse of its own, in which it counts as written. Earlier keys leave more open."""
     return -parse.objects.progress.open
 
 

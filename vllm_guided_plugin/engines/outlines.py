@@ -10,12 +10,11 @@ from ..language import charset
 from ..language.automata import Automaton, TooComplexError, non_empty
 from ..language.nodes import EMPTY, Alt, And, Chars, Node, Repeat, Text
 from ..language.rules import fused
+from ..limits import LONGEST_OUTLINES_REGEX, MOST_OUTLINES_TOKEN_VISITS
 from .base import Engine, EngineMatcher, Rows, bracketed, escaped, quantifier
 
-# Building visits every token in every state, and takes ten times as long in a state that allows most of them.
-_MOST_TOKEN_VISITS = 200_000_000
+# A state that allows most tokens takes this many times as long to build.
 _WIDE_STATE_COST = 12
-_MOST_CHARACTERS = 1_000_000
 _OR_EMPTY = "|"
 
 
@@ -27,7 +26,7 @@ class Outlines(Engine):
     def print(self, root: Node, order: list[Node]) -> str:
         regular = fused(root)
         assert regular is not None
-        most = min(_MOST_TOKEN_VISITS // len(self.vocabulary.tokens), 5000)
+        most = min(MOST_OUTLINES_TOKEN_VISITS // len(self.vocabulary.tokens), 5000)
         try:
             automaton = Automaton.of(regular, most)
             if sum(map(_cost, automaton.edges.values())) > most:
@@ -52,7 +51,7 @@ class Outlines(Engine):
         from outlines_core import Guide
 
         index, may_be_empty = pickle.loads(cast(bytes, prepared))
-        return lambda: _Matcher(Guide(index), may_be_empty), 100_000 + 3 * len(prepared)
+        return lambda: _Matcher(Guide(index), may_be_empty=may_be_empty), 100_000 + 3 * len(prepared)
 
     def fill(self, matchers: Sequence[EngineMatcher], rows: Rows) -> list[str | None]:
         for matcher, row in zip(matchers, rows, strict=False):
@@ -70,14 +69,14 @@ class Outlines(Engine):
 
 
 class _Matcher(EngineMatcher):
-    def __init__(self, guide: Any, may_be_empty: bool) -> None:
+    def __init__(self, guide: Any, *, may_be_empty: bool) -> None:
         self.guide, self.may_be_empty, self.consumed = guide, may_be_empty, 0
 
     def consume(self, tokens: list[int]) -> None:
         self.consumed += len(tokens)
         try:
             for token in tokens:
-                self.guide.advance(token, False)
+                self.guide.advance(token, return_tokens=False)
         except ValueError as error:
             raise EngineError(str(error)) from None
 
@@ -118,6 +117,6 @@ def _regex(node: Node, printed: dict[Node, str]) -> str:
         else:
             parts = [_regex(part, printed) for part in node.parts]
             printed[node] = f"(?:{'|'.join(parts)})" if type(node) is Alt else "".join(parts)
-        if len(printed[node]) > _MOST_CHARACTERS:
+        if len(printed[node]) > LONGEST_OUTLINES_REGEX:
             raise TooComplexError
     return printed[node]

@@ -8,10 +8,9 @@ from ..errors import EngineError
 from ..language import charset
 from ..language.automata import Automaton, TooComplexError
 from ..language.nodes import Alt, And, Chars, Node, Repeat, Rule, Seq, Text
+from ..limits import MOST_XGRAMMAR_RULES, MOST_XGRAMMAR_STATES
 from .base import bracketed, quantifier
 
-_MOST_STATES = 6000
-_MOST_RULES = 40_000
 _WIDE = 20
 _NOTHING = '""'
 
@@ -83,7 +82,7 @@ class _Printer:
             return f"{self._nested(node)} {rest}".strip()
         if (node, rest) not in self.printed:
             self.unrolled += 1
-            if self.unrolled > _MOST_RULES:
+            if self.unrolled > MOST_XGRAMMAR_RULES:
                 raise TooComplexError
             self.printed[node, rest] = self._unrolled(node, self._named(rest) if " " in rest else rest)
         return self.printed[node, rest]
@@ -98,7 +97,7 @@ class _Printer:
         if type(node) is not Repeat:
             return self._named(self._choices(node, rest))
         body, leave = node.parts[0], rest or _NOTHING
-        if (node.high or node.low) + self.unrolled > _MOST_RULES:
+        if (node.high or node.low) + self.unrolled > MOST_XGRAMMAR_RULES:
             raise TooComplexError
         if node.high is None:
             loop = self._reserve()
@@ -124,7 +123,7 @@ class _Printer:
         return self.nested[node]
 
     def _automaton(self, node: Node, rest: str) -> str:
-        automaton = Automaton.of(node, _MOST_STATES)
+        automaton = Automaton.of(node, MOST_XGRAMMAR_STATES)
         numbers = {state: self._reserve() for state in automaton.edges}
         for state, row in automaton.edges.items():
             options = [f"{bracketed(members, _spell)} r{numbers[target]}" for target, members in row.items()]

@@ -11,6 +11,7 @@ from itertools import islice, product
 from math import inf
 from typing import TypeVar
 
+from ..limits import MOST_SEARCHED_STATES
 from . import charset
 from .arena import current_arena
 from .charset import CharSet
@@ -20,7 +21,7 @@ from .nodes import ANYTHING, EMPTY, EPSILON, Alt, And, Chars, Node, Repeat, Seq,
 
 State = TypeVar("State", bound=Hashable)
 Label = TypeVar("Label")
-_SEARCH_STATES, _COMPLEMENT_STATES = 30_000, 600
+_COMPLEMENT_STATES = 600
 
 
 class TooComplexError(Exception):
@@ -115,18 +116,18 @@ def _search(start: Node) -> bytes | None:
             if rest not in seen and rest.memo.get(shortest, b"") is not None:
                 seen.add(rest)
                 heapq.heappush(queue, (len(path) + len(data) + rest.least, -len(seen), path + data, rest))
-        if len(seen) > _SEARCH_STATES:
+        if len(seen) > MOST_SEARCHED_STATES:
             raise TooComplexError
     for node in seen:
         node.memo[shortest] = None
     return None
 
 
-def longest(node: Node, in_bytes: bool = False) -> float:
+def longest(node: Node, *, in_bytes: bool = False) -> float:
     """An upper bound on the length, in characters or bytes."""
     key = longest, in_bytes
     if key not in node.memo:
-        lengths = [longest(part, in_bytes) for part in node.parts]
+        lengths = [longest(part, in_bytes=in_bytes) for part in node.parts]
         if type(node) is Text:
             node.memo[key] = len(node.data if in_bytes else node.data.decode())
         elif type(node) is Chars:
@@ -284,7 +285,7 @@ def paths(labelled: dict[int, dict[int, Node]], finals: Iterable[int]) -> Node:
         loop = repeat(out[state].pop(state, EMPTY))
         sources = sorted(into[state] - {state})
         work += len(sources) * len(out[state])
-        if work > _SEARCH_STATES:
+        if work > MOST_SEARCHED_STATES:
             raise TooComplexError
         for source in sources:
             entry = out[source].pop(state)

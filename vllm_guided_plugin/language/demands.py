@@ -7,9 +7,8 @@ A set of entries is an integer with one bit for each. Whether a set of clauses c
 from collections.abc import Iterator
 from typing import NamedTuple, final
 
+from ..limits import MOST_CLAUSE_STEPS
 from .automata import TooComplexError
-
-_MOST_STEPS = 2000
 
 
 class Clause(NamedTuple):
@@ -127,7 +126,7 @@ class Demands:
         owed = progress.open & self.required & ~self._varied
         added = list(entries_in(owed))
         pending = [(progress.open & ~owed, progress.written | owed, added)]
-        for _ in range(_MOST_STEPS):
+        for _ in range(MOST_CLAUSE_STEPS):
             if not pending:
                 return None
             left, written, added = pending.pop()

@@ -93,7 +93,7 @@ class Excerpt(Node):
             spelled[0] = b"\\u" + characters[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u").encode()
         return data[: len(data) - len(rest)] + b"".join(spelled)[len(self.escape) :]
 
-    def _following(self, whole_characters: bool) -> Iterator[bytes]:
+    def _following(self, *, whole_characters: bool) -> Iterator[bytes]:
         """Each byte, or character, that comes next at one of its places."""
         starts, data, place = self.of.starts, self.of.source.data, self.low
         while place < self.high:
@@ -102,7 +102,7 @@ class Excerpt(Node):
             yield (found := data[start : start + size])
             place = self._bound(found, place + 1, is_after=True)
 
-    def _bound(self, following: bytes, low: int, is_after: bool) -> int:
+    def _bound(self, following: bytes, low: int, *, is_after: bool) -> int:
         """The first of its places that goes on with these bytes, or else the first one after all such."""
         data, first, last = self.of.source.data, self.length, self.length + len(following)
         search = bisect_right if is_after else bisect_left

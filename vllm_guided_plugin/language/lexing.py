@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ..limits import MOST_TERMINAL_PAIR_STATES
 from . import charset
 from .automata import Automaton, TooComplexError, first_chars, is_empty, reachable, uncounted
 from .charset import CharSet
@@ -12,13 +13,10 @@ from .rules import leading, satisfying
 
 # Stands for the start and the end of the text among a terminal's neighbours.
 EDGE = EPSILON
-_PAIR_STATES = 5_000
 _JSON_STARTS = charset.of('{["-0123456789tfn')
-# The longest run of whitespace between two tokens, so that a model which loops on it comes to an end.
-MOST_WHITESPACE = 64
 
 
-def neighbours(root: Node, keeps_opaque: bool = False) -> dict[Node, set[Node]]:
+def neighbours(root: Node, *, keeps_opaque: bool = False) -> dict[Node, set[Node]]:
     """For each terminal, and for `EDGE`, the terminals that can come next."""
     nullable = satisfying(root, lambda terminal: terminal.nullable)
 
@@ -142,7 +140,7 @@ def overruns(terminal: Node, rival: Node) -> CharSet:
             if EMPTY not in (following := (after(pair[0], data), after(pair[1], data))):
                 yield members, following
 
-    pairs = {pair for _, row in reachable((terminal, rival), steps, _PAIR_STATES) for _, pair in row}
+    pairs = {pair for _, row in reachable((terminal, rival), steps, MOST_TERMINAL_PAIR_STATES) for _, pair in row}
     terminal.memo[overruns, rival] = charset.union(*{first_chars(theirs) for ours, theirs in pairs if ours.nullable})
     return terminal.memo[overruns, rival]
 
@@ -170,5 +168,5 @@ class Surroundings:
 
 
 def last_chars(terminal: Node) -> CharSet:
-    automaton = Automaton.of(terminal, _PAIR_STATES)
+    automaton = Automaton.of(terminal, MOST_TERMINAL_PAIR_STATES)
     return charset.union(*(m for row in automaton.edges.values() for t, m in row.items() if t in automaton.finals))

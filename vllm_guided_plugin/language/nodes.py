@@ -2,7 +2,7 @@
 
 Build them with the functions below, which simplify and intern (hash-consing): within an arena, equal expressions are
 usually one object, so they compare by identity and share their memos. `regular` expressions are what engines call
-terminals. The rest (`Rule`, `Lexeme`, `Scope`, `Member`, `UnorderedGroup` and whatever holds one) make up the grammar above.
+terminals. The rest make up the grammar above: `Rule`, `Lexeme`, `Scope`, `Member`, `UnorderedGroup` and what holds one.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -231,7 +231,7 @@ class Rule(Node):
 
     __slots__ = ("_body", "is_opaque")
 
-    def __init__(self, body: Node | Callable[[], Node] | None = None, is_opaque: bool = False) -> None:
+    def __init__(self, body: Node | Callable[[], Node] | None = None, *, is_opaque: bool = False) -> None:
         Node.__init__(self, (), body.least if isinstance(body, Node) else 0, regular=False)
         self._body, self.is_opaque = body, is_opaque
 
@@ -406,10 +406,10 @@ def with_leaves(node: Node, replace: Callable[[Node], Node]) -> Node:
     return node.memo[replace]
 
 
-def walk(root: Node, into_regular: bool = True, relaxed: bool = True, but: Iterable[Node] = ()) -> Iterator[Node]:
+def walk(root: Node, *, into_regular: bool = True, relaxed: bool = True, but: Iterable[Node] = ()) -> Iterator[Node]:
     """Each reachable node once, after its parts. A rule comes after its body too, unless it is recursive.
 
-    Below an unordered group are the `relaxed` grammar that engines get, or else its own parts. The walk goes around `but`.
+    Below an unordered group is the `relaxed` grammar that engines get, or else its parts. The walk goes around `but`.
     """
 
     def below(node: Node) -> tuple[Node, ...]:

@@ -58,7 +58,7 @@ class Reading:
         """Point out what is enforced as written, but is likely not what was meant."""
         self.warnings[Note(place, reason)] = None
 
-    def inner(self, best_effort: bool = False) -> "Reading":
+    def inner(self, *, best_effort: bool = False) -> "Reading":
         """For a part of the constraint, whose notes are kept apart until they are absorbed."""
         return Reading(self.settings, best_effort, patterns=self.patterns)
 

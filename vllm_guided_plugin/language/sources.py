@@ -7,6 +7,7 @@ from typing import Any
 
 from ..constraint import SOURCE_OPTION
 from ..errors import ConstraintError
+from ..limits import LONGEST_SOURCE
 from ..plan import QuoteDemand
 from ..vocabulary import FIRST_MARKER
 from .automata import first_chars
@@ -17,8 +18,6 @@ from .suffixes import SuffixArray
 
 Source = tuple[str, ...]
 
-# The index of this many takes about a second to build, and 40 MB.
-MOST_CHARACTERS = 2_000_000
 # No output can hold a lone surrogate, and the other characters stand for special tokens.
 _UNWRITABLE = re.compile(f"[\ud800-\udfff{chr(FIRST_MARKER)}-\U0010ffff]")
 _PLACES_TRIED = 20_000
@@ -30,8 +29,8 @@ def source_for(demands: Iterable[QuoteDemand], options: Mapping[str, Any] | None
         return ()
     given = (options or {}).get(SOURCE_OPTION)
     texts = [given] if isinstance(given, str) else list(given or ())
-    if (size := sum(map(len, texts)) + len(texts) - 1) > MOST_CHARACTERS:
-        reason = f"the source has {size} characters, and a quote can be taken from {MOST_CHARACTERS} at most"
+    if (size := sum(map(len, texts)) + len(texts) - 1) > LONGEST_SOURCE:
+        reason = f"the source has {size} characters, and a quote can be taken from {LONGEST_SOURCE} at most"
         raise ConstraintError("limit", reason, SOURCE_OPTION)
     source = tuple(dict.fromkeys(piece for each in texts for piece in _UNWRITABLE.split(each) if piece))
     for place, least, most, count in demands:

@@ -63,7 +63,7 @@ class Assembly(Cached):
 
 @final
 class _Passage:
-    """How tokens go through some names: those that stop inside, each with the set of its entries, and those that leave."""
+    """How tokens go through some names: those inside, each with the set of its entries, and those that leave."""
 
     __slots__ = ("beyond", "entry_sets", "left_entries", "tokens")
 
@@ -261,21 +261,25 @@ class Assembler:
     def _through_free_key(self, key: Node, tokens: Remainders) -> Split:
         """A key that is unfinished can always become a new one, so only its endings have to be checked."""
         split, found = self.splits(key.parts[0], tokens)[0], list[bytes]()
+        assert split.endings is not None
+        by_first_byte, without = split.endings.by_first_byte, split.endings.without
         for names in key.parts[1:]:
             wanted = first_bytes(names)
             while wanted:
                 byte = wanted.bit_length() - 1
                 wanted ^= BIT[byte]
-                if (endings := split.endings.get(byte)) is not None:
+                if (endings := by_first_byte.get(byte)) is not None:
                     found += [ending for ending in endings if has_text(names, ending)]
         if not found:
             return split
-        if (named := tuple(found)) not in split.without:
+        if (named := tuple(found)) not in without:
             others = [
-                n for by_text in split.endings.values() for t, nodes in by_text.items() if t not in named for n in nodes
+                nodes for endings in by_first_byte.values() for text, nodes in endings.items() if text not in named
             ]
-            split.without[named] = Split(split.inside, self.tables.remainders(tokens.trie, others))
-        return split.without[named]
+            without[named] = Split(
+                split.inside, self.tables.remainders(tokens.trie, [n for each in others for n in each])
+            )
+        return without[named]
 
 
 def _risk(begun: int, ended: int) -> int:

@@ -14,11 +14,12 @@ from ..limits import MOST_WALKED_STATES, STATES_FOR_INTERSECTION
 from . import kernel
 from .kernel import COUNT_BITS, DEAD, DEPTH_SHIFT, UNKNOWN, Steps
 from .splits import Remainders
-from .terminals import ASCII_BYTES, Counted, byte_class, looping_leads
+from .terminals import ALL_BYTES, ASCII_BYTES, Counted, byte_class, looping_leads
 from .trie import TokenTrie
 
 _START: Final = kernel.START
 NEVER: Final = 1 << 14
+MOST_GUESSES: Final = 80
 _MOST_WITNESSES: Final = 6
 _LETTERS_FIRST: Final = sorted(range(256), key=lambda byte: not bytes([byte]).isalnum())
 # The rest of the terminal, and the rest of the character being written, where characters are counted.
@@ -45,13 +46,15 @@ class Lengths(NamedTuple):
 
 
 def walk(terminal: Node, remainders: Remainders, most_listed: int) -> Walk:
-    return _TerminalAutomaton(remainders.trie, terminal, EMPTY, EMPTY).walk(remainders.steps(), most_listed)
+    return _TerminalAutomaton(remainders.trie, terminal, EMPTY, EMPTY).walk(
+        remainders.steps(first_bytes(terminal)), most_listed
+    )
 
 
 def walk_counting(string: Counted, remainders: Remainders) -> Lengths:
     """One walk serves every greatest length. Raises `AmbiguousCountError`."""
     automaton = _TerminalAutomaton(remainders.trie, string.pattern, string.opening, string.character)
-    _, inside, ends = automaton.walk(remainders.steps(), 1 << 30)
+    _, inside, ends = automaton.walk(remainders.steps(first_bytes(string.pattern)), 1 << 30)
     groups = kernel.states_of(inside) << DEPTH_SHIFT | inside & COUNT_BITS
     needed = np.zeros(len(automaton.states) << DEPTH_SHIFT, np.int16)
     needed[groups] = 1
@@ -70,7 +73,9 @@ class LazyAutomaton:
         self.kinds: npt.NDArray[Any] = np.zeros(16, np.uint8)
         self.loops: npt.NDArray[Any] = np.zeros((16, kernel.LOOP_WORDS), np.uint64)
         # For each state, the set of the bytes whose cells are filled.
-        self._filled = [-1]
+        self._filled = [ALL_BYTES]
+        # How many more cells may be filled before a walk comes to them, each of which can spare it a round.
+        self.guesses_left = MOST_GUESSES
 
     def walk(self, steps: Steps, most_listed: int) -> Walk:
         mask, insides, endings = np.zeros(self.trie.mask_bytes, np.uint8), list[Steps](), list[Steps]()
@@ -87,8 +92,13 @@ class LazyAutomaton:
     def fill(self, cells: list[int], waiting: Steps) -> None:
         """Fill the cells that these steps wait for."""
         for cell in sorted(cells):
-            if not self._filled[cell >> 8] & BIT[cell & 255]:
-                self.fill_cell(cell >> 8, cell & 255)
+            number, byte = cell >> 8, cell & 255
+            while not self._filled[number] & BIT[byte]:
+                count = len(self._filled)
+                self.fill_cell(number, byte)
+                # Under a count, the same byte is about to be asked of the new state.
+                if len(self._filled) > count and self.guesses_left:
+                    number, self.guesses_left = count, self.guesses_left - 1
 
     def fill_cell(self, number: int, byte: int) -> None:
         """Fill this cell, and those of all bytes that do as this one does."""
@@ -99,7 +109,7 @@ class LazyAutomaton:
         if (number := len(self._filled)) == len(self.kinds):
             self.rows, self.kinds, self.loops = _doubled(self.rows), _doubled(self.kinds), _doubled(self.loops)
         self.rows[number], self.kinds[number] = _unknown_row(wanted), kind
-        self._filled.append(0)
+        self._filled.append(ALL_BYTES ^ wanted)
         return number
 
     def set_cells(self, number: int, members: int, target: int) -> None:

@@ -18,7 +18,7 @@ from ..recognizer.parses import ParseState, next_bytes
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
 from . import kernel
-from .automaton import LazyAutomaton
+from .automaton import MOST_GUESSES, LazyAutomaton
 from .kernel import DEAD, Steps
 from .terminals import ALL_BYTES, byte_class
 from .trie import ROOT, all_tokens
@@ -58,7 +58,11 @@ class Destinations(LazyAutomaton):
         start = self._number(frozenset([parse.with_scopes(None) for parse in state]))
         if len(tokens) <= (_MOST_GRAMMAR_STEPS // 4 if self._is_grammar else _FEW):
             return np.array([self._follow(start, self.vocabulary.tokens[token]) for token in tokens.tolist()], np.int16)
-        self._steps_left, self._skipped = _MOST_GRAMMAR_STEPS, []
+        self._steps_left, self._skipped, self.guesses_left = (
+            _MOST_GRAMMAR_STEPS,
+            [],
+            0 if self._is_grammar else MOST_GUESSES,
+        )
         inside = self.walk(kernel.first_steps(self.trie.children(np.array([ROOT])), start), 1 << 30).inside
         # Another state's walk may have time for them.
         self.rows.reshape(-1)[self._skipped] = kernel.UNKNOWN

@@ -10,7 +10,7 @@ from .trie import TokenTrie
 
 @final
 class Spelled:
-    """The `tokens` that stop inside the texts, each with the range of those that it starts, and the ways beyond them."""
+    """The `tokens` that stop inside the texts, each with the range of those that it starts, and the ways beyond."""
 
     __slots__ = ("ends", "highs", "lows", "tokens")
 

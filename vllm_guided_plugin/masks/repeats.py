@@ -29,7 +29,7 @@ _QUOTE: Final = byte_set(b'"')
 class _Risks:
     """The suspects of one assembly, for each risk from the most involved one down, as far as they have been needed."""
 
-    def __init__(self, mask: Mask, in_string: bool | None) -> None:
+    def __init__(self, mask: Mask, *, in_string: bool | None) -> None:
         self.safer, self.in_string = mask, in_string
         self.suspects: list[list[Suspects]] = []
 
@@ -77,7 +77,7 @@ class RepeatGuard:
             every = self._suspects(assembly, OPEN_MEMBER)
             if numbers.ends_in_long_fraction(scopes.text) and scopes.at_risk():
                 # Its terminal has many texts left, but they may all have one value.
-                every = self._between(assembly.mask, Mask(self.tables.nothing), _in_string(assembly.state))
+                every = self._between(assembly.mask, Mask(self.tables.nothing), in_string=_in_string(assembly.state))
             for suspects in every:
                 for member in scopes.at_risk():
                     groups += _spellers(suspects, member)
@@ -86,14 +86,14 @@ class RepeatGuard:
     def _suspects(self, assembly: Assembly, risk: int) -> list[Suspects]:
         """The tokens for which this is the most involved risk that they cannot avoid."""
         if not isinstance(risks := assembly.suspects, _Risks):
-            risks = assembly.suspects = _Risks(assembly.mask, _in_string(assembly.state))
+            risks = assembly.suspects = _Risks(assembly.mask, in_string=_in_string(assembly.state))
         while len(risks.suspects) <= LATER_MEMBER - risk:
             safer = self.assembler.safer_than(assembly.state, LATER_MEMBER - len(risks.suspects))
-            risks.suspects.append(self._between(risks.safer, safer, risks.in_string))
+            risks.suspects.append(self._between(risks.safer, safer, in_string=risks.in_string))
             risks.safer = safer
         return risks.suspects[LATER_MEMBER - risk]
 
-    def _between(self, larger: Mask, smaller: Mask, in_string: bool | None) -> list[Suspects]:
+    def _between(self, larger: Mask, smaller: Mask, *, in_string: bool | None) -> list[Suspects]:
         """The tokens that only the larger mask has. Those of the bases are shared with other plans."""
         tables, found = self.tables, list[Suspects]()
         added = tuple([token for token in larger.added if not smaller.allows(token)])
@@ -103,7 +103,7 @@ class RepeatGuard:
             if (suspects := tables.suspects.get(key)) is None:
                 mask = bytearray(tables.nothing if key[0] is added else difference(larger.base, smaller.base))
                 set_bits(mask, added if key[0] is added else ())
-                suspects = Suspects(tables.vocabulary, bytes(mask), in_string)
+                suspects = Suspects(tables.vocabulary, bytes(mask), in_string=in_string)
                 tables.count((key, suspects.mask, bytes(mask)))
                 tables.suspects[key] = suspects
             if suspects.count:

@@ -1,10 +1,10 @@
 """How a terminal splits tokens: the data that masks are put together from."""
 
-from typing import Final, final
+from typing import Any, Final, final
 
 import numpy as np
 
-from ..bitmasks import from_flags, set_bits
+from ..bitmasks import from_flags, set_bits, to_flags
 from ..language.derivatives import byte_set
 from ..memory import Cached
 from .kernel import Steps, first_steps
@@ -39,12 +39,14 @@ def token_set(tokens: list[int], trie: TokenTrie) -> TokenSet:
 class Remainders(Cached):
     """What is left of the context-dependent tokens after some terminals: all that is below these nodes of a trie."""
 
-    __slots__ = ("_steps", "after", "array", "count", "ended", "few", "next_bytes", "trie")
+    __slots__ = ("_labels", "_steps", "after", "array", "count", "ended", "few", "next_bytes", "trie")
 
     def __init__(self, trie: TokenTrie, few: list[int], array: Nodes | None = None) -> None:
         """The nodes are `few`, or else in the `array`."""
         self.trie, self.few, self.array = trie, few, array
         self.count = len(few) if array is None else len(array)
+        self._steps: Steps | None = None
+        self._labels: Any = None
         # The tokens of which nothing is left, and the set of the bytes that the others go on with.
         self.ended: TokenSet
         if array is None:
@@ -52,20 +54,21 @@ class Remainders(Cached):
             labels = b"".join([trie.next_bytes(node) for node in few])
         else:
             self.ended = TokenSet([], from_flags(trie.flags(array)))
-            labels = np.flatnonzero(np.bincount(trie.labels[trie.children(array)])).astype(np.uint8).tobytes()
+            children = trie.children(array)
+            self._steps, self._labels = first_steps(children), trie.labels.take(children)
+            labels = np.flatnonzero(np.bincount(self._labels)).astype(np.uint8).tobytes()
         self.ended.is_shared = True
         self.next_bytes = byte_set(labels)
-        # Memos: the nodes one byte further on, and the first steps of a walk.
+        # A memo of the nodes one byte further on.
         self.after: dict[int, list[int]] = {}
-        self._steps: Steps | None = None
 
-    def nodes(self) -> Nodes:
-        return np.array(self.few, np.int32) if self.array is None else self.array
-
-    def steps(self) -> Steps:
+    def steps(self, wanted: int) -> Steps:
+        """The first ones of a walk that can start with this set of bytes, and perhaps more."""
         if self._steps is None:
-            self._steps = first_steps(self.trie.children(self.nodes()))
-        return self._steps
+            self._steps = first_steps(self.trie.children(np.array(self.few, np.int32)))
+        if self._labels is None:
+            return self._steps
+        return self._steps[to_flags(wanted.to_bytes(32, "little"), 256).take(self._labels)]
 
     def nodes_after(self, byte: int) -> list[int]:
         if (found := self.after.get(byte)) is None:
@@ -79,17 +82,27 @@ class Remainders(Cached):
 
 
 @final
+class StringEndings(Cached):
+    """The texts that finish a free string, by their first byte, each with the trie's nodes at its end."""
+
+    __slots__ = ("by_first_byte", "without")
+
+    def __init__(self) -> None:
+        self.by_first_byte: dict[int, dict[bytes, list[int]]] = {}
+        # A memo of the string's split without some of the texts.
+        self.without: dict[tuple[bytes, ...], Split] = {}
+
+
+@final
 class Split:
     """The context-independent tokens, which stop `inside` a terminal, and what is left `beyond` it of the others."""
 
-    __slots__ = ("beyond", "endings", "inside", "plentiful", "without")
+    __slots__ = ("beyond", "endings", "inside", "plentiful")
 
     def __init__(self, inside: TokenSet, beyond: Remainders | None) -> None:
         self.inside, self.beyond = inside, beyond
-        # For a free string: by their first byte, the texts that finish it, each with the trie's nodes there.
-        self.endings: dict[int, dict[bytes, list[int]]] = {}
-        # Memos: the same split without some of those texts, and the tokens inside after which it has many values.
-        self.without: dict[tuple[bytes, ...], Split] = {}
+        self.endings: StringEndings | None = None
+        # A memo of the tokens inside after which the terminal has many values.
         self.plentiful: TokenSet | None = None
 
 

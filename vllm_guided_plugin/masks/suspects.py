@@ -74,7 +74,7 @@ class Index(Cached):
 class Suspects:
     """Some tokens. `in_string` tells whether they are written inside a JSON string, and is None if that is unknown."""
 
-    def __init__(self, vocabulary: Vocabulary, mask: bytes, in_string: bool | None) -> None:
+    def __init__(self, vocabulary: Vocabulary, mask: bytes, *, in_string: bool | None) -> None:
         self.vocabulary, self.mask, self.in_string = vocabulary, mask, in_string
         self.count = int.from_bytes(mask).bit_count()
         self._groups: list[Group] | None = None

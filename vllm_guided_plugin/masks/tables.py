@@ -17,7 +17,7 @@ from . import automaton, kernel
 from .automaton import NEVER, AmbiguousCountError, Lengths
 from .direct import DirectWalk
 from .quotes import alternatives, common_start, holds_excerpt, trie_of_those_holding, verbatim_tokens
-from .splits import FEW_NODES, MOST_LISTED, Remainders, Split, SplitTable, TokenSet, token_set
+from .splits import FEW_NODES, MOST_LISTED, Remainders, Split, SplitTable, StringEndings, TokenSet, token_set
 from .terminals import Counted, counted, digest, is_free_string, is_light
 from .trie import ROOT, Nodes, TokenTrie, all_tokens
 
@@ -27,6 +27,8 @@ _FEW_TOKENS: Final = 64
 _FEW_STEPS: Final = 100
 # A union of more sets is a grammar's, and seldom comes again.
 _MOST_IN_KEPT_UNION: Final = 100
+# Beside a pattern, a least length is worked out by recursion, a level for each character.
+_HIGHEST_LEAST_LENGTH: Final = 400
 # Enough for the numbers of up to three digits. A token that goes further into a number may use up its precision.
 _MOST_SORTED: Final = 2500
 _FEW_BYTES: Final = 4
@@ -95,7 +97,7 @@ class TokenTables:
         key: object = trie, nodes[0] if len(nodes) == 1 else frozenset(nodes)
         if (found := self._remainders.get(key)) is None:
             found = Remainders(trie, list(set(nodes)))
-            self.count((key, found, found.few, found.ended))
+            self._grow(footprint(key) + footprint(found))
             self._remainders[key] = found
         return found
 
@@ -128,7 +130,7 @@ class TokenTables:
         key: object = trie, distinct.tobytes()
         if (found := self._remainders.get(key)) is None:
             found = Remainders(trie, [], distinct)
-            self._grow(3 * distinct.nbytes + found.steps().nbytes + footprint(found.ended))
+            self._grow(footprint(key) + footprint(found))
             self._remainders[key] = found
         return found
 
@@ -146,15 +148,17 @@ class TokenTables:
             tokens = TokenSet([token for node in kernel.nodes_of(inside).tolist() for token in trie.tokens(node)])
         split = Split(tokens, self._remainders_in(trie, kernel.nodes_of(ends)))
         if needs_endings:
+            endings = split.endings = StringEndings()
             for node, depth in zip(kernel.nodes_of(ends).tolist(), kernel.depths_of(ends).tolist(), strict=True):
                 text = trie.last_bytes(node, depth)
-                split.endings.setdefault(text[0], {}).setdefault(text, []).append(node)
+                endings.by_first_byte.setdefault(text[0], {}).setdefault(text, []).append(node)
+            self.count(endings)
         return split
 
     def _counted(self, terminal: Node, remainders: Remainders) -> Split | None:
         """For a string with a length. None for any other terminal."""
         with suppress(AmbiguousCountError):
-            if (string := counted(terminal)) is not None:
+            if (string := counted(terminal)) is not None and (string.is_any_run or string.low <= _HIGHEST_LEAST_LENGTH):
                 needed, ends = self._lengths_of(string, remainders)
                 high, characters = (
                     min(NEVER - 1, NEVER if string.high is None else string.high),

@@ -35,7 +35,7 @@ class Counted(NamedTuple):
 
 @final
 class _Leaves:
-    """What tells the first bytes of a node apart: the set of the bytes that its literals start with, and its classes."""
+    """What tells the first bytes of a node apart: the set of the first bytes of its literals, and its classes."""
 
     __slots__ = ("classes", "literal_bytes")
 

@@ -20,6 +20,9 @@ _COSTLY = ("pattern", "format", "maxLength", "minLength")
 class NoEngineError(ConstraintError):
     """The constraint has been read, and every engine has turned it down."""
 
+    # Whether a measurement of time was among the reasons.
+    is_timed = False
+
 
 def plan_around_culprits(constraint: Constraint, refusal: NoEngineError, plan: Callable[[Constraint], Plan]) -> Plan:
     """The plan without the keywords at fault in tools that are not strict. Raises if a strict tool is at fault."""

@@ -13,12 +13,10 @@ from ..language.arena import Arena
 from ..language.automata import TooComplexError, is_empty
 from ..language.derivatives import moves
 from ..language.nodes import And, Node, walk
+from ..limits import MOST_INTERSECTION_NODES, MOST_INTERSECTION_NODES_BESIDE_A_LENGTH
 from ..masks.terminals import counted, digest
 
 _STEPS = 16
-# For the next characters of one state. Up to these, a mask takes a fifth of a second at most. Beside a length, each
-# state of a walk takes a search of its own, where otherwise one search does for many.
-_MOST_NODES, _MOST_NODES_BESIDE_A_LENGTH = 3_000, 750
 
 
 def has_costly_intersection(order: list[Node]) -> bool:
@@ -35,7 +33,7 @@ def _is_product(node: Node) -> bool:
 @cached(LRUCache(10_000), key=digest)
 def _is_costly(node: Node) -> bool:
     dumped, rng = wire.dumps(node, list(walk(node))), random.Random(0)
-    most = _MOST_NODES_BESIDE_A_LENGTH if counted(node) else _MOST_NODES
+    most = MOST_INTERSECTION_NODES_BESIDE_A_LENGTH if counted(node) else MOST_INTERSECTION_NODES
     with Arena() as arena:
         try:
             state = wire.loads(dumped)

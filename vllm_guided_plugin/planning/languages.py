@@ -28,7 +28,9 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
         raise ConstraintError("malformed", "cannot be an empty string", kind)
     if kind == "grammar":
         return read_grammar(source, reading, vocabulary)
-    style = Style.of(constraint.whitespace, constraint.extra_keys, constraint.key_order, reading)
+    style = Style.of(
+        constraint.whitespace, extra_keys=constraint.extra_keys, key_order=constraint.key_order, reading=reading
+    )
     if kind in ("json", "json_object"):
         style = replace(style, key_order="required") if style.key_order == "auto" else style
         return Language(
@@ -40,7 +42,7 @@ def read_language(constraint: Constraint, vocabulary: Vocabulary, reading: Readi
 @cache
 def json_prelude() -> wire.Prelude:
     """What nearly every plan for JSON has, and what makes up most of a small one."""
-    style = Style.of(None, True, "any", Reading())
+    style = Style.of(None, extra_keys=True, key_order="any", reading=Reading())
     return wire.prelude_for(seq(any_value(style.gap), read_schema({"type": "integer"}, style, Reading())))
 
 

@@ -48,7 +48,7 @@ _terminal_costs: LRUCache[tuple[Arena, Engine, int], Cost] = LRUCache(10_000)
 
 
 def cost_of(
-    engine: Engine, printed: str, root: Node | Passthrough, order: list[Node], is_json: bool, limit: float
+    engine: Engine, printed: str, root: Node | Passthrough, order: list[Node], *, is_json: bool, limit: float
 ) -> Cost:
     """Stops at the first mask that takes over `limit`. Raises what the engine raises."""
     is_first = engine.name == next(iter(EXTERNAL))
@@ -59,18 +59,20 @@ def cost_of(
         is_plain and len(printed) < _SMALL and not isinstance(root, Passthrough) and all(map(_is_routine, order))
     )
     is_intersection = isinstance(root, Node) and root.regular and root.boolean
-    cost = Cost() if is_routine else _walk(engine, printed, steps, limit, is_intersection)
-    for terminal in [] if isinstance(root, Passthrough) or root.regular else _terminals_to_try(order, is_first):
+    cost = Cost() if is_routine else _walk(engine, printed, steps, limit, times_tokens=is_intersection)
+    for terminal in (
+        [] if isinstance(root, Passthrough) or root.regular else _terminals_to_try(order, is_first=is_first)
+    ):
         if cost.mask > limit:
             break
         alone = engine.print(terminal, list(walk(terminal)))
         if (key := (current_arena(), engine, hash(alone))) not in _terminal_costs:
-            _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit, terminal.boolean)
+            _terminal_costs[key] = _walk(engine, alone, _TERMINAL_STEPS, limit, times_tokens=terminal.boolean)
         cost = Cost(*map(max, cost, _terminal_costs[key]))
     return cost
 
 
-def _walk(engine: Engine, printed: str, steps: int, limit: float, times_tokens: bool) -> Cost:
+def _walk(engine: Engine, printed: str, steps: int, limit: float, *, times_tokens: bool) -> Cost:
     new_matcher, _ = engine.compile(printed)
     if not steps:
         return Cost()
@@ -118,7 +120,7 @@ def _is_finite_and_narrow(root: Node | Passthrough, order: list[Node]) -> bool:
     return isinstance(root, Node) and root.regular and len(order) < 1000 and not any(map(_is_wide, order))
 
 
-def _terminals_to_try(order: list[Node], is_first: bool) -> list[Node]:
+def _terminals_to_try(order: list[Node], *, is_first: bool) -> list[Node]:
     """The terminals with many states in which most tokens are allowed. A walk from the start would seldom get there."""
     wide: set[Node] = set()
     counted: set[Node] = set()

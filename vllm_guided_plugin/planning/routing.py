@@ -50,9 +50,12 @@ def make_plan(vocabulary: Vocabulary, settings: Settings, constraint: Constraint
     try:
         return _plan(vocabulary, settings, hung, constraint)
     except NoEngineError as refusal:
-        if constraint.kind != "structural_tag":
-            raise
-        return plan_around_culprits(constraint, refusal, partial(_plan, vocabulary, settings, hung))
+        try:
+            if constraint.kind != "structural_tag":
+                raise
+            return plan_around_culprits(constraint, refusal, partial(_plan, vocabulary, settings, hung))
+        except ConstraintError as error:
+            raise (TimingError(error) if refusal.is_timed else error) from None
 
 
 def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], constraint: Constraint) -> Plan:
@@ -82,7 +85,7 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         reading.dropped[Note("", reason)] = None
     if constraint.close and traits.fewest_tokens is None:
         reading.warn("guided_finish", "no ending of this constraint can be worked out, so its outputs may be cut")
-    notes = tuple(reading.narrowed), tuple(reading.dropped)
+    notes = tuple(map(Note._make, reading.narrowed)), tuple(reading.dropped)
     warnings, kinds, quotes = tuple(reading.warnings), language.value_kinds or {}, tuple(reading.quotes)
     return Plan(constraint.kind, name, *notes, passed_over, printed, dumped, traits, warnings, kinds, quotes)
 
@@ -119,7 +122,10 @@ def _choose(
         passed_over[name] = "its masks are slower"
     if not trials:
         refusal = _refusal(language.root, constraint, passed_over)
-        raise TimingError(refusal) if is_timed and constraint.kind != "structural_tag" else refusal
+        if isinstance(refusal, NoEngineError):
+            refusal.is_timed = is_timed
+            raise refusal
+        raise TimingError(refusal) if is_timed else refusal
     chosen = min(trials)
     passed_over.pop(chosen.name, None)
     why = f"{chosen.name} was asked for" if chosen.name == constraint.backend else f"{chosen.name} comes first"
@@ -159,7 +165,7 @@ def _try(
         chosen.try_prepare(printed)
         return _Trial(Cost(), chosen.name, printed)
     limit = _BEARABLE * settings.max_step_seconds
-    cost = cost_of(chosen, printed, root, order, constraint.kind in _STRUCTURED, limit)
+    cost = cost_of(chosen, printed, root, order, is_json=constraint.kind in _STRUCTURED, limit=limit)
     if cost.mask > limit:
         raise TooSlowError(_too_slow(settings))
     return _Trial(cost, chosen.name, printed)

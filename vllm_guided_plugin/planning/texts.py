@@ -51,10 +51,10 @@ def _follow_in_recognizer(vocabulary: Vocabulary, plan: Plan, data: bytes, sourc
         if following := after(state, data[length : length + step]):
             state, length = following, length + step
         elif step == 1:
-            return Progress(length, False)
+            return Progress(length, is_valid_start=False)
         else:
             step = 1
-    return Progress(len(data), True, is_complete(state))
+    return Progress(len(data), is_valid_start=True, is_whole=is_complete(state))
 
 
 def _follow_in_engine(vocabulary: Vocabulary, plan: Plan, data: bytes) -> Progress:
@@ -67,7 +67,7 @@ def _follow_in_engine(vocabulary: Vocabulary, plan: Plan, data: bytes) -> Progre
             break
         length += len(chosen.vocabulary.tokens[token])
     if length < len(data):
-        return Progress(length, False)
+        return Progress(length, is_valid_start=False)
     rows = np.zeros((1, chosen.row_words), np.int32)
     (problem,) = chosen.fill([matcher], rows)
     return Progress(length, problem is None, allows(rows.tobytes(), chosen.end))

@@ -5,14 +5,12 @@ from ..errors import ConstraintError
 from ..language.nodes import Node, Scope
 from ..language.reading import Language, Passthrough
 from ..language.unordered import UnorderedGroup
+from ..limits import DEEPEST_FOR_RECOGNIZER, DEEPEST_TERMINAL
 from ..plan import Traits
 from ..recognizer.endings import Endings
 from ..recognizer.grammars import recognizer_for
 from ..vocabulary import Vocabulary
 
-# The engine core follows a terminal by recursion, in Python and in threads of the engines that have small stacks.
-_DEEPEST_TERMINAL = 1000
-_DEEPEST_FOR_RECOGNIZER = 250
 # Past this many possible keys, no token is long enough to use up the last one by itself.
 _FEW_KEYS = 4
 
@@ -24,15 +22,15 @@ def traits_of(
     root, view, is_greedy, *_ = language
     if isinstance(root, Passthrough):
         return Traits(view)
-    depth = _deepest_terminal(order) if len(order) > _DEEPEST_FOR_RECOGNIZER else 0
-    if depth > _DEEPEST_TERMINAL:
-        raise ConstraintError("limit", f"a terminal is nested more than {_DEEPEST_TERMINAL} deep once written out")
+    depth = max([node.depth for node in order if node.regular], default=0)
+    if depth > DEEPEST_TERMINAL:
+        raise ConstraintError("limit", f"a terminal is nested more than {DEEPEST_TERMINAL} deep once written out")
     scopes = [node for node in order if type(node) is Scope]
     groups = [node for node in order if type(node) is UnorderedGroup]
     is_grammar = constraint.kind == "grammar" and not root.regular
     traits = Traits(
         view,
-        has_recognizer=depth <= _DEEPEST_FOR_RECOGNIZER or bool(scopes or groups),
+        has_recognizer=depth <= DEEPEST_FOR_RECOGNIZER or bool(scopes or groups),
         has_guards=bool(scopes),
         can_run_out=any(scope.room <= _FEW_KEYS if scope.keyed else scope.room < Scope.ENDLESS for scope in scopes),
         needs_native=bool(scopes or groups or has_quotes),
@@ -46,11 +44,3 @@ def traits_of(
     ending = Endings(recognizer, vocabulary.view(view)).text(recognizer.start())
     tokens = None if ending is None else vocabulary.view(view).fewest_tokens(ending)
     return traits._replace(fewest_tokens=None if tokens is None else len(tokens))
-
-
-def _deepest_terminal(order: list[Node]) -> int:
-    depths: dict[Node, int] = {}
-    for node in order:
-        if node.regular:
-            depths[node] = 1 + max([depths[part] for part in node.parts], default=0)
-    return max(depths.values())

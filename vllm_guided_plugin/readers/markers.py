@@ -27,7 +27,7 @@ def containing(parts: Node) -> Node:
 
 
 class Markers:
-    def __init__(self, vocabulary: Vocabulary, enabled: bool) -> None:
+    def __init__(self, vocabulary: Vocabulary, *, enabled: bool) -> None:
         self.vocabulary, self.enabled = vocabulary, enabled
         self._names = re.compile("|".join(map(re.escape, sorted(vocabulary.markers, key=len, reverse=True))) or "(?!)")
 

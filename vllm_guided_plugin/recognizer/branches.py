@@ -8,7 +8,7 @@ from ..language.nodes import Node
 
 @final
 class Branch(Node):
-    """On a stack it stands for no text. As an event, it picks the object state and the scopes that go with that stack."""
+    """A numbered way out. On a stack it stands for no text, and as an event it picks an object state and scopes."""
 
     __slots__ = ("number",)
 

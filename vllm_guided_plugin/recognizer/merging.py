@@ -1,8 +1,8 @@
 """Merges parses that do the same thing for different callers, or nested unions would multiply them at each level.
 
 Under `Add | Mul`, the text `{"left": {"left": {` can be read in eight ways. But the innermost object is only an `Add`
-or a `Mul`, whatever it is inside. So parses that agree on their innermost object become one, over a merge node: a choice
-of stacks, each under a numbered `Branch`, with an object state and scopes that hold one of theirs for each number.
+or a `Mul`, whatever it is inside. So parses that agree on their innermost object become one, over a merge node: a
+choice of stacks, each under a numbered `Branch`, with an object state and scopes that hold one of theirs for each.
 """
 
 from typing import NamedTuple, final

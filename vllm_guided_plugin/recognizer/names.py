@@ -38,7 +38,7 @@ class Names(Cached):
 
 @final
 class Prefix(Cached):
-    """The first `length` bytes of the names from `low` to `high`, all of which go on. `entries` is the set of theirs."""
+    """The first `length` bytes of the names from `low` to `high`, which all go on, and the set of their entries."""
 
     __slots__ = ("entries", "high", "length", "low", "names")
 

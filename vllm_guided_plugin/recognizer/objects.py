@@ -1,7 +1,7 @@
 """The object state of a parse: what it has written and still owes in each unordered group that is open.
 
-It moves on by events: an `UnorderedGroup` opens, `MORE` commits to another member, any other number is the entry that is
-written, and `END` closes the group. A `Branch` leaves a merge node.
+It moves on by events: an `UnorderedGroup` opens, `MORE` commits to another member, any other number is the entry that
+is written, and `END` closes the group. A `Branch` leaves a merge node.
 """
 
 from typing import Final, final

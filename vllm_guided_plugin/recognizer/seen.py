@@ -13,7 +13,7 @@ _HASH_BITS: Final = (1 << 56) - 1
 
 @final
 class _Member:
-    """A finished member, without needless escapes. What it is compared by is worked out when another one calls for it."""
+    """A finished member, without needless escapes. What it is compared by is worked out when that is called for."""
 
     __slots__ = ("_atoms", "_paths", "_value", "is_key", "text")
 
@@ -64,7 +64,7 @@ class _Index:
 
 @final
 class SeenSet:
-    """It never changes. One is made for every member that is tried, so all but the `recent` ones are in a shared index."""
+    """An immutable set of members. One is made for each that is tried, so all but the `recent` ones are shared."""
 
     __slots__ = ("_atoms", "_rivalled", "_settled", "hash", "older", "recent", "size")
 

@@ -11,7 +11,7 @@ _QUOTE = charset.of('"')
 
 
 def is_in_free_string(state: object) -> bool:
-    """Whether the lexer state is the inside of a JSON string that stays as it is on any character that needs no escape."""
+    """Whether it is the inside of a JSON string, and stays as it is on any character that needs no escape."""
     if type(state) is not Seq:
         return False
     if is_in_free_string not in state.memo:

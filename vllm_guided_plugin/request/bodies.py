@@ -121,7 +121,9 @@ def read_request(body: dict[str, Any]) -> dict[str, Asked]:
         _, kind, value = output
         schema = output.parsed if kind == "json" else None
         changes = tuple(f"{name} is enforced, and no longer ignored" for name in ignored)
-        constraints["output"] = Asked(GuidedDecodingParams(**{kind: value}, **style), options, schema, False, changes)
+        constraints["output"] = Asked(
+            GuidedDecodingParams(**{kind: value}, **style), options, schema, is_free=False, changes=changes
+        )
     choice = body.get("tool_choice") or "auto"
     mode = (
         allowed[0] if (allowed := allowed_tools(choice)) else choice.get("type") if isinstance(choice, dict) else choice

@@ -112,7 +112,7 @@ def fields_of_no_endpoint(body: dict[str, Any]) -> list[Spelled]:
     found += [_checked(n, body[n], *like) for n, like in _OTHER_FIELDS.items() if body.get(n) not in (None, "")]
     wanted = parsed(body.get("format"))
     if wanted == "json":
-        found.append(Spelled("format", "json_object", True))
+        found.append(Spelled("format", "json_object", value=True))
     elif isinstance(wanted, dict):
         is_format = wanted.get("type") in ("text", "json_object", "json_schema")
         found += _in_format("format", wanted) if is_format else [Spelled("format", "json", wanted)]
@@ -145,7 +145,7 @@ def _in_format(name: str, wanted: dict[str, Any]) -> list[Spelled]:
         raise ConstraintError("malformed", 'expected a type of "json_schema", "json_object" or "text"', name)
     if (schema := schema_in(wanted)) is None and kind == "json_schema":
         raise ConstraintError("malformed", "a json_schema format needs a schema", name)
-    return [Spelled(name, "json_object", True) if schema is None else Spelled(name, "json", schema)]
+    return [Spelled(name, "json_object", value=True) if schema is None else Spelled(name, "json", schema)]
 
 
 def fields_that_vllm_ignores(unread: dict[str, Any]) -> list[Spelled]:

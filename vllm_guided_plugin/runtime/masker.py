@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
-from time import perf_counter, process_time
+from time import monotonic, perf_counter, process_time
 from typing import Any, cast
 
 import numpy as np
@@ -33,6 +33,8 @@ from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 _ROWS = 64
 _COMPILE_THREADS = 8
+# After a mask that has taken this many seconds, its output waits for three times as long as it took.
+_SLOW_MASK, _WAIT_FACTOR = 0.02, 3
 # Measuring a cache costs as much as a new position, so it waits for some pieces of work for each, or in all.
 _WORK_FOR_EACH, _WORK_IN_ALL = 32, 8192
 
@@ -47,6 +49,8 @@ class Masker:
         self.budget = Budget(self.settings.cache_mb << 20)
         self.deadline = Deadline(self.settings.max_step_seconds)
         self.misses = self.switches = 0
+        # The latest `waits_until` of any matcher.
+        self.latest_wait = 0.0
         # For a host with several threads, each of which holds it while it asks for masks or moves a matcher.
         self.lock = Lock()
         self._grown: set[MaskCache] = set()
@@ -113,6 +117,7 @@ class Masker:
                 closing = cache.closer.mask(state, mask, budget, cache.assembly)
                 if matcher.loop_breaker is not None:
                     closing = matcher.loop_breaker.mask(state, matcher.tokens, closing)
+            self._note_time(matcher, monotonic() - self.deadline.began)
         except Exception as error:
             matcher.fail(error)
             return self.masks([matcher])[0]
@@ -147,6 +152,7 @@ class Masker:
             try:
                 with self.working_on(cache):
                     is_settled = cache.settle_unaided(position)
+                self._note_time(matcher, monotonic() - self.deadline.began)
             except Exception as error:
                 matcher.fail(error)
                 continue
@@ -160,6 +166,11 @@ class Masker:
             for start in range(0, len(batch), _ROWS):
                 self._ask(chosen, batch[start : start + _ROWS])
         return [matcher for matcher in matchers if matcher.position.mask is None]
+
+    def _note_time(self, matcher: Matcher, seconds: float) -> None:
+        if seconds > _SLOW_MASK:
+            matcher.waits_until = max(matcher.waits_until, monotonic()) + _WAIT_FACTOR * seconds
+            self.latest_wait = max(self.latest_wait, matcher.waits_until)
 
     def _give_up(self, matcher: Matcher, name: str, reason: str) -> None:
         """An engine has failed on an output. Its matchers share their work, so none of the others is to be trusted."""
@@ -199,6 +210,7 @@ class Masker:
                 matcher.is_suspect = True
         for index, (matcher, lease) in enumerate(ready):
             lease.worked(seconds / len(ready), is_grammar=matcher.cache.plan.traits.is_grammar)
+            self._note_time(matcher, seconds / len(ready))
             if problem := problems[index]:
                 self._give_up(matcher, chosen.name, problem)
                 continue

@@ -26,7 +26,7 @@ class MaskSource(Protocol):
 
 @mypyc_attr(allow_interpreted_subclasses=True, weakrefs=True)
 class Matcher:
-    """One output's position. Nothing here raises: a matcher that cannot go on has an `error`, and rejects all tokens."""
+    """One output's position. Nothing here raises: one that cannot go on has an `error`, and rejects all tokens."""
 
     __slots__ = (
         "__weakref__",
@@ -39,6 +39,7 @@ class Matcher:
         "position",
         "steered_at",
         "tokens",
+        "waits_until",
     )
 
     def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
@@ -51,6 +52,8 @@ class Matcher:
         self.is_suspect = False
         # How many tokens came before the first mask that `guided_finish` changed. Those may be drafts.
         self.steered_at: int | None = None
+        # After a slow mask: the time, by the monotonic clock, until which other outputs should go first.
+        self.waits_until = 0.0
         self.loop_breaker: LoopBreaker | None = None
 
     @property

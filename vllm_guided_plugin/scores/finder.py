@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 
 from ..calls.layout import Layout
 from ..calls.reader import CallPiece, Origin, OutputReader
+from ..limits import MOST_LABELS
 from ..plan import ValueKinds
 from ..readers.tags.styles import element_for
 from .enums import Enums
 from .scalars import Path, pointer_to, scalars_in
 from .spellings import Spellings
 from .values import Form, Value
-
-# For all the values of one output. A long array of a large enum would take gigabytes otherwise.
-MOST_LABELS = 50_000
 
 
 class Shape(NamedTuple):

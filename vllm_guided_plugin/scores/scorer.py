@@ -3,6 +3,7 @@
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ..limits import MOST_PASSES
 from .finder import Found, Shape, values_in
 from .labels import Branch, LabelTree
 from .measurements import Measurement
@@ -10,8 +11,6 @@ from .tokens import token_scores
 from .transcript import STOP, Transcript
 from .values import Value
 
-# For one output. A pass is a request for one token, whose prompt the prefix cache mostly has.
-MOST_PASSES = 32
 # Later passes may matter more than the least of these, so not all are spent in one round.
 _PASSES_AT_ONCE = 8
 # From this share on, a client is told how much of `labels` is an estimate.

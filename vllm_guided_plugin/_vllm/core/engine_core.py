@@ -1,5 +1,6 @@
 """Give the engine core our manager, and prove that it is used. Can go when vLLM has a registry for such backends."""
 
+from logging import INFO, WARNING
 from types import ModuleType
 from typing import Any
 
@@ -7,12 +8,15 @@ from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.v1.core.sched.output import SchedulerOutput
 from vllm.v1.request import Request
 
+from ... import compiled
 from ...log import logger
 from ...settings import flag
+from ..compatibility import is_on
 from ..engine_args import settings_of
 from ..patching import Call, wraps
+from ..seams.optional import SITTING_OUT
 from ..speculation import is_drafting
-from . import drafts
+from . import drafts, sitting_out
 from .manager import GuidedManager
 
 _PROBE_ID = "guided-start-up-probe"
@@ -47,6 +51,9 @@ def _start(core: Any) -> None:
         _prove_that_masks_are_ours(core.scheduler, manager)
     if not settings_of(config.structured_outputs_config).mask_table:
         logger.info("Guided decoding sends dense masks, which vLLM applies (%s is off).", flag("mask_table"))
+    logger.log(WARNING if compiled.WHY_INTERPRETED else INFO, "Guided decoding's masks are %s.", compiled.STATUS)
+    if is_on(SITTING_OUT):
+        sitting_out.attach(core.scheduler, manager)
     if is_drafting(config):
         drafts.attach(core)
     core.guided_has_started = True

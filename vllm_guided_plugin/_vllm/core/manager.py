@@ -17,7 +17,7 @@ from ...bitmasks import Mask, MaskRows
 from ...constraint import PREFIX_OPTION
 from ...errors import INTERNAL_ERROR, ConstraintError, printable
 from ...language.sources import source_for
-from ...log import for_the_log, log_if_a_bug, logger, reason_for
+from ...log import for_the_log, log_if_a_bug, logger
 from ...plan import is_packed, unpack
 from ...runtime import CacheKey, MaskCache, Masker, Stops
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
@@ -118,7 +118,7 @@ class GuidedManager(StructuredOutputManager):
         try:
             return self._grammar(request, cache or self._compile(request, stops))
         except Exception as error:
-            if reason_for(error) != INTERNAL_ERROR:
+            if not log_if_a_bug(error):
                 raise
             grammar = Grammar(self.masker, self.masker.cache(sample_plan(self.masker.vocabulary), stops))
             grammar.fail(INTERNAL_ERROR)
@@ -279,6 +279,10 @@ class GuidedManager(StructuredOutputManager):
         logger.warning("Request %r fails at token %d: %s", request.request_id, len(grammar.tokens), for_the_log(reason))
         self.totals["failures"] += 1
         new_token_ids.clear()
+
+    def latest_wait(self) -> float:
+        """The time, by the monotonic clock, until which some output should sit out."""
+        return self.masker.latest_wait if "masker" in vars(self) else 0.0
 
     def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call, and the cache's size."""

@@ -36,7 +36,7 @@ class Reasoning:
             grammar.gate = Gate(state.reasoner, self._masker.vocabulary)
             grammar.stage = grammar.gate.first_stage(request.prompt_token_ids or [], opening)
 
-    def stages(self, request: Any, grammar: Grammar, tokens: Sequence[int], are_committed: bool) -> list[Stage]:
+    def stages(self, request: Any, grammar: Grammar, tokens: Sequence[int], *, are_committed: bool) -> list[Stage]:
         """The stage before each token, and after the last. It ends after the token that is the answer's first."""
         stages = [grammar.stage]
         while (stage := stages[-1]) is not ANSWER and (rest := tokens[len(stages) - 1 :]):

@@ -84,7 +84,7 @@ def _read_options_request(options: Any) -> GuidedDecodingParams | None:
     given = dict(options if isinstance(options, Mapping) else getattr(options, "__dict__", {}))
     if "guided_json" in given:
         given["guided_json"] = as_schema(given["guided_json"])
-    found = [Spelled("guided_json_object", "json_object", True)] if given.pop("guided_json_object", None) else []
+    found = [Spelled("guided_json_object", "json_object", value=True)] if given.pop("guided_json_object", None) else []
     if (tag := given.pop("structural_tag", None)) is not None:
         found.append(Spelled("structural_tag", "structural_tag", tag))
     if unknown := [name for name in given if not str(name).startswith("guided_")]:

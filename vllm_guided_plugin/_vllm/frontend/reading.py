@@ -57,18 +57,18 @@ class _Output:
         if notes.prefix:
             self._reader.read_prefill(notes.prefix)
 
-    def read(self, text: str, tokens: Sequence[int], is_last: bool) -> tuple[Parts, Delta]:
+    def read(self, text: str, tokens: Sequence[int], *, is_last: bool) -> tuple[Parts, Delta]:
         params, names = self._notes.params, self._vocabulary.names
         self._last_token = tokens[-1] if len(tokens) else self._last_token
         stop = self._vocabulary.decoded([self._last_token]) if self._last_token in params.all_stop_token_ids else ""
         if is_last and params.include_stop_str_in_output and self._last_token in names:
             text = text.removesuffix(stop)
-        parts = self.splitter.split(text, tokens, is_last)
+        parts = self.splitter.split(text, tokens, is_last=is_last)
         if not self._notes.keeps_special_tokens:
             self._reader.drop(
                 [names[token] for token in names.keys() & tokens if not (is_last and names[token] == stop)]
             )
-        delta = self._reader.read(parts.answer, is_last, stop)
+        delta = self._reader.read(parts.answer, is_last=is_last, stop_token=stop)
         is_unfinished = self._reader.is_in_call and self.splitter.has_reached_answer
         if is_last and is_unfinished and not current_exchange().has_cut_output:
             raise MisreadError("an output has finished inside a call")
@@ -116,7 +116,7 @@ def _parse_delta(call: Call) -> Any:
         return call.proceed()
     with _failing_on_a_bug():
         output = vars(parser).get("guided_output") or vars(parser).setdefault("guided_output", _Output(parser, notes))
-        parts, delta = output.read(call["delta_text"], call["delta_token_ids"], call["finished"])
+        parts, delta = output.read(call["delta_text"], call["delta_token_ids"], is_last=call["finished"])
     reasoning = content = None
     if parts.reasoning or parts.reasoning_tokens or parts.ends_reasoning:
         call["delta_text"], call["delta_token_ids"] = parts.reasoning, parts.reasoning_tokens

@@ -77,7 +77,7 @@ def _in_vllm_s_spelling(body: dict[str, Any]) -> dict[str, Any]:
         return body
 
 
-def _with_schema(wanted: Any, is_flat: bool) -> Any:
+def _with_schema(wanted: Any, *, is_flat: bool) -> Any:
     """A `json_object` format that holds a schema becomes a `json_schema` format."""
     if not isinstance(wanted, dict) or wanted.get("type") != "json_object" or (schema := schema_in(wanted)) is None:
         return wanted

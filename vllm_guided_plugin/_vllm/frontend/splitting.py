@@ -55,7 +55,7 @@ class Splitter:
     def has_reached_answer(self) -> bool:
         return self._stage is not REASONING
 
-    def split(self, text: str, tokens: Sequence[int], is_last: bool) -> Parts:
+    def split(self, text: str, tokens: Sequence[int], *, is_last: bool) -> Parts:
         known = len(self._tokens)
         self._follow(tokens)
         text, self._unsplit = self._unsplit + text, ""
@@ -65,7 +65,7 @@ class Splitter:
             length = len(text) if self._end is None else self._length_of_reasoning(text, self._end)
             if length is None and not is_last:
                 self._unsplit = text
-                return Parts("", self._tokens[known:], False, "")
+                return Parts("", self._tokens[known:], ends_reasoning=False, answer="")
             reasoning, text = text[:length], text[len(text) if length is None else length :]
             self._reasoned.append(reasoning)
             self._is_reasoning = self._end is None and not is_last

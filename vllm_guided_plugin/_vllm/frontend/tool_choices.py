@@ -126,7 +126,7 @@ def callable_functions(request: Any, parser: Any) -> tuple[list[Function], list[
     return list(functions.values()), others
 
 
-def needs_enforcing(request: Any, has_format: bool = False) -> bool:
+def needs_enforcing(request: Any, *, has_format: bool = False) -> bool:
     """Whether a request says more of its calls than that the model may make them as it likes."""
     if not getattr(request, "tools", None) or request.tool_choice == "none":
         return False

@@ -67,7 +67,11 @@ def _adjust(call: Call) -> Any:
         has_prose = bool(notes.layout and notes.layout.has_prose)
         # Prose could be reasoning without its opener, and is then left to the reasoning parser, as on stock vLLM.
         must_open = not has_prose or getattr(request, "thinking_token_budget", None) is not None
-        notes.opening = Opening(must_open, True, bool(notes.layout and notes.layout.family.thinks_under_constraint))
+        notes.opening = Opening(
+            must_open,
+            drops_line_breaks=True,
+            is_answer=bool(notes.layout and notes.layout.family.thinks_under_constraint),
+        )
     if notes.is_prefill:
         notes.prefix = answer_in(notes.prefix, parser.reasoning_parser, notes.layout)
     return request

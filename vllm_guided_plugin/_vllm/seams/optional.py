@@ -352,6 +352,14 @@ QUICK_REASONING = Feature(
         ),
     ),
 )
+SITTING_OUT = Feature(
+    "letting a request with slow masks sit out",
+    "it holds up every step of its batch",
+    (
+        Seam("vllm.v1.core.sched.scheduler", "Scheduler: current_step running schedule(...)"),
+        Seam("vllm.v1.request", "Request: next_decode_eligible_step"),
+    ),
+)
 MASK_TABLE = Feature(
     "the mask table",
     "--guided-decoding-mask-table is refused",

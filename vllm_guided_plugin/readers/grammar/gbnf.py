@@ -31,11 +31,11 @@ def starts_with_rule(source: str) -> bool:
 
 
 def read_gbnf(source: str, reading: Reading, vocabulary: Vocabulary | None) -> Language:
-    markers = markers_of(vocabulary, False) if vocabulary else None
+    markers = markers_of(vocabulary, enabled=False) if vocabulary else None
     try:
         root = _Reader(source, reading, markers).read()
     except MarkerNeededError:
-        root = _Reader(source, reading, markers := markers_of(vocabulary, True)).read()
+        root = _Reader(source, reading, markers := markers_of(vocabulary, enabled=True)).read()
     root = root if (root := pruned(root)) is EMPTY else with_whole_runs(inlined(root))
     return Language(root, "markers" if markers and markers.enabled else "text")
 

@@ -10,11 +10,12 @@ from itertools import compress
 from typing import NamedTuple
 
 from ...errors import ConstraintError
+from ...limits import DEEPEST_INDENTATION
 from .productions import START, Productions, Symbol, closure
 
 INDENT, DEDENT = "_INDENT", "_DEDENT"
 LINE_BREAKS = ("_NL", "_NEWLINE")
-STEPS, DEEPEST = ("    ", "  ", "\t"), 10
+STEPS = ("    ", "  ", "\t")
 _OPENING, _CLOSING = ("LPAR", "LSQB", "LBRACE"), ("RPAR", "RSQB", "RBRACE")
 
 
@@ -82,7 +83,7 @@ class _Writer:
             else:
                 is_inside = isinstance(symbol, Bracketed)
                 options = self.productions[symbol.symbol if isinstance(symbol, Bracketed) else symbol]
-                self.result[symbol] = [self._in_line(option, is_inside) for option in options]
+                self.result[symbol] = [self._in_line(option, is_inside=is_inside) for option in options]
         return self.result
 
     def _find_exits(self) -> None:
@@ -113,7 +114,7 @@ class _Writer:
             self.unwritten.append(symbol)
         return symbol
 
-    def _in_line(self, option: tuple[Symbol, ...], is_inside: bool) -> tuple[Symbol, ...]:
+    def _in_line(self, option: tuple[Symbol, ...], *, is_inside: bool) -> tuple[Symbol, ...]:
         levels = _nesting(option) if self.has_brackets else [0] * len(option)
         return tuple(self._need(Bracketed(s) if n or is_inside else s) for s, n in zip(option, levels, strict=True))
 
@@ -121,7 +122,7 @@ class _Writer:
         ways: list[tuple[tuple[Symbol, ...], _Place]] = [((), rule.before)]
         depth, levels = rule.depth, _nesting(option) if self.has_brackets else [0] * len(option)
         for symbol, level in zip(option, levels, strict=True):
-            if (depth := depth + (symbol == INDENT) - (symbol == DEDENT)) > DEEPEST:
+            if (depth := depth + (symbol == INDENT) - (symbol == DEDENT)) > DEEPEST_INDENTATION:
                 return
             ways = [
                 (

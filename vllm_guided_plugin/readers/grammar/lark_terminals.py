@@ -6,9 +6,10 @@ from ...errors import ConstraintError
 from ...language import charset
 from ...language.automata import alphabet, first_chars, intersect, non_empty, paths
 from ...language.charset import CharSet
-from ...language.lexing import MOST_WHITESPACE, Surroundings, last_chars, neighbours, overruns
+from ...language.lexing import Surroundings, last_chars, neighbours, overruns
 from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, chars, lexeme, optional, repeat, seq, text
 from ...language.reading import Reading
+from ...limits import MOST_WHITESPACE
 from ..regex import read_terminal
 
 
@@ -102,6 +103,18 @@ class Terminals:
             ]
             self.built[name] = alt(*options, *[EPSILON] * self.languages[name].nullable)
         return self.built[name]
+
+    def can_follow_any_ignored_text(self) -> bool:
+        names = [name for name in self.languages if name not in self.ignored]
+        starts = charset.union(*(first_chars(self.languages[name]) for name in names))
+        return not charset.intersect(starts, charset.union(*self.extensions.values()))
+
+    def before_ignored_text(self, name: str) -> Node:
+        """The terminal, where all `can_follow_any_ignored_text`. A parser can then pick it by its first byte."""
+        language = self.languages[name]
+        return alt(
+            seq(lexeme(non_empty(language)), optional(lexeme(self._gap(self.ignored)))), *[EPSILON] * language.nullable
+        )
 
     def trailing(self) -> Node:
         for name in self.ignored:

@@ -9,7 +9,7 @@ from ...language import charset
 from ...language.automata import alphabet, ending_in, first_chars, intersect, longest, non_empty, shortest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
-from ...language.lexing import MOST_WHITESPACE, Surroundings, last_chars, overruns
+from ...language.lexing import Surroundings, last_chars, overruns
 from ...language.nodes import (
     ANYTHING,
     EMPTY,
@@ -31,19 +31,22 @@ from ...language.nodes import (
 from ...language.nodes import rule as named
 from ...language.reading import Language
 from ...language.rules import pruned
+from ...limits import (
+    DEEPEST_INDENTATION,
+    MOST_BLANK_LINES,
+    MOST_EXACT_LLGUIDANCE_TERMINALS,
+    MOST_LLGUIDANCE_SYMBOLS,
+    MOST_WHITESPACE,
+)
 from ..regex.classes import shorthand
-from .indentation import DEEPEST, STEPS, Bracketed, Margin, indented
+from .indentation import STEPS, Bracketed, Margin, indented
 from .lark_source import Loaded
 from .lark_terminals import Terminals
 from .productions import START, Productions, Symbol, edge_terminals, nullable_rules, with_plain_operators, without_empty
 from .separators import Separated, Terminal
 
-_MOST_BLANK_LINES, _TRAILING_BLANKS = 8, 2
-# With more terminals, it is taken for granted that some can run together.
-_FEW_TERMINALS = 30
+_TRAILING_BLANKS = 2
 _MOST_ROWS = 64
-# llguidance numbers its symbols with 16 bits, which a larger grammar than this may use up.
-_MOST_SYMBOLS = 100_000
 _NEWLINE = seq(optional(text("\r")), text("\n"))
 
 
@@ -51,7 +54,7 @@ class Tokens:
     def __init__(self, loaded: Loaded, terminals: Terminals) -> None:
         self.loaded, self.terminals, self.reading = loaded, terminals, terminals.reading
         self.languages = {name: non_empty(language) for name, language in terminals.languages.items()}
-        self.word = shorthand("w", False, False)
+        self.word = shorthand("w", ascii_only=False, ecma=False)
         used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
         self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
         blank = [name for name in loaded.ignored if self._is_blank(self.languages[name])]
@@ -60,7 +63,7 @@ class Tokens:
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
         # Where llguidance is the only engine, such a grammar is narrowed to fit its lexer, and not refused.
         is_bound_to_lexer = self.reading.has_only_lexer or (bool(loaded.line_break) and self.reading.has_lexer)
-        self.is_large = len(self.names) > _FEW_TERMINALS and is_bound_to_lexer
+        self.is_large = len(self.names) > MOST_EXACT_LLGUIDANCE_TERMINALS and is_bound_to_lexer
 
     def have_separators(self) -> bool:
         """Whether whitespace is ignored, no token of a small grammar starts with it, and comments are ordinary."""
@@ -86,7 +89,7 @@ class Tokens:
         if loaded.line_break:
             productions, terminals = self._with_indentation(productions, sticky, gap)
         else:
-            terminals = {name: self._terminal(name, name in sticky, gap) for name in self.names}
+            terminals = {name: self._terminal(name, is_sticky=name in sticky, gap=gap) for name in self.names}
         separated = Separated(productions, terminals)
         root = separated.grammar()
         if loaded.line_break:
@@ -188,10 +191,15 @@ class Tokens:
                 continue
             before = {other for other, each in follow.items() if name in each and other in self.languages}
             sticky |= {name} | (before & ends_word if name in starts_word else set())
-            self._settle(name, [endings[str(other)] for other in before], follow.get(name, set()), name in starts_word)
+            self._settle(
+                name,
+                [endings[str(other)] for other in before],
+                follow.get(name, set()),
+                starts_word=name in starts_word,
+            )
         return sticky
 
-    def _settle(self, name: str, endings: list[CharSet], followers: set[Symbol], starts_word: bool) -> None:
+    def _settle(self, name: str, endings: list[CharSet], followers: set[Symbol], *, starts_word: bool) -> None:
         """Keep the matches that hold beside every neighbour that is not kept apart from it."""
         skipped = [self.space, *self.comments]
         before = charset.subtract(charset.union(*endings), self.word if starts_word else ())
@@ -212,7 +220,7 @@ class Tokens:
         self.word, self.languages[name] = word, non_empty(kept)
         self.terminals.note_look_around(name)
 
-    def _terminal(self, name: str, is_sticky: bool, gap: Node) -> Terminal:
+    def _terminal(self, name: str, *, is_sticky: bool, gap: Node) -> Terminal:
         language = self.languages[name]
         whole, wordless = self._pieces(language), self._pieces(_starting_outside(language, self.word))
         # A line comment that no ignored whitespace can end may still come before a terminal that ends it.
@@ -229,12 +237,12 @@ class Tokens:
         if (rows := self._rows(language)) is None:
             return lexeme(language)
 
-        def piece(is_blank: bool, parts: Iterable[Node]) -> Node:
+        def piece(parts: Iterable[Node], *, is_blank: bool) -> Node:
             run = seq(*parts)
             return lexeme(intersect([run, self.space]) if is_blank and not _is_finite(run) else run)
 
         runs = [groupby(row, lambda part: bool(charset.intersect(alphabet(part), self.blanks))) for row in rows]
-        return alt(*(seq(*(piece(*run) for run in row)) for row in runs))
+        return alt(*(seq(*(piece(run, is_blank=is_blank) for is_blank, run in row)) for row in runs))
 
     def _solid_rows(self, language: Node) -> Node:
         """Without the texts that start with whitespace, and in a form that `_pieces` can still split."""
@@ -275,26 +283,28 @@ class Tokens:
     ) -> tuple[Productions, dict[Symbol, Terminal]]:
         name, place = str(self.loaded.line_break), self.terminals.place("%declare")
         line_break = self.languages[name]
-        steps = [step for step in STEPS if matches(line_break, "\n" + step * DEEPEST)]
+        steps = [step for step in STEPS if matches(line_break, "\n" + step * DEEPEST_INDENTATION)]
         if not steps or not matches(line_break, "\n") or charset.contains(self.blanks, ord("\n")):
             reason = f"{name} must take a line break and the spaces after it, and line breaks must not be ignored"
             raise ConstraintError("unsupported", reason, self.terminals.place(name))
         productions = indented(written := productions, name, steps)
-        if sum(len(option) for options in productions.values() for option in options) > _MOST_SYMBOLS:
+        if sum(len(option) for options in productions.values() for option in options) > MOST_LLGUIDANCE_SYMBOLS:
             productions = indented(written, name, steps := steps[:1])
         step = "one step throughout" if len(steps) > 1 else repr(steps[0])
-        self.reading.narrow(place, f"blocks are indented by {step}, and at most {DEEPEST} deep")
+        self.reading.narrow(place, f"blocks are indented by {step}, and at most {DEEPEST_INDENTATION} deep")
         self._reserve_keywords()
         breaks = chars(charset.union(self.blanks, charset.of("\n")))
         may_be_empty = matches(line_break, "\n" + "".join(map(chr, charset.points(self.blanks)))[-1] + "\n")
         inner_gap = self._gap(repeat(breaks if may_be_empty else chars(self.blanks), 1, 2 * MOST_WHITESPACE))
         terminals: dict[Symbol, Terminal] = {}
         for other in self.names:
-            terminals[other] = self._terminal(other, other in sticky, gap)
+            terminals[other] = self._terminal(other, is_sticky=other in sticky, gap=gap)
             terminals[Bracketed(other)] = terminals[other]._replace(gap=inner_gap)
         tight = {name: self._line_break(line_break, steps)}
-        tight |= {Margin(step * n): lexeme(text(step * n)) for step in steps for n in range(1, DEEPEST + 1)}  # type: ignore[misc]
-        terminals |= {symbol: Terminal(node, node, False, True, EMPTY) for symbol, node in tight.items()}
+        tight |= {Margin(step * n): lexeme(text(step * n)) for step in steps for n in range(1, DEEPEST_INDENTATION + 1)}  # type: ignore[misc]
+        terminals |= {
+            symbol: Terminal(node, node, is_sticky=False, is_finite=True, gap=EMPTY) for symbol, node in tight.items()
+        }
         return productions, terminals
 
     def _line_break(self, language: Node, steps: list[str]) -> Node:
@@ -304,7 +314,7 @@ class Tokens:
             return intersect([seq(*parts)], [language]) is EMPTY
 
         newline = _NEWLINE if fits(_NEWLINE) else text("\n")
-        breaks = repeat(newline, 1, _MOST_BLANK_LINES) if fits(repeat(newline, 1)) else newline
+        breaks = repeat(newline, 1, MOST_BLANK_LINES) if fits(repeat(newline, 1)) else newline
         margin = repeat(chars(charset.of("".join(steps))), 1, MOST_WHITESPACE)
         comment = alt(*(c for c in self._open_comments() if fits(breaks, margin, c, breaks)))
         blank_lines = repeat(seq(lexeme(margin), lexeme(breaks)), 0, 2 * fits(breaks, margin, breaks))

@@ -28,7 +28,7 @@ class Terminal(NamedTuple):
 class _Trie:
     """The rests of alternatives that have started alike."""
 
-    def __init__(self, can_end: bool, branches: tuple[tuple[Symbol, "_Trie"], ...]) -> None:
+    def __init__(self, *, can_end: bool, branches: tuple[tuple[Symbol, "_Trie"], ...]) -> None:
         self.can_end, self.branches = can_end, branches
 
 
@@ -50,9 +50,10 @@ class Separated:
         self._unbuilt: list[tuple[Symbol, bool, bool]] = []
 
     def grammar(self) -> Node:
-        root = self._symbol(START, False, False)
-        for key in self._unbuilt:
-            self._rules[key].body = self._rest(self._trie(self.productions[key[0]]), *key[1:])
+        root = self._symbol(START, wordless=False, loose=False)
+        for symbol, wordless, loose in self._unbuilt:
+            trie = self._trie(self.productions[symbol])
+            self._rules[symbol, wordless, loose].body = self._rest(trie, wordless=wordless, loose=loose)
         return root
 
     def _trie(self, options: list[tuple[Symbol, ...]]) -> _Trie:
@@ -60,9 +61,9 @@ class Separated:
         for option in filter(None, options):
             by_first.setdefault(option[0], []).append(option[1:])
         key = () in options, tuple((symbol, self._trie(rests)) for symbol, rests in by_first.items())
-        return self._tries.setdefault(key, _Trie(*key))
+        return self._tries.setdefault(key, _Trie(can_end=key[0], branches=key[1]))
 
-    def _symbol(self, symbol: Symbol, wordless: bool, loose: bool) -> Node:
+    def _symbol(self, symbol: Symbol, *, wordless: bool, loose: bool) -> Node:
         """The texts that, if `wordless`, do not start with a word and, if `loose`, do not end sticky."""
         first, last = self.first[symbol], self.last[symbol]
         if (wordless and first <= self.only_words) or (loose and last <= self.sticky):
@@ -75,28 +76,30 @@ class Separated:
             self._unbuilt.append(key)
         return self._rules[key]
 
-    def _rest(self, trie: _Trie, wordless: bool, loose: bool) -> Node:
+    def _rest(self, trie: _Trie, *, wordless: bool, loose: bool) -> Node:
         if (key := (trie, wordless, loose)) not in self._rests:
-            self._rests[key] = alt(*(self._branch(symbol, rest, wordless, loose) for symbol, rest in trie.branches))
+            self._rests[key] = alt(
+                *(self._branch(symbol, rest, wordless=wordless, loose=loose) for symbol, rest in trie.branches)
+            )
         return self._rests[key]
 
-    def _branch(self, symbol: Symbol, rest: _Trie, wordless: bool, loose: bool) -> Node:
-        alone = self._symbol(symbol, wordless, loose) if rest.can_end else EMPTY
+    def _branch(self, symbol: Symbol, rest: _Trie, *, wordless: bool, loose: bool) -> Node:
+        alone = self._symbol(symbol, wordless=wordless, loose=loose) if rest.can_end else EMPTY
         last = self.last[symbol]
-        if not rest.branches or not last or (start := self._symbol(symbol, wordless, False)) is EMPTY:
+        if not rest.branches or not last or (start := self._symbol(symbol, wordless=wordless, loose=False)) is EMPTY:
             return alone
-        gap, following = self.terminals[next(iter(last))].gap, self._rest(rest, False, loose)
+        gap, following = self.terminals[next(iter(last))].gap, self._rest(rest, wordless=False, loose=loose)
         words = self.words & frozenset().union(*(self.first[each] for each, _ in rest.branches))
         glued = EMPTY
         if not words or last.isdisjoint(self.sticky):
             more = seq(optional(gap), following)
         else:
             self.example = self.example or (min(last & self.sticky, key=str), min(words, key=str))
-            more = alt(seq(gap, following), self._rest(rest, True, loose))
+            more = alt(seq(gap, following), self._rest(rest, wordless=True, loose=loose))
             # A second copy of all expressions would slow every step, only to allow the likes of `f(x)and`.
             ends_line = any(self.terminals[name].ends_line for name in last)
             if ends_line or symbol in self.finite or not all(self.terminals[word].is_finite for word in words):
-                glued = seq(self._symbol(symbol, wordless, True), rule(following))
+                glued = seq(self._symbol(symbol, wordless=wordless, loose=True), rule(following))
         if alone is start:
             return alt(seq(start, alt(EPSILON, more) if more.regular else optional(more)), glued)
         return alt(alone, seq(start, more), glued)

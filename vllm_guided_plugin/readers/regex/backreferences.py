@@ -5,22 +5,19 @@ from math import inf
 
 from ...language import automata
 from ...language.nodes import Node
+from ...limits import MOST_BACKREFERENCE_COPIES, MOST_REFERENCED_CHARACTERS, MOST_REFERENCED_VALUES
 from .syntax import Backreference, Choice, End, Group, Look, Loop, Start, Syntax, UnsupportedError, literal
-
-MOST_VALUES = 256
-_MOST_COPIES = 2048
-_MOST_CHARACTERS = 600
 
 
 def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[[int], None], most_kept: int) -> Syntax:
     """`narrow` is called with a backreference's offset if its group is limited to the `most_kept` shortest values."""
     references = {node.number: node.offset for node in tree.descendants() if isinstance(node, Backreference)}
-    most = min(MOST_VALUES, int(_MOST_COPIES ** (1 / max(1, len(references)))))
+    most = min(MOST_REFERENCED_VALUES, int(MOST_BACKREFERENCE_COPIES ** (1 / max(1, len(references)))))
 
     def has(node: Syntax, kind: type[Group | Backreference], number: int) -> int:
         return sum(isinstance(inner, kind) and inner.number == number for inner in node.descendants())
 
-    def expand(node: Syntax, number: int, negated: bool) -> Syntax:
+    def expand(node: Syntax, number: int, *, negated: bool) -> Syntax:
         """Copy the smallest part that holds the group and all references to it."""
         uses = has(node, Backreference, number)
         holders = [part for part in node.parts if has(part, Group, number)]
@@ -28,7 +25,7 @@ def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[
             return node
         if sum(has(part, Backreference, number) for part in holders) == uses:
             negated = negated or (isinstance(node, Look) and node.negated)
-            return node.over(*(expand(part, number, negated) for part in node.parts))
+            return node.over(*(expand(part, number, negated=negated) for part in node.parts))
         offset = references[number]
         group = _always_matched(node, number, offset)
         if any(isinstance(inner, Look | Start | End | Backreference) for inner in group.descendants()):
@@ -38,11 +35,11 @@ def unrolled(tree: Syntax, language: Callable[[Syntax], Node], narrow: Callable[
             if negated:
                 raise UnsupportedError(f"a negated backreference's group has more than {most} values", offset)
             narrow(offset)
-            values = automata.first_texts(language(group), min(most, most_kept), _MOST_CHARACTERS)
+            values = automata.first_texts(language(group), min(most, most_kept), MOST_REFERENCED_CHARACTERS)
         return Choice(tuple(_with_value(node, number, value) for value in values))
 
     for number in sorted(references):
-        tree = expand(tree, number, False)
+        tree = expand(tree, number, negated=False)
     for node in tree.descendants():
         if isinstance(node, Backreference):
             raise UnsupportedError("this backreference is not supported", node.offset)

@@ -32,10 +32,10 @@ def _every_character() -> str:
 
 
 @cache
-def shorthand(letter: str, ascii_only: bool, ecma: bool) -> CharSet:
+def shorthand(letter: str, *, ascii_only: bool, ecma: bool) -> CharSet:
     r"""`\d`, `\w`, `\s` and their negations."""
     if letter.isupper():
-        return charset.negate(shorthand(letter.lower(), ascii_only, ecma))
+        return charset.negate(shorthand(letter.lower(), ascii_only=ascii_only, ecma=ecma))
     if ecma or ascii_only:
         return _ECMA_SPACE if ecma and letter == "s" else _ASCII[letter]
     return tuple((run.start(), run.end() - 1) for run in re.finditer(rf"\{letter}+", _every_character()))
@@ -59,7 +59,7 @@ def _cased_characters() -> str:
 
 
 @lru_cache(maxsize=1024)
-def ignoring_case(members: CharSet, ascii_only: bool) -> CharSet:
+def ignoring_case(members: CharSet, *, ascii_only: bool) -> CharSet:
     if not members:
         return members
     spans = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in members)

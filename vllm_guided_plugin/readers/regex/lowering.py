@@ -13,33 +13,31 @@ from ...language.counts import counted, item_first
 from ...language.lexing import Surroundings
 from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, chars, seq, text
 from ...language.reading import Reading
-from .backreferences import MOST_VALUES, unrolled
+from ...limits import MOST_REFERENCED_VALUES, MOST_REFERENCED_VALUES_IN_TERMINAL
+from .backreferences import unrolled
 from .fragments import is_fragment
 from .parser import Parser, refusal
 from .simulation import ANY_TEXT, Simulation
 from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop, Start, Syntax, UnsupportedError
 
-# In a terminal, each value of a referenced group adds states to one automaton.
-_FEW_VALUES = 32
-
 
 def read_regex(source: str, reading: Reading) -> Node:
     """The texts that Python's `re.fullmatch` accepts."""
     with _refusing(source):
-        return _language(_parse(source, False, reading))
+        return _language(_parse(source, ecma=False, reading=reading))
 
 
-def read_pattern(source: str, reading: Reading, whole: bool = False) -> Node:
+def read_pattern(source: str, reading: Reading, *, whole: bool = False) -> Node:
     """The texts in which an ECMA-262 regex finds a match, or those that it matches `whole`."""
     with _refusing(source):
-        tree = _parse(source, True, reading)
+        tree = _parse(source, ecma=True, reading=reading)
         return item_first(_language(tree if whole else Concat((ANY_TEXT, tree, ANY_TEXT))))
 
 
 def spells_whole_value(source: str, reading: Reading) -> bool:
     """Whether an ECMA-262 pattern describes all of a string, though it has no anchors to say so."""
     with _refusing(source):
-        return not is_fragment(_parse(source, True, reading), _language)
+        return not is_fragment(_parse(source, ecma=True, reading=reading), _language)
 
 
 def read_terminal(source: str, reading: Reading, around: Surroundings | None = None) -> tuple[Node, bool]:
@@ -48,13 +46,16 @@ def read_terminal(source: str, reading: Reading, around: Surroundings | None = N
     With `around`, only those that it takes in all such surroundings.
     """
     with _refusing(source):
-        tree = Parser(source, False, reading.settings).parse()
+        tree = Parser(source, ecma=False, settings=reading.settings).parse()
         if not (references := [node for node in tree.descendants() if isinstance(node, Backreference)]):
             return _preferred(tree, around or Surroundings())
         try:
             for reference in references:
                 _check_no_preference(tree, reference)
-            return _preferred(_without_backreferences(tree, source, reading, _FEW_VALUES), around or Surroundings())
+            return _preferred(
+                _without_backreferences(tree, source, reading, MOST_REFERENCED_VALUES_IN_TERMINAL),
+                around or Surroundings(),
+            )
         except (UnsupportedError, TooComplexError):
             # The grammar may well do without this terminal.
             reading.narrow(line_and_column(source, references[0].offset), "a backreference leaves it no text to write")
@@ -85,11 +86,13 @@ def _refusing(source: str) -> Iterator[None]:
         raise ConstraintError("unsupported", "the regex needs too large an automaton", "line 1, column 1") from None
 
 
-def _parse(source: str, ecma: bool, reading: Reading) -> Syntax:
-    return _without_backreferences(Parser(source, ecma, reading.settings).parse(), source, reading)
+def _parse(source: str, *, ecma: bool, reading: Reading) -> Syntax:
+    return _without_backreferences(Parser(source, ecma=ecma, settings=reading.settings).parse(), source, reading)
 
 
-def _without_backreferences(tree: Syntax, source: str, reading: Reading, most_kept: int = MOST_VALUES) -> Syntax:
+def _without_backreferences(
+    tree: Syntax, source: str, reading: Reading, most_kept: int = MOST_REFERENCED_VALUES
+) -> Syntax:
     def narrow(offset: int) -> None:
         reading.narrow(line_and_column(source, offset), "the referenced group is limited to its shortest values")
 

@@ -34,7 +34,7 @@ def _any_of(points: CharSet) -> Class:
 class Parser:
     """Both dialects, each also taking the other's spellings where its own would have no meaning."""
 
-    def __init__(self, source: str, ecma: bool, settings: Settings) -> None:
+    def __init__(self, source: str, *, ecma: bool, settings: Settings) -> None:
         self.source, self.ecma, self.settings = source, ecma, settings
         self.at = 0
         self.flags: set[str] = set()
@@ -142,7 +142,9 @@ class Parser:
         return _any_of(self._folded(((point, point),)))
 
     def _folded(self, members: CharSet) -> CharSet:
-        return classes.ignoring_case(members, "a" in self.flags or self.ecma) if "i" in self.flags else members
+        return (
+            classes.ignoring_case(members, ascii_only="a" in self.flags or self.ecma) if "i" in self.flags else members
+        )
 
     def _group(self, start: int, depth: int) -> Syntax | None:
         outer_flags = set(self.flags)
@@ -186,7 +188,7 @@ class Parser:
         if self._take("Z") or self._take("z"):
             return End()
         if boundary := self._match("[bB]"):
-            return self._boundary(boundary[0] == "b", start)
+            return self._boundary(wanted=boundary[0] == "b", start=start)
         if reference := self._match(r"(?![0-7]{3})[1-9][0-9]?"):
             return self._backreference(int(reference[0]), start)
         if reference := self._match(r"k<(\w+)>"):
@@ -194,10 +196,15 @@ class Parser:
         item = self._class_escape(start)
         return self._character(item) if isinstance(item, int) else Class(members=item)
 
-    def _boundary(self, wanted: bool, start: int) -> Syntax:
-        word = (Class(members=classes.shorthand("w", "a" in self.flags, self.ecma)),)
+    def _boundary(self, *, wanted: bool, start: int) -> Syntax:
+        word = (Class(members=classes.shorthand("w", ascii_only="a" in self.flags, ecma=self.ecma)),)
         sides = [
-            Concat((Look(word, True, before, start), Look(word, False, before != wanted, start)))
+            Concat(
+                (
+                    Look(word, behind=True, negated=before, offset=start),
+                    Look(word, behind=False, negated=before != wanted, offset=start),
+                )
+            )
             for before in (False, True)
         ]
         if wanted or self.ecma:
@@ -208,7 +215,7 @@ class Parser:
     def _class_escape(self, start: int) -> int | CharSet:
         """What follows a backslash, inside or outside brackets."""
         if found := self._match("[dDwWsS]"):
-            return classes.shorthand(found[0], "a" in self.flags, self.ecma)
+            return classes.shorthand(found[0], ascii_only="a" in self.flags, ecma=self.ecma)
         if found := self._match(r"([pP])(?:\{([\w =&^-]+)\}|([A-Z]))"):
             members = classes.unicode_property(found[2] or found[3])
             if members is None:

@@ -11,6 +11,7 @@ from ...language.automata import Automaton, TooComplexError, intersect, is_empty
 from ...language.charset import CharSet
 from ...language.derivatives import after, heads
 from ...language.nodes import ANYTHING, EMPTY, EPSILON, Node, and_, chars, seq
+from ...limits import MOST_LOOK_AROUND_STATES, MOST_LOOK_BEHIND_CONTEXTS
 from .syntax import Choice, Class, Concat, End, Look, Loop, Start, Syntax, UnsupportedError
 
 Context = tuple[Node, ...]
@@ -20,8 +21,6 @@ Thread = tuple[Todo, Node]
 State = tuple[tuple[Thread, ...], Context]
 
 ANY_TEXT = Loop((Class(members=charset.ALL),))
-_STATES = 3000
-_CONTEXTS = 64
 _ENDED_EARLIER: Todo = (Concat(), 0, None)
 
 
@@ -44,10 +43,10 @@ class Simulation:
             return frozenset(thread for thread in state[0] if thread[0] is not _ENDED_EARLIER), state[1]
 
         return Automaton.explore(
-            unordered(self._closed([((tree, 0, None), ANYTHING)], context, False)),
-            lambda state: [(m, unordered(s)) for m, s in self._steps((tuple(state[0]), state[1]), False)],
+            unordered(self._closed([((tree, 0, None), ANYTHING)], context, ordered=False)),
+            lambda state: [(m, unordered(s)) for m, s in self._steps((tuple(state[0]), state[1]), ordered=False)],
             lambda state: any(todo is None and owed.nullable for todo, owed in state[0]),
-            _STATES,
+            MOST_LOOK_AROUND_STATES,
         ).expression()
 
     def preferred_texts(self, context: Context, following: Node) -> Node:
@@ -62,8 +61,10 @@ class Simulation:
                     unsettled = intersect([unsettled], [owed])
             return unsettled is EMPTY
 
-        start = self._closed([((self.tree, 0, None), ANYTHING)], context, True)
-        return Automaton.explore(start, lambda state: self._steps(state, True), is_final, _STATES).expression()
+        start = self._closed([((self.tree, 0, None), ANYTHING)], context, ordered=True)
+        return Automaton.explore(
+            start, lambda state: self._steps(state, ordered=True), is_final, MOST_LOOK_AROUND_STATES
+        ).expression()
 
     def contexts_after(self, previous: CharSet) -> set[Context]:
         """Every context at the start of the text, or after a text that ends in one of `previous`."""
@@ -73,10 +74,10 @@ class Simulation:
                 point = members[0][0]
                 yield point, tuple(after(tracker, chr(point).encode()) for tracker in context)
 
-        moves = [move for _, row in reachable(self.start, steps, _CONTEXTS) for move in row]
+        moves = [move for _, row in reachable(self.start, steps, MOST_LOOK_BEHIND_CONTEXTS) for move in row]
         return {self.start, *(context for point, context in moves if charset.contains(previous, point))}
 
-    def _steps(self, state: State, ordered: bool) -> Iterator[tuple[CharSet, State]]:
+    def _steps(self, state: State, *, ordered: bool) -> Iterator[tuple[CharSet, State]]:
         threads, context = state
         wanted = {todo[0].members for todo, _ in threads if todo and isinstance(todo[0], Class)}
         splits = frozenset(wanted).union(*map(heads, context), *(heads(owed) for _, owed in threads))
@@ -88,11 +89,11 @@ class Simulation:
                     moved.append((_ENDED_EARLIER, after(owed, data)))
                 elif isinstance(todo[0], Class) and charset.contains(todo[0].members, point):
                     moved.append((todo[2], after(owed, data)))
-            following = self._closed(moved, tuple(after(tracker, data) for tracker in context), ordered)
+            following = self._closed(moved, tuple(after(tracker, data) for tracker in context), ordered=ordered)
             if following[0]:
                 yield members, following
 
-    def _closed(self, threads: list[Thread], context: Context, ordered: bool) -> State:
+    def _closed(self, threads: list[Thread], context: Context, *, ordered: bool) -> State:
         """Run each thread, in order, up to its next character."""
         waiting: list[Thread] = []
         seen: set[Thread] = set()
@@ -102,7 +103,7 @@ class Simulation:
             if owed is EMPTY or thread in seen:
                 continue
             seen.add(thread)
-            if len(seen) > 20 * _STATES:
+            if len(seen) > 20 * MOST_LOOK_AROUND_STATES:
                 raise TooComplexError
             if todo is None or todo is _ENDED_EARLIER or isinstance(todo[0], Class):
                 waiting.append(thread)

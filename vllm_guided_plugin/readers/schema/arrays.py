@@ -7,22 +7,19 @@ from ...language.automata import TooComplexError, is_endless_string
 from ...language.demands import Demands
 from ...language.nodes import EMPTY, EPSILON, Lexeme, Node, Scope, alt, member, repeat, scope, seq
 from ...language.unordered import Entry, Punctuation, unordered_group
+from ...limits import MOST_ARRAY_STATES, MOST_ITEMS
 from .context import Context
 from .formulas import Conjunction, joined, opposite
 from .quotes import demand_different_quotes
 from .shapes import Arrays, Strings
 from .variety import variety
 
-# No context is longer, so a larger count is as good as none at all for the model, and as this one for us.
-MOST_ITEMS = 2**20
-_STATES = 2000
-
 # How many items have been written, and how many of them each `contains` has counted.
 _State = tuple[int, tuple[int, ...]]
 
 
 class ArrayGrammar:
-    def __init__(self, shape: Arrays, context: Context, canonical: bool, place: str) -> None:
+    def __init__(self, shape: Arrays, context: Context, *, canonical: bool, place: str) -> None:
         self.shape, self.context, self.place = shape, context, place
         self.unique = shape.unique and (shape.most is None or shape.most > 1)
         self.canonical = canonical or self.unique
@@ -46,7 +43,11 @@ class ArrayGrammar:
         empty = self.style.closing("]", is_empty=True) if self._can_end(start) else EMPTY
         array = seq(self.style.opening("["), alt(self._next(start), empty))
         room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
-        if room and type(item := self.context.value(shape.rest, True)) is Lexeme and is_endless_string(item.parts[0]):
+        if (
+            room
+            and type(item := self.context.value(shape.rest, canonical=True)) is Lexeme
+            and is_endless_string(item.parts[0])
+        ):
             room = Scope.ENDLESS
         if self.unique and demand_different_quotes(array, shape.least, self.place, self.context.reading):
             room = min(room, shape.least)
@@ -55,7 +56,7 @@ class ArrayGrammar:
     def labels(self) -> list[str]:
         """The values of the items, if they are only strings from a list."""
         shape, normal_form = self.shape, self.context.normal_form
-        if shape.prefix or shape.contains or self.context.value(shape.rest, True) is EMPTY:
+        if shape.prefix or shape.contains or self.context.value(shape.rest, canonical=True) is EMPTY:
             return []
         shapes = [each for kind in normal_form.kinds(shape.rest) for each in normal_form.union(shape.rest, kind).shapes]
         lists = [each.values for each in shapes if isinstance(each, Strings) and each.values is not None]
@@ -87,7 +88,7 @@ class ArrayGrammar:
         return enough
 
     def _item(self, conjunction: Conjunction) -> Node:
-        value = self.context.value(conjunction, self.canonical)
+        value = self.context.value(conjunction, canonical=self.canonical)
         return member(value) if self.unique else value
 
     def _can_end(self, state: _State) -> bool:
@@ -116,7 +117,7 @@ class ArrayGrammar:
         """One more item, and the rest of the array."""
         if state in self.built:
             return self.built[state]
-        if len(self.built) > _STATES + len(self.shape.prefix):
+        if len(self.built) > MOST_ARRAY_STATES + len(self.shape.prefix):
             raise TooComplexError
         self.built[state] = EMPTY
         length, counts = state

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+from ...limits import MOST_SHARED_KEYS
 from .formulas import All, AnyOf, Conjunction
 from .keys import layout
 from .normal_form import NormalForm
@@ -11,8 +12,6 @@ OVERLAP = (
     "every natural answer to one of these branches meets another too; write anyOf, give each branch a required key "
     "of its own or a const, or add a discriminator"
 )
-# In all the branches of one choice together.
-_MOST_SHARED_KEYS = 2000
 # Up to this many branches, each pair that describes one inner object differently is a further branch.
 _MOST_PAIRED = 4
 
@@ -21,8 +20,8 @@ def needs_junk(shape: Objects, normal_form: NormalForm) -> bool:
     """Whether this branch of a `oneOf` can only differ from the others by a key that it does not know."""
     return (
         bool(shape.rivals)
-        and layout(shape.without_junk(), normal_form, shape.is_closed) is None
-        and layout(shape.without_rivals(), normal_form, shape.is_closed) is not None
+        and layout(shape.without_junk(), normal_form, closed=shape.is_closed) is None
+        and layout(shape.without_rivals(), normal_form, closed=shape.is_closed) is not None
     )
 
 
@@ -39,7 +38,7 @@ def sharing_keys(shapes: list[Objects], normal_form: NormalForm) -> list[Objects
         if (left.is_closed or right.is_closed) and (met := normal_form.met(left, right)):
             companions[left].append(right)
             companions[right].append(left)
-            if (shared := shared + len(set(left.known_keys) ^ set(right.known_keys))) > _MOST_SHARED_KEYS:
+            if (shared := shared + len(set(left.known_keys) ^ set(right.known_keys))) > MOST_SHARED_KEYS:
                 return None
             if len(shapes) <= _MOST_PAIRED and isinstance(met, Objects) and _differ_inside(left, right, normal_form):
                 pairs.append(met)

@@ -3,10 +3,9 @@
 Twenty independent `if`s make a million shapes, but only some clauses each.
 """
 
+from ...limits import MOST_CLAUSES, MOST_CLAUSES_TRIED
 from .formulas import Shape, opposite
 from .shapes import Clause, Objects, Option
-
-_MOST_CLAUSES, _MOST_TRIED = 64, 500
 
 
 def as_one_shape(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
@@ -17,7 +16,7 @@ def as_one_shape(shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
     clauses: list[Clause] = [()]
     for shape in simple:
         either = [tuple(dict.fromkeys(ours + theirs)) for ours in clauses for theirs in _clauses_of(shape)]
-        if len(either) > _MOST_TRIED or len(clauses := _needed(either)) > _MOST_CLAUSES:
+        if len(either) > MOST_CLAUSES_TRIED or len(clauses := _needed(either)) > MOST_CLAUSES:
             return shapes
     merged = Objects(
         clauses=tuple(clauses),

@@ -6,11 +6,10 @@ from itertools import combinations
 
 from ...language.automata import intersect
 from ...language.nodes import ANYTHING, Node
+from ...limits import MOST_EVALUATED_SUBSETS
 from ...plan import Note
 from .formulas import TRUE, All, AnyOf, AtLeast, Atom, Conjunction, Formula, joined
 from .shapes import Arrays, Keys, Objects
-
-_MOST_SUBSETS = 128
 
 
 @dataclass(eq=False)
@@ -39,7 +38,7 @@ def unevaluated(kind: str, top: Evaluated, rest: Formula, place: str) -> Formula
     options: list[Formula] = []
     for size in range(len(by_condition) + 1):
         for conditions in combinations(by_condition, size):
-            if len(options) == _MOST_SUBSETS:
+            if len(options) == MOST_EVALUATED_SUBSETS:
                 loss = Note(place, "only some combinations of subschemas count as evaluating")
                 return AtLeast(AnyOf(options), loss, loss)
             sources = always + [source for condition in conditions for source in by_condition[condition]]

@@ -45,7 +45,7 @@ _HOSTNAME = rf"(?=.{{1,253}}\Z){_LABEL}(?:\.{_LABEL})*"
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
 
 
-def _uri(letters: str, relative: bool) -> str:
+def _uri(letters: str, *, relative: bool) -> str:
     """RFC 3986, or RFC 3987 with more `letters`."""
 
     def of(others: str) -> str:
@@ -102,10 +102,10 @@ FORMATS = {
     "ipv4interface": _IPV4_INTERFACE,
     "ipv6interface": _IPV6_INTERFACE,
     "ipvanyinterface": f"{_IPV4_INTERFACE}|{_IPV6_INTERFACE}",
-    "uri": _uri("", False),
-    "uri-reference": _uri("", True),
-    "iri": _uri(_INTERNATIONAL, False),
-    "iri-reference": _uri(_INTERNATIONAL, True),
+    "uri": _uri("", relative=False),
+    "uri-reference": _uri("", relative=True),
+    "iri": _uri(_INTERNATIONAL, relative=False),
+    "iri-reference": _uri(_INTERNATIONAL, relative=True),
     "uri-template": rf"(?:[!#$&(-;=?-\[\]_a-z~]|%{_HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*",
     "json-pointer": _POINTER,
     "relative-json-pointer": rf"(?:0|[1-9]\d*)(?:#|{_POINTER})",
@@ -158,7 +158,7 @@ def language(name: str) -> Node:
 
 def integer_range(name: str) -> Numbers:
     low, high = INTEGER_RANGES[name]
-    return Numbers(low=Bound(Fraction(low), False), high=Bound(Fraction(high), False))
+    return Numbers(low=Bound(Fraction(low), exclusive=False), high=Bound(Fraction(high), exclusive=False))
 
 
 @cache

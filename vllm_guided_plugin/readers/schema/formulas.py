@@ -113,6 +113,16 @@ class Unenforceable(Formula):
 
 # A loss that spoils proofs of impossibility, but that the schema's author would not call one.
 AS_MEANT = Note("", "")
+
+
+class Unresolved(Note):
+    """The loss of all that needs a reference to another document."""
+
+
+class MatchedWhole(Note):
+    """A narrowing by the convention for patterns, which is never why no value is left."""
+
+
 TRUE: Formula = All([])
 FALSE: Formula = AnyOf([])
 TRUE.negation, FALSE.negation = FALSE, TRUE

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from ...language.automata import TooComplexError, intersect, texts
 from ...language.derivatives import matches
 from ...language.nodes import ANYTHING, EMPTY, And, Node, and_, words
+from ...limits import MOST_KEY_REGIONS
 from .formulas import FALSE, Conjunction, joined, opposite
 from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
 
-_MOST_REGIONS = 64
 _FEW_KEYS, _MOST_LISTED = 8, 1000
 
 
@@ -32,7 +32,7 @@ class Layout:
     regions: tuple[Region, ...]
 
 
-def layout(shape: Objects, normal_form: NormalForm, closed: bool) -> Layout | None:
+def layout(shape: Objects, normal_form: NormalForm, *, closed: bool) -> Layout | None:
     """A `closed` object has only the keys that it declares, requires or matches by `patternProperties`."""
     mentioned = [option.key for clause in shape.clauses for option in clause]
     key_sets = [key for key in mentioned if isinstance(key, Keys)]
@@ -84,7 +84,7 @@ def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Reg
                 split.append(Region(inside, joined(region.value, value or ()), within, explicit))
             if (outside := intersect([region.keys], [keys.pattern])) is not EMPTY:
                 split.append(replace(region, keys=outside))
-        if len(regions := split) > _MOST_REGIONS:
+        if len(regions := split) > MOST_KEY_REGIONS:
             raise TooComplexError
     regions = [replace(region, keys=_unnamed(region.keys, names)) for region in regions]
     return [region for region in regions if region.keys is not EMPTY]

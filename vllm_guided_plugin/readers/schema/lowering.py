@@ -30,12 +30,12 @@ from ...language.rules import pruned
 from .arrays import ArrayGrammar
 from .branches import OVERLAP, needs_junk, sharing_keys
 from .clashes import clash
-from .formulas import AS_MEANT, Conjunction, joined
+from .formulas import AS_MEANT, Conjunction, MatchedWhole, Unresolved, joined
 from .normal_form import WHOLE_PATTERN, NormalForm
 from .numbers import number_language
 from .objects import ObjectSyntax, json_syntax, object_grammar
 from .quotes import is_enforced_quote, quoted
-from .reader import REMOTE, read_formula
+from .reader import read_formula
 from .shapes import Arrays, Booleans, Numbers, Objects, Shape, Strings
 from .spelling import Style
 
@@ -54,20 +54,20 @@ def read_schema(document: Any, style: Style, reading: Reading) -> Node:
 @lru_cache(maxsize=32)
 def any_value(gap: Node) -> Node:
     """With this whitespace. Most schemas have a place for any value, and its grammar is the same in all of them."""
-    return Compiler({}, Style(gap, True, "any"), Reading()).value(())
+    return Compiler({}, Style(gap, extra_keys=True, key_order="any"), Reading()).value(())
 
 
 class Compiler:
-    def __init__(self, document: Any, style: Style, reading: Reading, is_arguments: bool = False) -> None:
+    def __init__(self, document: Any, style: Style, reading: Reading, *, is_arguments: bool = False) -> None:
         self.style, self.reading = style, reading
-        self.root = joined((read_formula(document, reading, is_arguments),))
+        self.root = joined((read_formula(document, reading, is_arguments=is_arguments),))
         self.normal_form = NormalForm(reading)
         self._values: dict[tuple[object, bool], Node | None] = {}
         self._rules: dict[Node, Node] = {}
         self._recursive = False
         self._open_optional_keys = 0
 
-    def value(self, conjunction: Conjunction, canonical: bool = False) -> Node:
+    def value(self, conjunction: Conjunction, *, canonical: bool = False) -> Node:
         """A `canonical` value is compared with others, so it is written as JSON whatever the dialect."""
         key = self.normal_form.essence(conjunction), canonical
         if key in self._values:
@@ -77,7 +77,9 @@ class Compiler:
                 self._recursive = self._recursive or key[0] != self.normal_form.essence(())
             return known
         self._values[key] = None
-        node = alt(*(self.of_kind(conjunction, kind, canonical) for kind in self.normal_form.kinds(conjunction)))
+        node = alt(
+            *(self.of_kind(conjunction, kind, canonical=canonical) for kind in self.normal_form.kinds(conjunction))
+        )
         if isinstance(promised := self._values[key], Rule):
             promised.body = node
         self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
@@ -105,17 +107,17 @@ class Compiler:
         return self._rules.get(body) or self._rules.setdefault(body, rule(body))
 
     def of_kind(
-        self, conjunction: Conjunction, kind: str, canonical: bool = False, syntax: ObjectSyntax | None = None
+        self, conjunction: Conjunction, kind: str, *, canonical: bool = False, syntax: ObjectSyntax | None = None
     ) -> Node:
         place = _place(conjunction)
         try:
             shapes = self.shapes(conjunction, kind)
             if kind == "object":
-                return self._objects(shapes, syntax or json_syntax(self, canonical), place)
-            return alt(*(self._shape(shape, canonical, place) for shape in shapes))
+                return self._objects(shapes, syntax or json_syntax(self, canonical=canonical), place)
+            return alt(*(self._shape(shape, canonical=canonical, place=place) for shape in shapes))
         except TooComplexError:
             self.reading.cannot_enforce(ConstraintError("limit", f"this {kind} needs too large an automaton", place))
-            return self.of_kind((), kind, canonical, syntax)
+            return self.of_kind((), kind, canonical=canonical, syntax=syntax)
 
     def _objects(self, shapes: tuple[Shape, ...], syntax: ObjectSyntax, place: str) -> Node:
         """Closing is a convention, and yields where the schema cannot be met without other keys."""
@@ -123,10 +125,15 @@ class Compiler:
         if not self.style.extra_keys:
             if (closed := sharing_keys(objects, self.normal_form)) is None:
                 self.reading.narrow(place, "with this many keys, an object has those of one branch only")
-            node = alt(*(object_grammar(shape, self, syntax, shape.is_closed, place) for shape in closed or objects))
+            node = alt(
+                *(
+                    object_grammar(shape, self, syntax, closed=shape.is_closed, place=place)
+                    for shape in closed or objects
+                )
+            )
             if node is not EMPTY:
                 return node
-        return alt(*(object_grammar(shape, self, syntax, False, place) for shape in objects))
+        return alt(*(object_grammar(shape, self, syntax, closed=False, place=place) for shape in objects))
 
     def _natural(self, shapes: list[Objects]) -> Iterator[Objects]:
         """Without the branches of a `oneOf` in which a model would be made to add a wrong key."""
@@ -145,18 +152,18 @@ class Compiler:
     def shapes(self, conjunction: Conjunction, kind: str) -> tuple[Shape, ...]:
         shapes, losses = self.normal_form.union(conjunction, kind)
         for loss in losses:
-            if loss.reason.endswith(REMOTE):
+            if isinstance(loss, Unresolved):
                 if not self._open_optional_keys:
                     raise ConstraintError("malformed", loss.reason, loss.place)
                 self.reading.narrow(loss.place, f"{loss.reason}, so what needs it is left out")
             elif loss != AS_MEANT:
-                self.reading.narrow(loss.place or _place(conjunction), loss.reason)
+                self.reading.narrowed[loss._replace(place=loss.place or _place(conjunction))] = None
         return shapes
 
     def finished(self, node: Node) -> Node:
         return pruned(node) if self._recursive else node
 
-    def _shape(self, shape: Shape, canonical: bool, place: str) -> Node:
+    def _shape(self, shape: Shape, *, canonical: bool, place: str) -> Node:
         if isinstance(shape, Strings):
             string = self.style.string(self.decoded(shape))
             if is_enforced_quote(shape, self.reading) and string is not EMPTY:
@@ -168,14 +175,14 @@ class Compiler:
                 self.reading.narrow(place, "only the smaller multiples of this step are kept")
             return lexeme(node)
         if isinstance(shape, Arrays):
-            return ArrayGrammar(shape, self, canonical, place).build()
+            return ArrayGrammar(shape, self, canonical=canonical, place=place).build()
         if isinstance(shape, Booleans):
             return lexeme(words(str(value).lower() for value in shape.values))
         return lexeme(text("null"))
 
     def decoded(self, shape: Strings) -> Node:
         for whole in shape.whole_patterns if shape.matched_whole else ():
-            self.reading.narrow(whole.place, WHOLE_PATTERN)
+            self.reading.narrowed[MatchedWhole(whole.place, WHOLE_PATTERN)] = None
         language = (shape.matched_whole or shape).language
         if not shape.mentions_space:
             return language
@@ -198,7 +205,7 @@ class Compiler:
             seen.add(conjunction)
             place = _place(conjunction) or place
         subject = f"the required field {field!r}" if field else "the schema"
-        losses = [note for note in self.reading.narrowed if note.reason != WHOLE_PATTERN]
+        losses = [note for note in self.reading.narrowed if not isinstance(note, MatchedWhole)]
         lost = [note for note in losses if note.place.startswith(place)] or losses
         if lost and not self.normal_form.is_impossible(conjunction):
             return ConstraintError("unsupported", f"no value for {subject} can be enforced: {lost[0]}", place)

@@ -17,7 +17,7 @@ _ANCHORED = re.compile(r"(?:\(\?[a-z]+\))?(?:\((?:\?:)?)*(?:\^|\\A|\.[*+]).*(?:\
 
 
 def likely_mistakes(
-    schema: dict[str, Any], is_root: bool, has_draft: bool, searches: bool
+    schema: dict[str, Any], *, is_root: bool, has_draft: bool, searches: bool
 ) -> Iterator[tuple[str, str]]:
     """In one schema object, each as the keyword at fault, or nothing, and a reason."""
     unknown = [name for name in schema if name not in ENFORCED and name not in ANNOTATIONS]

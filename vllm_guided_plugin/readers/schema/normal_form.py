@@ -11,6 +11,7 @@ from ...errors import ConstraintError
 from ...language.automata import TooComplexError, intersect
 from ...language.nodes import ANYTHING, EMPTY, alt
 from ...language.reading import Reading
+from ...limits import MOST_SHAPES
 from ...plan import Note
 from . import formats
 from .clauses import as_one_shape
@@ -27,6 +28,7 @@ from .formulas import (
     Format,
     Formula,
     KeyNames,
+    MatchedWhole,
     Not,
     OneOf,
     Tag,
@@ -38,7 +40,6 @@ from .formulas import (
 from .quotes import refuse_quote
 from .shapes import EVERY, Arrays, Keys, Objects, Option, Rival, Shape, Strings
 
-MOST_SHAPES = 128
 _TOO_MANY = "combinations are kept"
 _ONLY_NAMED = "only the discriminator tells these branches apart, so a validator that ignores it finds two that hold"
 WHOLE_PATTERN = "the pattern spells out a value, so it is matched whole; write ^...$, or put .* at both ends"
@@ -123,7 +124,7 @@ class NormalForm:
                 shape = shape.meet(part.shape) or shape
         return shape
 
-    def _restricted(self, union: Union, parts: Conjunction, kind: str, merges: bool = False) -> Union:
+    def _restricted(self, union: Union, parts: Conjunction, kind: str, *, merges: bool = False) -> Union:
         """Negations come last, when the most is known and many turn out to exclude nothing.
 
         If it `merges`, the branches of each choice between objects become the clauses of one.
@@ -257,7 +258,7 @@ class NormalForm:
             shapes, losses = self._nested((formula.part,), kind)
             return Union(tuple(s.unclosed() if isinstance(s, Objects) else s for s in shapes), losses)
         if isinstance(formula, KeyNames):
-            return self._key_names(formula.part, True) if kind == "object" else everything
+            return self._key_names(formula.part, every_key=True) if kind == "object" else everything
         if isinstance(formula, Unenforceable):
             if kind == formula.kind:
                 self.reading.cannot_enforce(formula.error)
@@ -289,11 +290,11 @@ class NormalForm:
         if isinstance(formula, Condition):
             return self._nested((negated(formula.part),), kind)
         if isinstance(formula, KeyNames):
-            return self._key_names(negated(formula.part), False) if kind == "object" else Union()
+            return self._key_names(negated(formula.part), every_key=False) if kind == "object" else Union()
         assert isinstance(formula, Unenforceable)
         return self._alone(formula, kind) if kind == formula.kind else Union()
 
-    def _key_names(self, formula: Formula, every_key: bool) -> Union:
+    def _key_names(self, formula: Formula, *, every_key: bool) -> Union:
         outer, self._expanding = self._expanding, set()
         shapes, losses = self.union((formula,), "string")
         self._expanding = outer
@@ -301,7 +302,9 @@ class NormalForm:
         for shape in strings:
             refuse_quote(shape, "a key cannot be a quote", self.reading)
         if every_key:
-            losses += tuple(Note(p.place, WHOLE_PATTERN) for s in strings if s.matched_whole for p in s.whole_patterns)
+            losses += tuple(
+                MatchedWhole(p.place, WHOLE_PATTERN) for s in strings if s.matched_whole for p in s.whole_patterns
+            )
             strings = [shape.matched_whole or shape for shape in strings]
         names = alt(*(shape.language for shape in strings))
         if every_key:

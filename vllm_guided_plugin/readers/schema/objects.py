@@ -8,7 +8,7 @@ from ...language.automata import count
 from ...language.demands import Clause, Demands
 from ...language.nodes import EMPTY, EPSILON, Node, alt, lexeme, member, repeat, scope, seq, text
 from ...language.unordered import Entry, Punctuation, unordered_group
-from .arrays import MOST_ITEMS
+from ...limits import MOST_ITEMS
 from .claims import variants
 from .context import Context
 from .formulas import Conjunction
@@ -24,11 +24,11 @@ class ObjectSyntax(NamedTuple):
     entry: Callable[[str | Node, Conjunction], Entry]
 
 
-def json_syntax(context: Context, canonical: bool) -> ObjectSyntax:
+def json_syntax(context: Context, *, canonical: bool) -> ObjectSyntax:
     style = context.style
 
     def entry(key: str | Node, value: Conjunction) -> Entry:
-        body = context.value(value, canonical)
+        body = context.value(value, canonical=canonical)
         if not isinstance(key, str):
             return Entry((), seq(member(style.string(key)), style.colon, body))
         spellings = style.spellings(key)
@@ -38,8 +38,8 @@ def json_syntax(context: Context, canonical: bool) -> ObjectSyntax:
     return ObjectSyntax(Punctuation(style.opening("{"), EPSILON, style.comma, style.colon, *closings), entry)
 
 
-def object_grammar(shape: Objects, context: Context, syntax: ObjectSyntax, closed: bool, place: str) -> Node:
-    keys = layout(shape, context.normal_form, closed)
+def object_grammar(shape: Objects, context: Context, syntax: ObjectSyntax, *, closed: bool, place: str) -> Node:
+    keys = layout(shape, context.normal_form, closed=closed)
     return EMPTY if keys is None else _Members(keys, context, syntax, place).grammar()
 
 

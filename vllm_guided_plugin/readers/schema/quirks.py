@@ -26,7 +26,7 @@ def unwrapped(document: Any) -> Any:
     return document["schema"] if is_envelope else document
 
 
-def as_meant(schema: dict[str, Any], is_draft_3: bool, draft: int | None) -> dict[str, Any]:
+def as_meant(schema: dict[str, Any], *, is_draft_3: bool, draft: int | None) -> dict[str, Any]:
     """One schema object. Those inside it are left as they are."""
     meant = {}
     for name, value in schema.items():

@@ -29,7 +29,7 @@ def refuse_quote(shape: Strings, reason: str, reading: Reading) -> None:
         reading.cannot_enforce(ConstraintError("unsupported", reason, shape.quoted_at))
 
 
-def quoted(shape: Strings, relaxed: Node, markup: Node, delimiter: bytes = b"", is_one_line: bool = False) -> Node:
+def quoted(shape: Strings, relaxed: Node, markup: Node, delimiter: bytes = b"", *, is_one_line: bool = False) -> Node:
     """`relaxed` spells any string of the shape's lengths, with its delimiters."""
     spelling = QuoteSpelling(shape.least, shape.most, delimiter, is_one_line)
     return EMPTY if relaxed is EMPTY else Quote(relaxed, markup, spelling)

@@ -36,6 +36,7 @@ from .formulas import (
     OneOf,
     Types,
     Unenforceable,
+    Unresolved,
     joined,
     negated,
 )
@@ -51,7 +52,6 @@ from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, Wh
 _INTEGER = Atom(Numbers(step=Fraction(1), integer=True))
 _OBJECT = Types(frozenset(["object"]))
 # How the note about a reference to another document ends.
-REMOTE = "nothing outside the document is fetched"
 # Keywords that are read as part of another.
 _GROUPS = {
     "patternProperties": "properties",
@@ -82,7 +82,7 @@ class _Site:
     is_test: bool
 
 
-def read_formula(document: Any, reading: Reading, is_arguments: bool = False) -> Formula:
+def read_formula(document: Any, reading: Reading, *, is_arguments: bool = False) -> Formula:
     """A tool's arguments are an object, whatever its schema says."""
     if (inner := unwrapped(document)) is not document:
         reading.warn("#", "this is a response format's envelope, so its 'schema' is what is enforced")
@@ -104,7 +104,9 @@ def _read(document: Any, reading: Reading) -> Formula:
         return formula
     # Another draft's keywords are enforced, as their author meant. But a validator ignores them, and under a negation
     # that makes it the stricter one, so the output must pass both readings.
-    return All([formula, _Reader(document, reading, reader.is_dynamic, own_keywords_only=True).read()], place="#")
+    return All(
+        [formula, _Reader(document, reading, by_scope=reader.is_dynamic, own_keywords_only=True).read()], place="#"
+    )
 
 
 def _integer_range(schema: dict[str, Any], place: str) -> Formula:
@@ -127,7 +129,7 @@ class _Reader:
     """With `by_scope`, a subschema is read once for each dynamic scope that reaches it, which few documents need."""
 
     def __init__(
-        self, document: Any, reading: Reading, by_scope: bool = False, own_keywords_only: bool = False
+        self, document: Any, reading: Reading, *, by_scope: bool = False, own_keywords_only: bool = False
     ) -> None:
         self.document, self.reading = document, reading
         self.by_scope, self.own_keywords_only = by_scope, own_keywords_only
@@ -153,7 +155,7 @@ class _Reader:
         return root
 
     def _schema(
-        self, schema: Any, place: str, resolver: Any, holders: tuple[dict[str, Any], ...] = (), is_test: bool = False
+        self, schema: Any, place: str, resolver: Any, holders: tuple[dict[str, Any], ...] = (), *, is_test: bool = False
     ) -> Formula:
         """The formula, to be filled in later: nothing here recurses, however long a chain of references is."""
         if isinstance(schema, bool):
@@ -194,9 +196,11 @@ class _Reader:
         return formula
 
     def _fill(self, site: _Site) -> None:
-        site.schema = as_meant(site.schema, self.is_draft_3, self.draft)
+        site.schema = as_meant(site.schema, is_draft_3=self.is_draft_3, draft=self.draft)
         searches = self.reading.patterns == "search"
-        for name, reason in likely_mistakes(site.schema, site.place == "#", self.draft is not None, searches):
+        for name, reason in likely_mistakes(
+            site.schema, is_root=site.place == "#", has_draft=self.draft is not None, searches=searches
+        ):
             self.reading.warn(pointer(site.place, name) if name else site.place, reason)
         if not self.foreign.isdisjoint(site.schema):
             self.has_foreign_keywords = True
@@ -298,7 +302,7 @@ class _Reader:
         if "pattern" not in schema:
             return False
         try:
-            pattern, _ = self._pattern(schema["pattern"], place, self.reading.patterns == "whole")
+            pattern, _ = self._pattern(schema["pattern"], place, whole=self.reading.patterns == "whole")
             if intersect([pattern, formats.language(schema["format"])]) is not EMPTY:
                 return False
         except (ConstraintError, TooComplexError):
@@ -332,7 +336,7 @@ class _Reader:
             return self._schema(found.contents, target, found.resolver, site.holders, is_test=site.is_test)
         if reference.startswith("#"):
             raise ConstraintError("malformed", f"cannot resolve {reference!r}", place)
-        loss = Note(place, f"cannot resolve {reference!r}; {REMOTE}")
+        loss = Unresolved(place, f"cannot resolve {reference!r}; nothing outside the document is fetched")
         return AtLeast(FALSE, loss, loss)
 
     def _resolvers(self, site: _Site, reference: str) -> Iterator[Any]:
@@ -344,11 +348,11 @@ class _Reader:
             for holder in site.holders:
                 yield Registry().resolver_with_root(self.specification.create_resource(holder))
 
-    def _pattern(self, source: str, place: str, whole: bool = False) -> tuple[Node, tuple[Note, ...]]:
+    def _pattern(self, source: str, place: str, *, whole: bool = False) -> tuple[Node, tuple[Note, ...]]:
         if (source, whole) not in self.patterns:
             inner = Reading(self.reading.settings)
             try:
-                self.patterns[source, whole] = read_pattern(source, inner, whole), tuple(inner.narrowed)
+                self.patterns[source, whole] = read_pattern(source, inner, whole=whole), tuple(inner.narrowed)
             except ConstraintError as error:
                 raise error.within(place) from None
         return self.patterns[source, whole]

@@ -10,7 +10,6 @@ from ...language import charset
 from ...language.automata import avoiding, intersect, longest
 from ...language.charset import CharSet
 from ...language.derivatives import matches
-from ...language.lexing import MOST_WHITESPACE
 from ...language.nodes import (
     ANYTHING,
     EMPTY,
@@ -28,6 +27,7 @@ from ...language.nodes import (
     with_leaves,
 )
 from ...language.reading import Reading
+from ...limits import MOST_WHITESPACE
 from ..regex import read_regex
 
 WHITESPACE = charset.of(" \t\n\r")
@@ -54,7 +54,7 @@ class Style:
     leaf: Callable[[Node], Node] | None = None
 
     @classmethod
-    def of(cls, whitespace: str | None, extra_keys: bool, key_order: str, reading: Reading) -> "Style":
+    def of(cls, whitespace: str | None, *, extra_keys: bool, key_order: str, reading: Reading) -> "Style":
         gap = repeat(chars(WHITESPACE), 0, MOST_WHITESPACE)
         if whitespace is None:
             return cls(gap, extra_keys, key_order)
@@ -100,7 +100,7 @@ class Style:
     def opening(self, bracket: str) -> Node:
         return lexeme(seq(text(bracket), self.gap))
 
-    def closing(self, bracket: str, is_empty: bool = False) -> Node:
+    def closing(self, bracket: str, *, is_empty: bool = False) -> Node:
         return lexeme(seq(EPSILON if is_empty else self.gap, text(bracket)))
 
 
@@ -167,7 +167,7 @@ def _spellings_of(members: CharSet, also_escaped: CharSet) -> Node:
     short += "/" * charset.contains(also_escaped, ord("/"))
     in_any_case = charset.union(also_escaped, charset.intersect(members, ((0x7F, 0xFFFF),)))
     controls = charset.subtract(charset.intersect(members, _CONTROLS), charset.union(in_any_case, _SHORT_CONTROLS))
-    basic = alt(_hex(controls, 4, False), _hex(in_any_case, 4, True))
+    basic = alt(_hex(controls, 4, any_case=False), _hex(in_any_case, 4, any_case=True))
     escape = seq(text("\\"), alt(chars(charset.of(short)), seq(text("u"), alt(basic, _surrogate_pairs(members)))))
     return alt(chars(charset.intersect(members, _RAW)), escape)
 
@@ -185,14 +185,21 @@ def _surrogate_pairs(members: CharSet) -> Node:
         (charset.union(firsts), tuple((0xDC00 + low, 0xDC00 + high) for low, high in seconds))
         for seconds, firsts in blocks.items()
     ]
-    return alt(*(seq(_hex(firsts, 4, True), text("\\u"), _hex(seconds, 4, True)) for firsts, seconds in pairs))
+    return alt(
+        *(
+            seq(_hex(firsts, 4, any_case=True), text("\\u"), _hex(seconds, 4, any_case=True))
+            for firsts, seconds in pairs
+        )
+    )
 
 
-def _hex(values: CharSet, width: int, any_case: bool) -> Node:
+def _hex(values: CharSet, width: int, *, any_case: bool) -> Node:
     if not values or not width:
         return EPSILON if values else EMPTY
     digits: dict[CharSet, str] = {}
     for digit in range(16):
         rest = charset.window(values, digit * 16 ** (width - 1), 16 ** (width - 1))
         digits[rest] = digits.get(rest, "") + f"{digit:x}" + f"{digit:X}" * any_case
-    return alt(*(seq(chars(charset.of(first)), _hex(rest, width - 1, any_case)) for rest, first in digits.items()))
+    return alt(
+        *(seq(chars(charset.of(first)), _hex(rest, width - 1, any_case=any_case)) for rest, first in digits.items())
+    )

@@ -22,7 +22,7 @@ _Counter = Callable[[Conjunction], int]
 
 
 def variety(conjunction: Conjunction, context: Context, cap: int = PLENTY, depth: int = _DEPTH) -> int:
-    if context.value(conjunction, True) is EMPTY:
+    if context.value(conjunction, canonical=True) is EMPTY:
         return 0
     total = 0
     for kind in context.normal_form.kinds(conjunction):
@@ -66,7 +66,7 @@ def _of_union(shapes: tuple[Shape, ...], context: Context, cap: int, depth: int)
 
 def _of_objects(shape: Objects, context: Context, inner: _Counter, cap: int) -> int:
     is_closed = shape.is_closed and not context.style.extra_keys
-    if (keys := layout(shape.without_junk(), context.normal_form, is_closed)) is None:
+    if (keys := layout(shape.without_junk(), context.normal_form, closed=is_closed)) is None:
         return 0
     # Each free key is taken to have one value.
     free = sum(count(region.keys, cap) for region in keys.regions if inner(region.value))

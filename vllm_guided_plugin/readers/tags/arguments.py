@@ -57,7 +57,7 @@ def read_arguments(
         if tool and tool.is_lenient:
             (value, kinds), inner = repaired(tool.parameters, read, reading)
         else:
-            inner = reading.inner(reading.best_effort)
+            inner = reading.inner(best_effort=reading.best_effort)
             value, kinds = read(tool.parameters if tool else node["json_schema"], inner)
         if tool and tool.is_free:
             # Any text may come, and the schema only tells what it is likely meant as.
@@ -76,7 +76,7 @@ def _compile(
     kind = DIALECTS.get(node.get("style", "json"))
     dialect = kind(schema, style, reading, markers) if kind else None
     compiler = dialect or Compiler(schema, style, reading, is_arguments=tool is not None)
-    parameters = element and Parameters(element, compiler, markers, is_verbatim)
+    parameters = element and Parameters(element, compiler, markers, is_verbatim=is_verbatim)
     if tool and tool.input_format:
         language = read_embedded(tool.input_format, reading)
         if dialect:

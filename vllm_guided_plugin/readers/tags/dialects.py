@@ -74,14 +74,14 @@ class Dialect(Compiler, ABC):
         return [word]
 
     def of_kind(
-        self, conjunction: Conjunction, kind: str, canonical: bool = False, syntax: ObjectSyntax | None = None
+        self, conjunction: Conjunction, kind: str, *, canonical: bool = False, syntax: ObjectSyntax | None = None
     ) -> Node:
         syntaxes = self.syntaxes() if kind == "object" and not (canonical or syntax) else [syntax]
-        return alt(*[Compiler.of_kind(self, conjunction, kind, canonical, each) for each in syntaxes])
+        return alt(*[Compiler.of_kind(self, conjunction, kind, canonical=canonical, syntax=each) for each in syntaxes])
 
-    def _shape(self, shape: Shape, canonical: bool, place: str) -> Node:
+    def _shape(self, shape: Shape, *, canonical: bool, place: str) -> Node:
         if canonical or isinstance(shape, Numbers):
-            return super()._shape(shape, canonical, place)
+            return super()._shape(shape, canonical=canonical, place=place)
         if isinstance(shape, Strings):
             return lexeme(
                 self.quote(shape) if is_enforced_quote(shape, self.reading) else self.string(self.decoded(shape))
@@ -131,7 +131,7 @@ class Dialect(Compiler, ABC):
 
 class _Array(ArrayGrammar):
     def __init__(self, shape: Arrays, dialect: Dialect, place: str) -> None:
-        super().__init__(shape, dialect, False, place)
+        super().__init__(shape, dialect, canonical=False, place=place)
         self.dialect = dialect
 
     def _unordered(self, labels: list[str]) -> Node:

@@ -58,7 +58,7 @@ class _Kinds:
 class Parameters:
     """With `is_verbatim`, the plugin reads the output. Otherwise values keep to what vLLM's parser reads back."""
 
-    def __init__(self, element: Element, compiler: Compiler, markers: Markers, is_verbatim: bool) -> None:
+    def __init__(self, element: Element, compiler: Compiler, markers: Markers, *, is_verbatim: bool) -> None:
         self.element, self.compiler, self.markers, self.is_verbatim = element, compiler, markers, is_verbatim
         self.gap = compiler.style.gap
         self.lead = lexeme(seq(self.gap, markers.literal(element.opening)))
@@ -115,7 +115,7 @@ class Parameters:
                 rivals = [] if is_typed else self._rivals(kinds, own, value)
                 # A quote that spells null is read as null, which is then valid too.
                 allows_quotes = is_typed or kinds.names - {"string"} <= own & {"null"}
-                terminals.append(seq(start, self._string(value, rivals, allows_quotes), self.closing))
+                terminals.append(seq(start, self._string(value, rivals, allows_quotes=allows_quotes), self.closing))
             elif kind in _BRACKETS and (not is_rival or kind in kinds.nested):
                 inside = Rule(node, is_opaque=True)
                 containers.append(seq(lexeme(seq(start, self.gap)), inside, lexeme(seq(self.gap, self.closing))))
@@ -177,7 +177,7 @@ class Parameters:
     def _decoded(self, value: Conjunction) -> Node:
         return alt(*map(self.compiler.decoded, self._strings(value)))
 
-    def _string(self, value: Conjunction, rivals: list[Node], allows_quotes: bool = True) -> Node:
+    def _string(self, value: Conjunction, rivals: list[Node], *, allows_quotes: bool = True) -> Node:
         shapes, reading = self._strings(value), self.compiler.reading
         if not allows_quotes:
             for shape in shapes:

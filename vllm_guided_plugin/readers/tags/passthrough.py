@@ -4,8 +4,8 @@ import json
 from typing import Any
 
 from ...errors import ConstraintError
-from ...language.lexing import MOST_WHITESPACE
 from ...language.reading import Passthrough, Reading
+from ...limits import MOST_WHITESPACE
 from ..schema.keywords import ENFORCED
 from ..schema.reader import pointer
 from .dialects import DIALECTS
@@ -36,7 +36,7 @@ def passed_through(top: Format, nodes: list[tuple[str, Format]], tools: list[Too
             unsafe = place if node["type"] in ("regex", "grammar", "call_list", "prose") else None
         if unsafe:
             reason = "another part of this tag needs xgrammar's own reader, which cannot be relied on for this"
-            inner = reading.inner(reading.best_effort or bool(tool and tool.is_lenient))
+            inner = reading.inner(best_effort=reading.best_effort or bool(tool and tool.is_lenient))
             inner.cannot_enforce(ConstraintError("unsupported", reason, unsafe))
             reading.dropped |= inner.dropped
     return Passthrough("xgrammar's tags", json.dumps({"type": "structural_tag", "format": top}))

@@ -54,10 +54,10 @@ def read_tag(
     try:
         # Prose is read after its calls, which would all have to be read again.
         for special in (node["special_tokens"] for _, node in nodes if node["type"] == "prose"):
-            markers_of(vocabulary, False).with_special(None if special is True else special or ())
-        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, False), reading)).read_whole(top)
+            markers_of(vocabulary, enabled=False).with_special(None if special is True else special or ())
+        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, enabled=False), reading)).read_whole(top)
     except MarkerNeededError:
-        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, True), reading)).read_whole(top)
+        root = (reader := _Reader(places, tools, style, markers_of(vocabulary, enabled=True), reading)).read_whole(top)
     if root is EMPTY:
         raise ConstraintError("unsatisfiable", "no text matches the tag", "#/format")
     styles = {node.get("style", "qwen_xml" if node["type"] == "qwen_xml_parameter" else "json") for _, node in nodes}
@@ -129,7 +129,7 @@ class _Reader:
                 return calls if node.get("at_least_one") else optional(calls)
             case "dispatch" | "token_dispatch" | "prose":
                 rules = [(self._string(trigger, node), self.read(inner, ())) for trigger, inner in node["rules"]]
-                return self._dispatch(node, rules, node.get("loop", True), ends)
+                return self._dispatch(node, rules, loop=node.get("loop", True), ends=ends)
         return self._triggered(node, ends)
 
     def _sequence(self, elements: list[Format], ends: tuple[str, ...], end: Node) -> Node:
@@ -188,11 +188,11 @@ class _Reader:
         rules = [(trigger, rule(_either(options))) for trigger, options in rests.items()]
         once = bool(node.get("stop_after_first"))
         if not node.get("at_least_one"):
-            return self._dispatch(node, rules, not once, ends)
+            return self._dispatch(node, rules, loop=not once, ends=ends)
         first = alt(*(seq(lexeme(self.markers.literal(trigger)), lexeme(rest)) for trigger, rest in rules))
-        return first if once else seq(first, self._dispatch(node, rules, True, ends))
+        return first if once else seq(first, self._dispatch(node, rules, loop=True, ends=ends))
 
-    def _dispatch(self, node: Format, rules: list[tuple[str, Node]], loop: bool, ends: tuple[str, ...]) -> Node:
+    def _dispatch(self, node: Format, rules: list[tuple[str, Node]], *, loop: bool, ends: tuple[str, ...]) -> Node:
         """Free text, in which each trigger commits the output to what follows it."""
         triggers = [trigger for trigger, _ in rules]
         # An excluded string may be part of a trigger, so only the text before the trigger is held to it.

@@ -7,11 +7,11 @@ from urllib.parse import unquote
 
 from ...errors import ConstraintError
 from ...language.reading import Reading
+from ...limits import MOST_TOOL_REPAIRS
 from ...plan import Note
 from ..schema.keywords import ENFORCED
 
 Result = TypeVar("Result")
-_MOST_REPAIRS = 100
 # When a whole subschema is at fault, these are the last of its keywords to go.
 _STRUCTURE = ("properties", "items", "required", "type")
 
@@ -19,7 +19,7 @@ _STRUCTURE = ("properties", "items", "required", "type")
 def repaired(schema: Any, read: Callable[[Any, Reading], Result], reading: Reading) -> tuple[Result, Reading]:
     """What `read` makes of the schema without the keywords that it refuses, and the notes of that reading."""
     dropped: dict[Note, None] = {}
-    for _ in range(_MOST_REPAIRS):
+    for _ in range(MOST_TOOL_REPAIRS):
         inner = reading.inner(best_effort=True)
         try:
             result = read(schema, inner)

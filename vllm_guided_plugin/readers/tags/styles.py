@@ -59,7 +59,11 @@ def _deepseek(space: str) -> Element:
 
 STYLES = {
     "qwen_xml": Element(
-        "<parameter=", ">", "</parameter>", ("< parameter =", "< / parameter >", "<function=", "</function>"), True
+        "<parameter=",
+        ">",
+        "</parameter>",
+        ("< parameter =", "< / parameter >", "<function=", "</function>"),
+        trims_line_breaks=True,
     ),
     "glm_xml": Element("<arg_key>", "</arg_key>{gap}<arg_value>", "</arg_value>", ("</arg_value>", "</tool_call>")),
     "minimax_xml": Element(

@@ -12,10 +12,6 @@ from ..shapes import exact
 
 # Any decimal with this many significant digits survives a round trip through a double.
 DOUBLE_DIGITS = 15
-# With a two-digit exponent on top, this many digits still make a finite double.
-WHOLE_DIGITS = 200
-# Far more than a double holds. The bound is there so that a model which loops on a digit comes to an end.
-DECIMALS = 100
 SMALLEST, LARGEST = exact(5e-324), exact(float_info.max)
 DIGIT = chars(charset.of("0123456789"))
 

@@ -5,27 +5,29 @@ from fractions import Fraction
 from math import ceil, floor
 
 from ....language.nodes import EMPTY, EPSILON, Node, alt, optional, repeat, seq, text, words
+from ....limits import MOST_DECIMALS, MOST_MULTIPLE_STATES, MOST_WHOLE_DIGITS
 from ..shapes import exact
-from .decimals import DECIMALS, DIGIT, DOUBLE_DIGITS, WHOLE_DIGITS, by_first_digit, decade, places, regex
+from .decimals import DIGIT, DOUBLE_DIGITS, by_first_digit, decade, places, regex
 
-FRACTION = optional(seq(text("."), repeat(DIGIT, 1, DECIMALS)))
+FRACTION = optional(seq(text("."), repeat(DIGIT, 1, MOST_DECIMALS)))
 # Enough for any 64-bit integer.
 _INTEGER_DIGITS = 20
-_STEP_STATES = 500
-_LAST_PLACE = Fraction(1, 10**DECIMALS)
+_LAST_PLACE = Fraction(1, 10**MOST_DECIMALS)
 
 
 class Positional:
     """The unsigned numbers from `low` to `high`, digit by digit, scaled by a power of ten to integers."""
 
-    def __init__(self, low: Fraction, high: Fraction | None, step: Fraction | None, integer: bool) -> None:
+    def __init__(self, low: Fraction, high: Fraction | None, step: Fraction | None, *, integer: bool) -> None:
         self.step, self.integer = step, integer
         self.high = high and floor(high / _LAST_PLACE) * _LAST_PLACE
         # The numbers just above zero, which as an interval would take a state for each place.
         self.tiny = EMPTY
         if 0 < low <= _LAST_PLACE and not step and self.high != 0:
             zeros = max(0, -decade(self.high)) if self.high else 0
-            self.tiny = seq(text("0."), repeat(text("0"), zeros, DECIMALS - 1), regex(rf"[1-9]\d{{0,{DECIMALS - 1}}}"))
+            self.tiny = seq(
+                text("0."), repeat(text("0"), zeros, MOST_DECIMALS - 1), regex(rf"[1-9]\d{{0,{MOST_DECIMALS - 1}}}")
+            )
             low = Fraction(1, 10**zeros)
         self.low = ceil(low / _LAST_PLACE) * _LAST_PLACE
         self.places = places(step) if step else max(places(self.low), places(self.high))
@@ -39,7 +41,7 @@ class Positional:
             return EMPTY
         low, high = ceil(self.low * scale), None if self.high is None else floor(self.high * scale)
         first = len(str(low // scale))
-        last = max(WHOLE_DIGITS, min(first + 1, 308))
+        last = max(MOST_WHOLE_DIGITS, min(first + 1, 308))
         if self.modulus > 1:
             most = 10 ** (_INTEGER_DIGITS if self.integer else DOUBLE_DIGITS) - 1
             high = most if high is None else min(high, most)
@@ -52,7 +54,7 @@ class Positional:
                 options.append(seq(regex("[1-9]"), repeat(DIGIT, length - 1, last - bounded - 1), self._free()))
                 length = last + (not bounded)
                 continue
-            if len(self.states) > _STEP_STATES and self.modulus > 1:
+            if len(self.states) > MOST_MULTIPLE_STATES and self.modulus > 1:
                 self.is_cut = True
                 break
             smallest = max(low, 10 ** (length - 1) * scale if length > 1 else 0)
@@ -83,9 +85,9 @@ class Positional:
             return EPSILON
         if not low and high is None and not self.step:
             whole = seq(repeat(DIGIT, left - self.places, left - self.places), FRACTION)
-            return whole if left >= self.places else repeat(DIGIT, 0, DECIMALS)
+            return whole if left >= self.places else repeat(DIGIT, 0, MOST_DECIMALS)
         if not left:
-            return optional(seq(point, repeat(text("0"), 1, DECIMALS)))
+            return optional(seq(point, repeat(text("0"), 1, MOST_DECIMALS)))
         unit, rests = 10 ** (left - 1), dict[int, Node]()
         for digit in range(10):
             below = None if high is None else high - digit * unit

@@ -7,13 +7,12 @@ from math import lcm
 from typing import NamedTuple
 
 from ....language.nodes import EMPTY, EPSILON, Node, alt, optional, repeat, seq, text
+from ....limits import MOST_MANTISSA_DECIMALS
 from ..shapes import Numbers
 from .decimals import DIGIT, DOUBLE_DIGITS, by_first_digit, decade, places, regex, significand
 
 # The significant digits before the point: none in 0.5e-3, one in 6.626e-34, four in 2400e6.
 _WHOLE_DIGITS = (1, 0, 2, 3, 4)
-# A mantissa that only an exponent can make valid must not let a model go on for long.
-_MANTISSA_DECIMALS = 24
 # For the remainders of a step, in a normalised mantissa and in each other kind.
 _STATES, _FEWER_STATES = 300, 30
 
@@ -38,11 +37,11 @@ def exponents(powers: range, width: int = 3) -> Node:
     return seq(regex("[eE]"), alt(seq(text("-"), negative), seq(optional(text("+")), others)))
 
 
-def trailing_zeros(after_point: bool) -> Node:
+def trailing_zeros(*, after_point: bool) -> Node:
     zero = text("0")
     if after_point:
-        return repeat(zero, 0, _MANTISSA_DECIMALS)
-    return optional(seq(text("."), repeat(zero, 1, _MANTISSA_DECIMALS)))
+        return repeat(zero, 0, MOST_MANTISSA_DECIMALS)
+    return optional(seq(text("."), repeat(zero, 1, MOST_MANTISSA_DECIMALS)))
 
 
 class _Span(NamedTuple):
@@ -82,7 +81,7 @@ class _Mantissas:
 
     def _most_digits(self) -> int:
         if not self.has_steps:
-            return self.whole + _MANTISSA_DECIMALS
+            return self.whole + MOST_MANTISSA_DECIMALS
         budget = _STATES if self.whole == 1 else _FEWER_STATES
         # Rounding adds no decimals, but it does change a remainder.
         digits = DOUBLE_DIGITS + 2 * (self.modulus == 1 and not self.shape.not_steps)
@@ -111,7 +110,7 @@ class _Mantissas:
     def _after(self, digit: str, written: int, lowest: str, highest: str | None, remainder: int) -> Node:
         owed, is_after_point = max(0, self.whole - written), written > self.whole
         if not self.has_steps and not lowest and highest is None:
-            decimals = repeat(DIGIT, 0 if is_after_point else 1, _MANTISSA_DECIMALS)
+            decimals = repeat(DIGIT, 0 if is_after_point else 1, MOST_MANTISSA_DECIMALS)
             fraction = decimals if is_after_point else optional(seq(text("."), decimals))
             return seq(repeat(DIGIT, owed, owed), fraction, self._exponents(self.powers))
         more = self._digits(written, lowest, highest, remainder)
@@ -119,7 +118,9 @@ class _Mantissas:
             return more
         if (written, remainder) not in self._endings:
             exponent = self._exponents(self._powers_for(written, remainder))
-            self._endings[written, remainder] = seq(text("0" * owed), trailing_zeros(is_after_point), exponent)
+            self._endings[written, remainder] = seq(
+                text("0" * owed), trailing_zeros(after_point=is_after_point), exponent
+            )
         return alt(more, self._endings[written, remainder])
 
     def _exponents(self, powers: range) -> Node:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ....language.automata import intersect
 from ....language.nodes import ANY_CHAR, EMPTY, Node, alt, and_, optional, repeat, seq, text, words
+from ....limits import MOST_DECIMALS, MOST_WHOLE_DIGITS
 from ..shapes import Bound, Numbers, exact
-from .decimals import DECIMALS, DIGIT, DOUBLE_DIGITS, LARGEST, SMALLEST, WHOLE_DIGITS, decade, regex, significand
+from .decimals import DIGIT, DOUBLE_DIGITS, LARGEST, SMALLEST, decade, regex, significand
 from .positional import FRACTION, Positional
 from .scientific import exponents, scientific, trailing_zeros
 
@@ -35,7 +36,7 @@ class _Interval(NamedTuple):
 @lru_cache(maxsize=256)
 def number_language(shape: Numbers) -> Spellings:
     if shape.values is not None:
-        return Spellings(_listed(shape.values, shape.integer))
+        return Spellings(_listed(shape.values, integer=shape.integer))
     if shape == Numbers():
         return Spellings(seq(optional(text("-")), _unbounded(with_zero=True)))
     options, is_cut = [], False
@@ -58,26 +59,26 @@ def shortest_spellings(shape: Numbers) -> Node:
     return and_([language, regex(rf"0|-?[1-9]\d*|-?{fraction}")])
 
 
-def _unbounded(with_zero: bool) -> Node:
+def _unbounded(*, with_zero: bool) -> Node:
     """Every finite number without a sign, in far fewer nodes than an interval takes."""
-    fraction = rf"(?:\.\d{{1,{DECIMALS}}})?"
-    whole = rf"[1-9]\d{{0,{WHOLE_DIGITS - 1}}}"
-    small = rf"0\.0{{0,{DECIMALS - 1}}}[1-9]\d{{0,{DECIMALS - 1}}}"
+    fraction = rf"(?:\.\d{{1,{MOST_DECIMALS}}})?"
+    whole = rf"[1-9]\d{{0,{MOST_WHOLE_DIGITS - 1}}}"
+    small = rf"0\.0{{0,{MOST_DECIMALS - 1}}}[1-9]\d{{0,{MOST_DECIMALS - 1}}}"
     mantissa = f"(?:0|{whole}){fraction}" if with_zero else f"(?:{whole}{fraction}|{small})"
     long_exponent = r"[eE](?:-(?:[0-2]\d\d|3[01]\d|32[0-3])|\+?(?:[0-2]\d\d|30[0-7]))"
     smallest = rf"[5-9]{fraction}[eE]-324"
-    largest = rf"1(?:\.(?:(?:[0-6]|7[0-8])\d{{0,{DECIMALS}}}|79?|{significand(LARGEST)[1:]}))?[eE]\+?308"
+    largest = rf"1(?:\.(?:(?:[0-6]|7[0-8])\d{{0,{MOST_DECIMALS}}}|79?|{significand(LARGEST)[1:]}))?[eE]\+?308"
     return regex(rf"{mantissa}(?:[eE][+-]?\d\d?)?|[1-9]{fraction}{long_exponent}|{smallest}|{largest}")
 
 
 def _positional(low: Fraction, high: Fraction | None, shape: Numbers) -> Spellings:
-    digits = Positional(low, high, shape.step, shape.integer)
+    digits = Positional(low, high, shape.step, integer=shape.integer)
     wanted, unwanted, is_cut = [digits.language()], [], digits.is_cut
     if shape.not_steps and not shape.integer:
         # With more digits, a number could be rounded to a multiple.
         wanted.append(repeat(ANY_CHAR, 0, DOUBLE_DIGITS + 1))
     for step in shape.not_steps:
-        multiples = Positional(Fraction(0), high, step, shape.integer and step.denominator == 1)
+        multiples = Positional(Fraction(0), high, step, integer=shape.integer and step.denominator == 1)
         unwanted.append(multiples.language())
         # Past the digits that were covered, a multiple would go unnoticed.
         wanted.append(seq(repeat(DIGIT, 1, multiples.covered), FRACTION))
@@ -100,7 +101,7 @@ def _has_integers_beyond_doubles(shape: Numbers) -> bool:
     return (is_large or has_whole_step) and not shape.integer and not shape.not_steps
 
 
-def _listed(values: tuple[float, ...], integer: bool) -> Node:
+def _listed(values: tuple[float, ...], *, integer: bool) -> Node:
     digits_only: list[str] = []
     # By whether it has a point and by its exponent, each number's text up to its last significant digit.
     groups: dict[tuple[bool, int | None], list[str]] = {}
@@ -122,7 +123,7 @@ def _listed(values: tuple[float, ...], integer: bool) -> Node:
     options = [words(digits_only)]
     for (has_point, power), texts in groups.items():
         exponent = [] if power is None else [exponents(range(power, power + 1), max(2, len(str(abs(power)))))]
-        options.append(seq(words(texts), trailing_zeros(has_point), *exponent))
+        options.append(seq(words(texts), trailing_zeros(after_point=has_point), *exponent))
     return alt(*options)
 
 
@@ -143,7 +144,7 @@ def _intervals(shape: Numbers) -> Iterator[_Interval]:
     low = inward(shape.low, 1) if shape.low else None
     high = inward(shape.high, -1) if shape.high else None
     for hole in sorted({exact(value) for value in shape.excluded}):
-        below, above = inward(Bound(hole, True), -1), inward(Bound(hole, True), 1)
+        below, above = inward(Bound(hole, exclusive=True), -1), inward(Bound(hole, exclusive=True), 1)
         yield _Interval(low, below if high is None else min(below, high))
         low = above if low is None else max(above, low)
     yield _Interval(low, high)
