@@ -33,11 +33,12 @@ KEYWORDS = "\nother: " + " | ".join(f'"key{letter}word"' for letter in "abcdefgh
         ),
     ],
 )
-def test_a_large_grammar_runs_on_llguidance_though_its_terminals_hold_whitespace(grammar, valid, invalid):
+@pytest.mark.parametrize("engine", [None, "guidance"])
+def test_a_large_grammar_runs_though_its_terminals_hold_whitespace(grammar, valid, invalid, engine):
     source = 'start: (item | "(" start ")" | "!" other)+' + KEYWORDS + grammar
-    guided = Guided("grammar", source)
+    guided = Guided("grammar", source, engine)
     assert lark.Lark(source, lexer="dynamic_complete").parse(valid)
-    assert guided.plan.engine == "guidance" and guided.accepts(valid) and not guided.accepts(invalid)
+    assert guided.accepts(valid) and not guided.accepts(invalid)
     assert all(map(lark.Lark(source, lexer="dynamic_complete", ambiguity="forest").parse, guided.outputs(20, limit=40)))
 
 
@@ -56,7 +57,8 @@ def parser_for(name):
 @pytest.mark.parametrize("name", LANGUAGES)
 def test_ordinary_programs_pass(name):
     guided = guided_for(name, tekken_vocabulary)
-    assert guided.plan.engine == "guidance" and all(map(guided.accepts, LANGUAGES[name][1]))
+    assert guided.plan.engine == ("guidance" if name == "Python" else "native")
+    assert all(map(guided.accepts, LANGUAGES[name][1]))
 
 
 @pytest.mark.parametrize("vocabulary", [small_vocabulary, tekken_vocabulary])

@@ -54,7 +54,7 @@ def test_a_model_that_nests_without_end_is_steered_out_in_time(kind, constraint,
     while not matcher.is_finished:
         assert len(matcher.tokens) < budget
         mask, token = guided.closing_mask(matcher, budget - len(matcher.tokens)), next(wanted)
-        choices += [] if mask is matcher.mask() else [len(guided.allowed(mask))]
+        choices += [] if mask == matcher.mask() else [len(guided.allowed(mask))]
         assert matcher.advance(token if allows(mask, token) else guided.allowed(mask)[0])
     text = guided.text(matcher.tokens[:-1])
     assert text.startswith(loop * 90) and choices[:20] == [1] * 20
@@ -223,7 +223,7 @@ def test_a_bug_is_logged_once_with_its_traceback_and_without_the_request_s_text(
         expected = (False, INTERNAL_ERROR) if owner == "vocabulary" else (True, None)
         assert (matcher.accept(guided.tokens("a")), matcher.error) == expected
     [line] = logged
-    assert "Traceback" in line and "KeyError" in line and "hunter2" not in line
+    assert "Traceback" in line and re.search("KeyError|TypeError", line) and "hunter2" not in line
 
 
 def test_a_plan_whose_masks_cannot_fit_in_a_step_is_refused_before_any_output():

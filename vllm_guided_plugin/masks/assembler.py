@@ -16,7 +16,7 @@ from ..recognizer.names import Prefix
 from ..recognizer.objects import ObjectState
 from ..recognizer.parses import LexerState, ParseState, Stack, Start
 from ..recognizer.recognizer import Recognizer
-from ..recognizer.scarcity import has_many_values, scarce_members
+from ..recognizer.scarcity import has_many_values, is_scarce
 from ..recognizer.scopes import END_MEMBER, START_MEMBER
 from .literals import spell
 from .splits import Remainders, Split, SplitTable, TokenSet, token_set
@@ -208,7 +208,7 @@ class Assembler:
             if moved is None or (isinstance(names := start.lexer_state, Prefix) and not moved.allowed & names.entries):
                 continue
             if START_MEMBER not in start.scope_events or not _risk_before(start, moved, 0, _ENDED_NONE):
-                return _risk(begun, ended) if scarce_members(stack, objects) else NO_RISK
+                return _risk(begun, ended) if is_scarce(stack, objects) else NO_RISK
         return LATER_MEMBER
 
     def splits(self, terminal: Node, tokens: Remainders) -> list[Split]:
@@ -289,7 +289,7 @@ def _risk(begun: int, ended: int) -> int:
 
 def _risk_before(start: Start, objects: ObjectState, begun: int, ended: int) -> int:
     """That of a token which stops just before this terminal."""
-    if not start.stack.members or has_many_values(start.lexer_state) or not scarce_members(start.stack, objects):
+    if not start.stack.is_in_member or has_many_values(start.lexer_state) or not is_scarce(start.stack, objects):
         return NO_RISK
     return LATER_MEMBER if START_MEMBER in start.scope_events else _risk(begun, ended)
 

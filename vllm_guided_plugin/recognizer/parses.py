@@ -22,7 +22,7 @@ class Stack(Cached):
     Stacks are interned and share their tails, which makes them a graph-structured stack (Tomita, 1985).
     """
 
-    __slots__ = ("below", "clamped", "members", "node", "starts")
+    __slots__ = ("below", "clamped", "is_in_member", "node", "starts")
 
     def __init__(self, node: Node | None, below: tuple["Stack", ...]) -> None:
         self.node, self.below = node, below
@@ -30,10 +30,8 @@ class Stack(Cached):
         self.clamped: Stack | None = None
         # A memo of the terminals that can come next.
         self.starts: list[Start] | None = None
-        # How many members are being written, at most.
-        self.members: int = 0
-        for stack in below:
-            self.members = max(self.members, stack.members + (node is END_MEMBER))
+        # Whether a member of a scope may be open.
+        self.is_in_member: bool = node is END_MEMBER or any(stack.is_in_member for stack in below)
 
     def forget(self) -> None:
         self.starts = None

@@ -80,25 +80,22 @@ def _bodies(group: UnorderedGroup, entries: int) -> tuple[Node, ...]:
     return tuple([group.entries[number].body for number in entries_in(entries)])
 
 
-def scarce_members(stack: Stack, objects: ObjectState) -> int:
-    """How many of the members that are being written are scarce once the terminal above the stack has ended."""
-    count = 0
-    while stack.members:
+def is_scarce(stack: Stack, objects: ObjectState) -> bool:
+    """Whether a member is open, and the innermost one is scarce once the terminal above the stack has ended."""
+    while stack.is_in_member:
         node = stack.node
-        if node is None or type(node) is Branch:
-            return count + stack.members
-        if node is END_MEMBER:
-            count += 1
-        elif type(node) is Stage:
+        if node is None or node is END_MEMBER or type(node) is Branch:
+            return True
+        if type(node) is Stage:
             group = node.group
             for number in entries_in(group.demands.still_possible(objects.progress)):
                 if has_many_values(group.entries[number].body):
-                    return count
+                    return False
             objects = objects.outer or objects
         elif has_many_values(node):
             break
         stack = stack.below[0]
-    return count
+    return False
 
 
 def may_repeat(parse: Parse) -> bool:
@@ -108,4 +105,4 @@ def may_repeat(parse: Parse) -> bool:
         return False
     if has_many_values(parse.lexer_state) and not numbers.ends_in_long_fraction(scopes.text):
         return False
-    return scarce_members(parse.stack, parse.objects) > 0 and len(scopes.at_risk()) > 0
+    return is_scarce(parse.stack, parse.objects) and len(scopes.at_risk()) > 0

@@ -76,7 +76,7 @@ class Budget:
             self._charge(cache, size)
         grown.clear()
 
-    def evict(self) -> None:
+    def evict(self, grown: set[MaskCache]) -> None:
         """Evict until all fit but for the most recently used cache, and free a little. Call it in each step."""
         has_grown, self._has_grown = self._has_grown, False
         while has_grown and self.used > self.capacity and len(self._sizes) > 1:
@@ -89,6 +89,7 @@ class Budget:
             if cache.compiled is not None:
                 cache.compiled.lexer_bytes = 0
             self._empty(cache, size)
+            grown.discard(cache)
         if self._evicted:
             free(self._evicted, _FREED_AT_ONCE)
 

@@ -101,7 +101,7 @@ class Masker:
         if self._work_since_measuring > min(_WORK_FOR_EACH * len(self._grown), _WORK_IN_ALL):
             self._work_since_measuring = 0
             self.budget.measure(self._grown)
-        self.budget.evict()
+        self.budget.evict(self._grown)
         waiting = [matcher for matcher in matchers if matcher.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)
