@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from pathlib import Path
 
 from mypyc.build import mypycify
 from setuptools import setup
@@ -12,7 +13,7 @@ OPTIONS = ["--config-file=", "--no-site-packages", "--ignore-missing-imports", "
 
 
 def extensions():
-    for stale in compiled["PACKAGE"].rglob("*.so"):
+    for stale in [*compiled["PACKAGE"].rglob("*.so"), *Path("build").glob("lib*/**/*.so")]:
         stale.unlink()
     if os.environ.get(compiled["SWITCH"]) == "1":
         return []

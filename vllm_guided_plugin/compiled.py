@@ -21,10 +21,12 @@ _MODULES = {
     "runtime": "budget cache closing drafts masker matcher positions strays",
 }
 SOURCES = [PACKAGE / folder / f"{name}.py" for folder, names in _MODULES.items() for name in names.split()]
+# The build reads the fields of their named tuples by number.
+_INLINED = [PACKAGE / "plan.py", PACKAGE / "masks" / "kernel.py"]
 
 
 def build_name() -> str:
-    return "_build_" + sha256(b"".join([path.read_bytes() for path in SOURCES])).hexdigest()[:16]
+    return "_build_" + sha256(b"".join([path.read_bytes() for path in (*SOURCES, *_INLINED)])).hexdigest()[:16]
 
 
 def _why_interpreted() -> str | None:

@@ -13,8 +13,9 @@ from ..language.automata import is_empty
 from ..language.derivatives import BIT
 from ..language.nodes import Node
 from ..memory import footprint
+from ..recognizer.clamping import without_high_limits
 from ..recognizer.grammars import GrammarRecognizer
-from ..recognizer.parses import ParseState, next_bytes
+from ..recognizer.parses import Parse, ParseState, next_bytes
 from ..recognizer.recognizer import Recognizer
 from ..vocabulary import Vocabulary
 from . import kernel
@@ -36,7 +37,7 @@ _MOST_STATES: Final = kernel.STATE_BITS
 
 @final
 class Destinations(LazyAutomaton):
-    """Its states keep their object states, but have no scopes: repeats go unnoticed."""
+    """Its states keep their object states, but have no scopes and no high limits."""
 
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary) -> None:
         super().__init__(all_tokens(vocabulary))
@@ -92,7 +93,15 @@ class Destinations(LazyAutomaton):
         self.set_cells(number, members, self._step(number, byte))
 
     def _number(self, reached: ParseState) -> int:
-        state = frozenset([p for p in reached if not (isinstance(p.lexer_state, Node) and is_empty(p.lexer_state))])
+        parses = []
+        for parse in reached:
+            if not isinstance(rest := parse.lexer_state, Node):
+                parses.append(parse)
+            elif not is_empty(rest):
+                parses.append(
+                    Parse(rest if self._is_grammar else without_high_limits(rest), parse.stack, parse.objects, None)
+                )
+        state = frozenset(parses)
         if (number := self._numbers.get(state)) is None:
             if len(self._states) == _MOST_STATES:
                 return UNTRIED

@@ -15,6 +15,7 @@ from .detours import farthest_ending
 from .strings import is_in_free_string
 
 _WIDEST = 8
+_MUCH_ROOM = 24
 _MOST_STATES = 400
 
 
@@ -33,6 +34,19 @@ def clamped_at_end(node: Node) -> Node:
     found: Node | None = node.memo.get(clamped_at_end)
     if found is None:
         found = node.memo[clamped_at_end] = _any_run(node)
+    return found
+
+
+def without_high_limits(node: Node) -> Node:
+    """The expression without the greatest counts that leave much room, which all but never changes an ending."""
+    if node.reach <= _MUCH_ROOM or type(node) is And:
+        return node
+    found: Node | None = node.memo.get(without_high_limits)
+    if found is None:
+        parts = [without_high_limits(part) for part in node.parts]
+        is_high = type(node) is Repeat and node.high is not None and node.high - node.low > _MUCH_ROOM
+        found = repeat(parts[0], node.low) if type(node) is Repeat and is_high else node.rebuilt(parts)
+        node.memo[without_high_limits] = found
     return found
 
 

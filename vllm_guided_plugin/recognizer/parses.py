@@ -81,7 +81,7 @@ class Parse:
 
     def __init__(self, lexer_state: LexerState, stack: Stack, objects: ObjectState, scopes: OpenScopes | None) -> None:
         self.lexer_state, self.stack, self.objects, self.scopes = lexer_state, stack, objects, scopes
-        own = hash(lexer_state) & _HASH_BITS ^ hash(stack) * 31 ^ hash(objects) * 1021
+        own = hash(lexer_state) & _HASH_BITS ^ hash(stack) << 5 ^ hash(objects) << 11
         self._hash = own if scopes is None else own ^ scopes.__hash__()
 
     def __hash__(self) -> int:

@@ -56,7 +56,7 @@ class Frame:
         self.has_seen: bool = seen.size > 0 or (outer is not None and outer.has_seen)
         self.depth: int = 1 if outer is None else outer.depth + 1
         self.size: int = seen.size if outer is None else seen.size + outer.size
-        self.hash: int = (seen.hash ^ hash(scope) ^ start + 1 ^ (0 if outer is None else outer.hash * 31)) & _HASH_BITS
+        self.hash: int = (seen.hash ^ hash(scope) ^ start + 1 ^ (0 if outer is None else outer.hash << 1)) & _HASH_BITS
         if isinstance(scope, Merge):
             self.has_seen, self.size = scope.has_seen, sum([member.seen.size for member in scope.members])
 

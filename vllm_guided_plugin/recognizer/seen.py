@@ -89,7 +89,9 @@ class SeenSet:
             value = member.value()
             if value in self.older.values or any(value == each.value() for each in self.recent):
                 return None
-        return SeenSet(self.older, self.recent + (member,), (self.hash * 31 ^ hash(member.text)) & _HASH_BITS)  # noqa: RUF005
+        return SeenSet(
+            self.older, (*self.recent, member), (self.hash << 1 ^ hash(member.text) & _HASH_BITS) & _HASH_BITS
+        )
 
     def settled(self) -> "SeenSet":
         """The same members, with room for more recent ones."""

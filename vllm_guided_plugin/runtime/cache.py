@@ -101,6 +101,7 @@ class MaskCache:
         self._positions: dict[ParseState, Position] = self.tables.new()
         self._assemblies: dict[ParseState, Assembly] = self.tables.new()
         self._from_engine: dict[ParseState, Mask] = self.tables.new()
+        self._passed: dict[int, None] = self.tables.new()
         self._dense: dict[bytes, Mask] = {}
         self._text_stops = [token for token in self.stops if self.tokens[token]]
         # Some models end a tool call with a marker that is also a stop token.
@@ -207,19 +208,15 @@ class MaskCache:
 
     def _has_own_mask(self, position: Position, state: ParseState) -> bool:
         """Whether the position is cached, and no other is likely to have the same assembly."""
-        is_writing = has_names = False
         for parse in state:
-            rest, scopes = parse.lexer_state, parse.scopes
-            has_far_count = parse.stack.clamped is not None or (
-                isinstance(rest, Node) and rest.reach > self._longest_token
-            )
-            if has_far_count or parse.stack is BOTTOM or (scopes is not None and scopes.frame.has_seen):
+            rest, stack = parse.lexer_state, parse.stack
+            if (
+                stack is BOTTOM
+                or stack.clamped is not None
+                or (isinstance(rest, Node) and rest.reach > self._longest_token)
+            ):
                 return False
-            is_writing, has_names = (
-                is_writing or (scopes is not None and scopes.text != b""),
-                has_names or isinstance(rest, Prefix),
-            )
-        return position.is_shared and (has_names or not is_writing)
+        return position.is_shared and not _has_own_text(state)
 
     def take_entries(self) -> list[dict[Any, Any]]:
         """Empty and retire it. Outputs go on from the positions that they are in. The result is for `memory.free`."""
@@ -248,6 +245,10 @@ class MaskCache:
                     is_common = False
         if is_common and (known := self._positions.get(state)) is not None:
             return known
+        if is_common and _has_own_text(state):
+            # Most keys and items are one output's own. Their positions are kept once another has come the same way.
+            is_common = (mark := hash(state)) in self._passed
+            self._passed[mark] = None
         position = Position(state)
         position.loops, position.is_shared = loops and all(is_in_free_string(p.lexer_state) for p in state), is_common
         if is_common:
@@ -292,6 +293,18 @@ class MaskCache:
                 raise EngineError("no token that the request allows can continue the output")
             mask = mask.plus([self.last_resort])
         position.mask = mask
+
+
+def _has_own_text(state: ParseState) -> bool:
+    """Whether the state remembers text that the output has chosen, other than the start of a declared name."""
+    is_writing = has_names = False
+    for parse in state:
+        has_names = has_names or isinstance(parse.lexer_state, Prefix)
+        if (scopes := parse.scopes) is not None:
+            if scopes.frame.has_seen:
+                return True
+            is_writing = is_writing or len(scopes.text) > 0
+    return is_writing and not has_names
 
 
 def _plain_but(vocabulary: Vocabulary, tokens: list[int]) -> bytes:

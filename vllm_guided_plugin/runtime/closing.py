@@ -15,6 +15,7 @@ from ..masks.quotes import alternatives, common_start, verbatim_tokens
 from ..masks.terminals import without_greatest_length
 from ..memory import footprint
 from ..plan import Traits
+from ..recognizer.clamping import without_high_limits
 from ..recognizer.detours import longest_detour
 from ..recognizer.endings import Endings
 from ..recognizer.parses import Parse, ParseState
@@ -47,8 +48,8 @@ class Closer:
     """The masks of outputs that have a budget.
 
     Where a cheap bound does not show that there is time enough, it works out the ending after every token. That is done
-    once for each place: a parse state without its scopes, and without the greatest length of a string, which makes no
-    ending longer.
+    once for each place: a parse state without its scopes, and without the greatest length of a string and other high
+    limits, which make no ending longer.
     """
 
     def __init__(self, recognizer: Recognizer, vocabulary: Vocabulary, traits: Traits, ending: list[int]) -> None:
@@ -99,7 +100,7 @@ class Closer:
         rest = parse.lexer_state
         if isinstance(rest, Node) and not self._is_grammar:
             if (wider := rest.memo.get(Closer)) is None:
-                wider = rest.memo[Closer] = without_greatest_length(rest)
+                wider = rest.memo[Closer] = without_high_limits(without_greatest_length(rest))
             rest = wider
         return Parse(rest, parse.stack, parse.objects, scopes)
 

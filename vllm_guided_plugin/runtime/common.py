@@ -8,7 +8,7 @@ from ..language.arena import Arena
 from ..language.automata import uncounted
 from ..language.derivatives import BIT, derive, first_bytes
 from ..language.nodes import Node, walk
-from ..recognizer.clamping import clamped, clamped_at_end
+from ..recognizer.clamping import clamped, clamped_at_end, without_high_limits
 
 
 class CommonNodes(NamedTuple):
@@ -30,7 +30,7 @@ def common_nodes(prelude: str, longest_token: int) -> CommonNodes:
         for node in pending:
             if not node.regular:
                 continue
-            made = {clamped(node, longest_token), clamped_at_end(node), uncounted(node)}
+            made = {clamped(node, longest_token), clamped_at_end(node), without_high_limits(node), uncounted(node)}
             made.update([derive(node, byte) for byte in range(256) if first_bytes(node) & BIT[byte]])
             for new in made - reached:
                 pending += (fresh := [part for part in walk(new) if part not in reached])

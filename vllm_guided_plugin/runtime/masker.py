@@ -16,8 +16,10 @@ from ..engines import EXTERNAL
 from ..engines.base import Engine
 from ..errors import INTERNAL_ERROR
 from ..language.arena import Arena
+from ..language.derivatives import byte_set
 from ..language.sources import Source
 from ..log import reason_for
+from ..masks.quotes import holding
 from ..masks.suspects import whole_index
 from ..plan import Plan, pack
 from ..planning import Planner
@@ -227,4 +229,5 @@ def _index(vocabulary: Vocabulary) -> None:
     """Build the indexes that guards use, so that no decoding step has to."""
     whole_index(vocabulary, b"")
     whole_index(vocabulary, b'"')
+    holding(vocabulary, byte_set(b'"'))
     _ = vocabulary.plain, vocabulary.most_closing_brackets, vocabulary.has_token_with_next_key

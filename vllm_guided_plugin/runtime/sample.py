@@ -9,7 +9,7 @@ from ..planning.routing import make_plan
 from ..settings import Settings
 from ..vocabulary import Vocabulary
 
-_VALUES = {"string": "text", "integer": 123, "number": -12.345, "boolean": True, "object": {"key": None}}
+_VALUES = {"string": "text", "integer": 123, "number": -12.345, "boolean": True, "object": {"key": None, "keys": 1}}
 _RECORD = {"type": "object", "properties": {kind: {"type": kind} for kind in _VALUES}}
 _LISTS = {f"{kind}s": {"type": "array", "items": {"type": kind}} for kind in _VALUES}
 _SCHEMA = {"type": "object", "properties": {"records": {"type": "array", "items": _RECORD}, "last": _RECORD, **_LISTS}}

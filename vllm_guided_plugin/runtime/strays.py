@@ -29,6 +29,7 @@ def stray_key(cache: MaskCache, position: Position, token: int) -> Position | No
         )
         if is_plain and position.is_shared and state and all(_strays(parse, _STAND_IN) for parse in state):
             position.stray = cache.after(position, _STAND_IN)
+            position.stray.is_shared = True
             for parse in state:
                 position.doubtful |= _known_ways_on(parse)
     is_stray = position.stray is not None and cache.stays[token] and all(_strays(p, cache.tokens[token]) for p in state)
