@@ -5,20 +5,25 @@ Each finding is printed once, and belongs in `tests/planning/test_findings.py`.
 """
 
 import json
+import os
 import signal
 import sys
 import traceback
 
 import atheris
 
-with atheris.instrument_imports(include=["vllm_guided_plugin"]):
-    from vllm_guided_plugin.engines.lark import print_lark
+# Coverage cannot be seen in compiled code.
+os.environ["VLLM_GUIDED_INTERPRETED"] = "1"
 
+with atheris.instrument_imports(include=["vllm_guided_plugin"]):
     from vllm_guided_plugin import ConstraintError, Settings
     from vllm_guided_plugin.constraint import Constraint
-    from vllm_guided_plugin.language import nodes, wire
+    from vllm_guided_plugin.engines.guidance_lark import print_lark
+    from vllm_guided_plugin.language import wire
+    from vllm_guided_plugin.language.arena import current_arena
     from vllm_guided_plugin.language.automata import TooComplexError
     from vllm_guided_plugin.language.lexing import is_greedy_safe
+    from vllm_guided_plugin.language.nodes import walk
     from vllm_guided_plugin.language.reading import Passthrough, Reading
     from vllm_guided_plugin.planning.languages import read_language
     from vllm_guided_plugin.readers.schema.keywords import ENFORCED
@@ -95,7 +100,7 @@ def read_within_a_second(given):
     try:
         root = read_language(given, VOCABULARY, Reading(Settings())).root
         if not isinstance(root, Passthrough):
-            order = list(nodes.walk(root))
+            order = list(walk(root))
             print_lark(root, order)
             wire.loads(wire.dumps(root, order))
             if given.kind != "json":
@@ -114,8 +119,8 @@ def run_one(target, raw):
         if (place := traceback.extract_tb(error.__traceback__)[-1][:2]) not in seen:
             seen.add(place)
             print(f"FINDING {error!r} at {place}: {given.kind} {given.source!r}", flush=True)
-    if nodes.interned_count() > 50_000:
-        nodes.forget()
+    if len(current_arena().nodes) > 50_000:
+        current_arena().empty()
 
 
 if __name__ == "__main__":

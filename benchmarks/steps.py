@@ -14,18 +14,33 @@ from _stack import Stack, in_own_process
 BATCHES, STEPS, WARM_UP = (8, 32, 128, 256), 400, 100
 COLD_STEPS = 160
 BACKENDS = {"guidance": "stock, llguidance", "xgrammar": "stock, xgrammar", "plugin": "vllm-guided-plugin"}
+MAP = {"type": "object", "additionalProperties": {"type": "integer"}}
+UNIQUE = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
 
 
-def measure(stack, batch, sender, *, is_cold=False):
-    """Over 16 schemas or, if it `is_cold`, with a new one for each request."""
-    rng = random.Random(batch + is_cold)
-    schemas = [_traffic.schema(rng) for _ in range(16)]
-    running, seconds, sent, dense = [], [], [], []
-    for _ in range(COLD_STEPS if is_cold else STEPS):
+def new_schema(rng):
+    schema = _traffic.schema(rng)
+    return schema, _traffic.instance(schema, rng)
+
+
+# Each gives a request's schema and its output. The cache cannot help much with any of them.
+COLD = {
+    "new schemas": new_schema,
+    "maps": lambda rng: (MAP, {word: rng.randrange(1000) for word in rng.sample(_traffic.WORDS, 15)}),
+    "unique items": lambda rng: (UNIQUE, rng.sample(range(10_000), 15)),
+}
+
+
+def measure(stack, batch, steps, request_for, sender=None):
+    """The mean step and the median time to a request's first mask, in milliseconds."""
+    rng, running, seconds, firsts, sent, dense = random.Random(batch), [], [], [], [], []
+    for _ in range(steps):
         while len(running) < batch:
-            schema = _traffic.schema(rng) if is_cold else rng.choice(schemas)
-            tokens = stack.tokenizer.encode(json.dumps(_traffic.instance(schema, rng)), add_special_tokens=False)
-            running.append((stack.open(json=schema), [stack.tokenizer.eos_token_id, *reversed(tokens)]))
+            schema, value = request_for(rng)
+            started = time.perf_counter()
+            stack.masks([request := stack.open(json=schema)])
+            firsts.append(time.perf_counter() - started)
+            running.append((request, stack.tokens(json.dumps(value))[::-1]))
         step = [(request, tokens.pop()) for request, tokens in running]
         started = time.perf_counter()
         masks = stack.masks([request for request, _ in step])
@@ -33,42 +48,52 @@ def measure(stack, batch, sender, *, is_cold=False):
         seconds.append(time.perf_counter() - started)
         assert all(accepted)
         if sender:
-            sent.append(len(pickle.dumps(sender.update([row.tobytes() for row in masks]))))
+            sent.append(len(pickle.dumps(sender(masks))))
             dense.append(len(pickle.dumps(masks)))
         running = [(request, tokens) for request, tokens in running if tokens]
-    result = {"ms": 1e3 * statistics.mean(seconds[WARM_UP:])}
+    result = {"ms": 1e3 * statistics.mean(seconds[WARM_UP:]), "first": 1e3 * statistics.median(firsts)}
     return result | ({"sent": sum(sent[WARM_UP:]) / sum(dense[WARM_UP:])} if sender else {})
 
 
-def measure_all(backend):
-    stack, results = Stack(backend), []
-    for batch in BATCHES:
-        sender = None
-        if backend == "plugin":
-            from vllm_guided_plugin.kernels.table import Sender
+def table_sender():
+    """What the mask table would send for a step's masks. Only the plugin's own process imports it."""
+    from vllm_guided_plugin.bitmasks import Mask
+    from vllm_guided_plugin.kernels.table import Sender
 
-            sender = Sender(capacity=4096, words=4096)
-        results.append(measure(stack, batch, sender))
-    # Of the two stock engines, llguidance is the one to beat on new schemas.
-    return [
-        *results,
-        {"ms": float("nan")} if backend == "xgrammar" else measure(stack, BATCHES[-1], None, is_cold=True),
-    ]
+    sender = Sender(capacity=4096, words=4096)
+    return lambda masks: sender.update([Mask(row.tobytes()) for row in masks])
+
+
+def measure_all(backend):
+    stack, results = Stack(backend), {}
+    for batch in BATCHES:
+        schemas = [_traffic.schema(random.Random(f"{batch} {number}")) for number in range(16)]
+
+        def known_schema(rng, schemas=schemas):
+            return (schema := rng.choice(schemas)), _traffic.instance(schema, rng)
+
+        results[str(batch)] = measure(
+            stack, batch, STEPS, known_schema, table_sender() if backend == "plugin" else None
+        )
+    # Of the two stock engines, llguidance is the one to beat on these. It refuses unique items.
+    for name, request_for in COLD.items():
+        if backend == "plugin" or (backend == "guidance" and name != "unique items"):
+            results[name] = measure(stack, BATCHES[-1], COLD_STEPS, request_for)
+    return results
 
 
 def plot(results):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6.4, 3.2), dpi=110, layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(8, 3.4), dpi=110, layout="constrained")
+    axes, names = figure.subplots(), list(results["plugin"])
     for shift, (backend, colour) in enumerate(zip(BACKENDS, ("#bbbbbb", "#777777", "#1f6feb"), strict=True)):
-        places = [index + 0.27 * (shift - 1) for index in range(len(BATCHES))]
-        bars = axes.bar(
-            places, [row["ms"] for row in results[backend][:-1]], 0.26, color=colour, label=BACKENDS[backend]
-        )
-        axes.bar_label(bars, fmt="%.2f", fontsize=8)
-    axes.set_xticks(range(len(BATCHES)), BATCHES)
-    axes.set(xlabel="requests in the batch", ylabel="ms per decoding step")
+        places = [index + 0.27 * (shift - 1) for index in range(len(names))]
+        times = [results[backend].get(name, {"ms": float("nan")})["ms"] for name in names]
+        bars = axes.bar(places, times, 0.26, color=colour, label=BACKENDS[backend])
+        axes.bar_label(bars, fmt="%.1f", fontsize=8)
+    axes.set_xticks(range(len(names)), [name if name.isdigit() else f"{BATCHES[-1]},\n{name}" for name in names])
+    axes.set(xlabel="requests in the batch, over 16 schemas unless it says otherwise", ylabel="ms per decoding step")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(Path(__file__).parents[1] / "docs" / "steps.png")
@@ -79,9 +104,10 @@ if __name__ == "__main__":
         print(json.dumps(measure_all(sys.argv[1])))
     else:
         results = {backend: in_own_process(__file__, backend) for backend in BACKENDS}
-        print("batch", *(f"{backend:>9}" for backend in BACKENDS), " table bytes / dense")
-        for index, batch in enumerate(BATCHES):
-            times = (f"{results[backend][index]['ms']:6.2f} ms" for backend in BACKENDS)
-            print(f"{batch:5}", *times, f" {results['plugin'][index]['sent']:.2%}")
-        print(" cold", *(f"{results[backend][-1]['ms']:6.2f} ms" for backend in BACKENDS))
+        print(" " * 12, *(f"{backend:>9}" for backend in BACKENDS), " table bytes / dense")
+        for name, ours in results["plugin"].items():
+            times = [f"{each[name]['ms']:6.2f} ms" if name in each else " " * 9 for each in results.values()]
+            print(f"{name:>12}", *times, f" {ours['sent']:.2%}" if "sent" in ours else "")
+        for backend in ("guidance", "plugin"):
+            print(f"first mask for a new schema, {backend}: {results[backend]['new schemas']['first']:.1f} ms")
         plot(results)

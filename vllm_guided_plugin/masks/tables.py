@@ -126,7 +126,7 @@ class TokenTables:
     def _remainders_in(self, trie: TokenTrie, nodes: Nodes) -> Remainders | None:
         if len(nodes) <= FEW_NODES:
             return self.remainders(trie, nodes.tolist())
-        distinct = np.flatnonzero(np.bincount(nodes)).astype(np.int32)
+        distinct = np.flatnonzero(trie.marked(nodes)).astype(np.int32)
         key: object = trie, distinct.tobytes()
         if (found := self._remainders.get(key)) is None:
             found = Remainders(trie, [], distinct)

@@ -90,6 +90,8 @@ class TokenTrie(Cached):
         return bytes(data[::-1])
 
     def children(self, nodes: Nodes) -> Nodes:
+        if len(nodes) > len(self.labels) // 8:
+            return np.flatnonzero(self.marked(nodes).take(self._edges[1:] >> 8)) + 1
         firsts = self._first_children[nodes]
         counts = self._first_children[nodes + 1] - firsts
         return np.repeat(firsts - np.cumsum(counts) + counts, counts) + np.arange(counts.sum())
@@ -99,6 +101,12 @@ class TokenTrie(Cached):
         wanted = nodes.astype(self._edges.dtype) * 256 + labels
         found = np.searchsorted(self._edges, wanted)
         return np.where(self._edges.take(found, mode="clip") == wanted, found, NOWHERE)
+
+    def marked(self, nodes: Nodes) -> Flags:
+        """For each node, whether it is one of these."""
+        is_one = np.zeros(len(self.labels), np.bool_)
+        is_one[nodes] = True
+        return is_one
 
     def flags(self, nodes: Nodes) -> Flags:
         """For each token, whether it ends at one of these nodes."""

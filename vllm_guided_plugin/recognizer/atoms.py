@@ -2,6 +2,7 @@
 
 import json
 import re
+from hashlib import blake2b
 from typing import Final, NamedTuple
 
 from . import numbers
@@ -20,8 +21,11 @@ _ESCAPE: Final = re.compile(
 QUOTE: Final = 0x22
 BACKSLASH: Final = 0x5C
 
-# The keys and indexes that lead to an atom inside an array or an object.
-Path = tuple[bytes | int, ...]
+# A longer array or object is compared by its digest, so that deep nesting takes linear time.
+_LONGEST_COMPARED: Final = 256
+
+# A hash of the keys and indexes that lead to an atom inside an array or an object.
+Path = int
 
 
 class Flattened(NamedTuple):
@@ -66,21 +70,23 @@ def flattened(text: bytes) -> Flattened:
     is_open = last[0] not in b"[]{}," and text.endswith(last) and not _WHOLE_STRING.fullmatch(last)
     unfinished = pieces.pop() if is_open else b""
     found: dict[Path, bytes] = {}
-    # In an object, an empty step stands for a key that is still to come.
-    path: list[bytes | int] = []
+    # For each open bracket: its path, and the step from there. An empty step stands for a key that is still to come.
+    outer: list[Path] = [0]
+    steps: list[bytes | int] = [0]
     for piece in pieces:
-        if piece[0] in b"[{":
-            found[tuple(path)] = piece
-            path.append(0 if piece == b"[" else b"")
-        elif piece[0] in b"]}":
-            path.pop()
+        if piece[0] in b"]}":
+            del outer[-1], steps[-1]
         elif piece == b",":
-            path[-1] = step + 1 if isinstance(step := path[-1], int) else b""
-        elif path[-1] == b"":
-            path[-1] = piece
+            steps[-1] = step + 1 if isinstance(step := steps[-1], int) else b""
+        elif steps[-1] == b"":
+            steps[-1] = piece
         else:
-            found[tuple(path)] = numbers.filed(piece, as_double=True) if numbers.starts_as_number(piece) else piece
-    return Flattened(found, tuple(path), b"" if path[-1:] == [b""] else unfinished)
+            path = hash((outer[-1], steps[-1]))
+            found[path] = numbers.filed(piece, as_double=True) if numbers.starts_as_number(piece) else piece
+            if is_compound(piece):
+                outer.append(path)
+                steps.append(0 if piece == b"[" else b"")
+    return Flattened(found, hash((outer[-1], steps[-1])), b"" if steps[-1] == b"" else unfinished)
 
 
 def canonical(text: bytes) -> bytes:
@@ -94,11 +100,15 @@ def canonical(text: bytes) -> bytes:
             levels.append([])
         elif piece == b"]":
             items = levels.pop()
-            levels[-1].append(b"[" + b",".join(items) + b"]")
+            levels[-1].append(_shortened(b"[" + b",".join(items) + b"]"))
         elif piece == b"}":
             items = levels.pop()
             members = sorted([items[index] + b":" + items[index + 1] for index in range(0, len(items), 2)])
-            levels[-1].append(b"{" + b",".join(members) + b"}")
+            levels[-1].append(_shortened(b"{" + b",".join(members) + b"}"))
         elif piece != b",":
             levels[-1].append(canonical(piece))
     return levels[0][0]
+
+
+def _shortened(text: bytes) -> bytes:
+    return text if len(text) <= _LONGEST_COMPARED else b"#" + blake2b(text, digest_size=16).hexdigest().encode()

@@ -121,7 +121,7 @@ def _ways_on(parse: Parse) -> list[bytes]:
     if () in heads(rest):
         return ways + [data for data, _ in moves(rest)]
     risks = scopes.at_risk()
-    atom = open_atom(next((member.text for member in risks or scopes.members() if member.text is not None), b""))
+    atom = open_atom(risks[0].text or b"") if risks else b""
     classes = _classes(rest, in_string=atom.startswith(b'"'))
     for members in _that_change_a_number(classes, rest, atom) if numbers.is_number(atom) else classes:
         ways.append(example := chr(charset.example(members)).encode())

@@ -15,10 +15,12 @@ _HASH_BITS: Final = (1 << 56) - 1
 class _Member:
     """A finished member, without needless escapes. What it is compared by is worked out when that is called for."""
 
-    __slots__ = ("_atoms", "_paths", "_value", "is_key", "text")
+    __slots__ = ("_atoms", "_paths", "_value", "brackets", "is_key", "text")
 
     def __init__(self, text: bytes, *, is_key: bool) -> None:
         self.text, self.is_key = text, is_key
+        # Equal values have as many, which is far quicker to find out.
+        self.brackets: int = text.count(b"[") + text.count(b"{") if is_compound(text) else 0
         self._value: bytes | None = None
         self._atoms: list[bytes] | None = None
         self._paths: dict[Path, bytes] | None = None
@@ -85,10 +87,10 @@ class SeenSet:
     def plus(self, text: bytes, *, is_key: bool) -> "SeenSet | None":
         """None if the member is a repeat."""
         member = _Member(unescaped(text), is_key=is_key)
-        if self.size:
-            value = member.value()
-            if value in self.older.values or any(value == each.value() for each in self.recent):
-                return None
+        if self.older.members and member.value() in self.older.values:
+            return None
+        if any(member.brackets == each.brackets and member.value() == each.value() for each in self.recent):
+            return None
         return SeenSet(
             self.older, (*self.recent, member), (self.hash << 1 ^ hash(member.text) & _HASH_BITS) & _HASH_BITS
         )

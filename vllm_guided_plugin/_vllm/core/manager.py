@@ -34,8 +34,17 @@ from .loops import take_over_loops, was_led_out
 from .reasoning import Reasoning
 
 _FULL_COLLECTION_EVERY = 1000
+# In characters.
+_QUICK_PLAN = 6_000
 # Looking up an enum's member takes longer than taking a token.
 _STOPPED = RequestStatus.FINISHED_STOPPED
+
+
+def _is_quick(stamp: str) -> bool:
+    """Whether a plan takes less time to load than to hand to another thread."""
+    if not is_packed(stamp) or len(stamp) > _QUICK_PLAN:
+        return False
+    return (plan := unpack(stamp)).kind == "json" and not (plan.printed or plan.quotes or plan.traits.fewest_tokens)
 
 
 def _grammars(requests: dict[str, Any], ids: list[str]) -> Iterator[Grammar]:
@@ -94,7 +103,7 @@ class GuidedManager(StructuredOutputManager):
             stamp, stops = params.structured_outputs._backend, self._stops(params)
             cache = self.masker.budget.find(CacheKey(stamp, stops, request.cache_salt)) if is_packed(stamp) else None
             has_prefix = bool((params.extra_args or {}).get(PREFIX_OPTION))
-            if (cache is None or has_prefix) and self._use_async_grammar_compilation:
+            if (has_prefix or not (cache or _is_quick(stamp))) and self._use_async_grammar_compilation:
                 compiling = self.masker.executor.submit(self._prepare, request, stops, cache)
                 state.grammar = ResumedGrammar(compiling) if has_prefix else compiling
                 return

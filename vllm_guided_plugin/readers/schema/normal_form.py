@@ -40,9 +40,12 @@ from .formulas import (
 from .quotes import refuse_quote
 from .shapes import EVERY, Arrays, Keys, Objects, Option, Rival, Shape, Strings
 
-_TOO_MANY = "combinations are kept"
 _ONLY_NAMED = "only the discriminator tells these branches apart, so a validator that ignores it finds two that hold"
 WHOLE_PATTERN = "the pattern spells out a value, so it is matched whole; write ^...$, or put .* at both ends"
+
+
+class _Overflow(Note):
+    """The loss of the alternatives past `MOST_SHAPES`."""
 
 
 class Union(NamedTuple):
@@ -51,7 +54,7 @@ class Union(NamedTuple):
 
     @property
     def has_overflowed(self) -> bool:
-        return any(loss.reason.endswith(_TOO_MANY) for loss in self.losses)
+        return any(isinstance(loss, _Overflow) for loss in self.losses)
 
 
 class NormalForm:
@@ -320,7 +323,9 @@ class NormalForm:
         for ours in left.shapes:
             for theirs in right.shapes:
                 if len(found) == most:
-                    return Union(tuple(found), (*losses, Note(place, f"only the first {most} {_TOO_MANY}")))
+                    return Union(
+                        tuple(found), (*losses, _Overflow(place, f"only the first {most} combinations are kept"))
+                    )
                 if shape := self.met(ours, theirs):
                     found[shape] = None
         return Union(tuple(found), losses)
