@@ -71,13 +71,13 @@ MOST_LOOK_AROUND_STATES: Final = 3_000
 MOST_LOOK_BEHIND_CONTEXTS: Final = 64
 # To find out how one terminal can run into another.
 MOST_TERMINAL_PAIR_STATES: Final = 5_000
+# With more, it is taken for granted that some terminals run together, and that whitespace is there to separate them.
+MOST_TERMINALS_OF_SMALL_GRAMMAR: Final = 30
 # Each level is a copy of the grammar's blocks.
 DEEPEST_INDENTATION: Final = 10
 
 # Other projects' engines. Past these, they are passed over or get a narrower grammar.
 
-# With more terminals, it is taken for granted that llguidance's greedy lexer runs some together.
-MOST_EXACT_LLGUIDANCE_TERMINALS: Final = 30
 # llguidance numbers its symbols with 16 bits, which a larger grammar than this may use up.
 MOST_LLGUIDANCE_SYMBOLS: Final = 100_000
 # xgrammar gets an intersection as a rule for each state, and some counts as a rule for each repetition.

@@ -34,8 +34,8 @@ from ...language.rules import pruned
 from ...limits import (
     DEEPEST_INDENTATION,
     MOST_BLANK_LINES,
-    MOST_EXACT_LLGUIDANCE_TERMINALS,
     MOST_LLGUIDANCE_SYMBOLS,
+    MOST_TERMINALS_OF_SMALL_GRAMMAR,
     MOST_WHITESPACE,
 )
 from ..regex.classes import shorthand
@@ -61,9 +61,7 @@ class Tokens:
         self.blanks = charset.union(*(alphabet(self.languages[name]) for name in blank))
         self.comments = [self.languages[name] for name in loaded.ignored if name not in blank]
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
-        # Where llguidance is the only engine, such a grammar is narrowed to fit its lexer, and not refused.
-        is_bound_to_lexer = self.reading.has_only_lexer or (bool(loaded.line_break) and self.reading.has_lexer)
-        self.is_large = len(self.names) > MOST_EXACT_LLGUIDANCE_TERMINALS and is_bound_to_lexer
+        self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
 
     def have_separators(self) -> bool:
         """Whether whitespace is ignored, no token of a small grammar starts with it, and comments are ordinary."""
@@ -99,7 +97,9 @@ class Tokens:
             root = seq(optional(gap), texts, optional(alt(*map(lexeme, self._open_comments()))))
         root = pruned(root)
         is_indented = bool(loaded.line_break) and self.reading.has_lexer and self._whitespace_ends_every_token()
-        is_greedy = self.is_large or is_indented
+        # Where llguidance is the only engine, a large grammar is narrowed to fit its lexer, and not refused.
+        is_bound_to_lexer = self.reading.has_only_lexer or (bool(loaded.line_break) and self.reading.has_lexer)
+        is_greedy = is_indented or (self.is_large and is_bound_to_lexer)
         if loaded.line_break and not is_greedy:
             raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
         if separated.example or is_greedy:
@@ -177,7 +177,7 @@ class Tokens:
 
         def is_sticky(name: str) -> bool:
             language = self.languages[name]
-            if self.is_large and not charset.subtract(self.blanks, overruns(language, language)):
+            if not charset.subtract(self.blanks, overruns(language, language)):
                 # It would swallow a separator too, as a comment does.
                 return False
             if name in numbers:
