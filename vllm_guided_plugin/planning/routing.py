@@ -64,12 +64,12 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     reading.has_only_lexer = reading.has_lexer and constraint.backend == "guidance" and not constraint.fallback
     try:
         language = read_language(constraint, vocabulary, reading)
-        order = [] if isinstance(language.root, Passthrough) else list(walk(language.root))
+        order = [] if isinstance(language.root, Passthrough) else list(walk(language.root, relaxed=False))
         prelude = json_prelude() if constraint.kind in _STRUCTURED else wire.NO_PRELUDE
         dumped = "" if isinstance(language.root, Passthrough) else wire.dumps(language.root, order, prelude)
         if reading.quotes:
             # What follows needs no source, and this reads each quote as any string.
-            order = list(walk(relaxed := wire.loads(dumped)))
+            order = list(walk(relaxed := wire.loads(dumped), relaxed=False))
             language = language._replace(root=relaxed)
         traits = traits_of(language, order, constraint, vocabulary, has_quotes=bool(reading.quotes))
     except TooComplexError:
@@ -100,7 +100,9 @@ def _choose(
     passed_over: dict[str, str],
 ) -> _Trial:
     """The first engine that can enforce it and is quick. `passed_over` gains the reason against each other one."""
-    needs, is_timed = _feature_tests(language, order, traits, constraint), bool(passed_over)
+    # What other projects' engines get, in which a group's members may repeat.
+    relaxed = cache(lambda: [] if isinstance(language.root, Passthrough) else list(walk(language.root)))
+    needs, is_timed = _feature_tests(language, relaxed, traits, constraint), bool(passed_over)
     preference = _FOR_STRUCTURE if constraint.kind in _STRUCTURED else _FOR_TEXT
     names = sorted(preference, key=lambda name: name != constraint.backend)[: None if constraint.fallback else 1]
     trials: list[_Trial] = []
@@ -113,7 +115,7 @@ def _choose(
             if name == Native.name:
                 trials = [_Trial(Cost(), name, "")]
                 break
-            trials.append(_try(engine(name, vocabulary, language.view), language.root, order, constraint, settings))
+            trials.append(_try(engine(name, vocabulary, language.view), language.root, relaxed(), constraint, settings))
         except EngineError as error:
             passed_over[name], is_timed = str(error), is_timed or isinstance(error, TooSlowError)
             continue
@@ -183,7 +185,9 @@ def _lacks(candidate: type[Capabilities], vocabulary: Vocabulary, needs: Needs) 
             yield f"it does not support {FEATURES[feature]}"
 
 
-def _feature_tests(language: Language, order: list[Node], traits: Traits, constraint: Constraint) -> Needs:
+def _feature_tests(
+    language: Language, order: Callable[[], list[Node]], traits: Traits, constraint: Constraint
+) -> Needs:
     """Each is run only for an engine that lacks the feature."""
     root, is_greedy = language.root, language.is_greedy
     if isinstance(root, Passthrough):
@@ -191,11 +195,11 @@ def _feature_tests(language: Language, order: list[Node], traits: Traits, constr
     is_json = constraint.kind.startswith("json")
     return {
         "terminals": lambda: True,
-        "intersection": lambda: any(node.boolean for node in order),
-        "recursion": cache(lambda: bool(recursive_rules(order))),
-        "many searches": cache(lambda: _has_many_searches(order)),
+        "intersection": lambda: any(node.boolean for node in order()),
+        "recursion": lambda: bool(recursive_rules(order())),
+        "many searches": lambda: _has_many_searches(order()),
         # JSON's terminals end where they say they do.
-        "overlapping terminals": cache(lambda: not (is_json or is_greedy or is_greedy_safe(root))),
+        "overlapping terminals": lambda: not (is_json or is_greedy or is_greedy_safe(root)),
         "deep terminals": lambda: not traits.has_recognizer,
         "lexer": lambda: is_greedy,
     }

@@ -49,7 +49,7 @@ def _tags(shape: Objects, normal_form: NormalForm) -> dict[str, set[str]]:
     """The keys whose values are a list of strings, as those that tell a union's members apart are."""
     tags = {}
     for name, value in shape.properties.items():
-        strings = normal_form.union(value, "string").shapes if normal_form.kinds(value) == ["string"] else ()
+        strings = normal_form.union(value, "string").shapes if normal_form.kinds(value) == ("string",) else ()
         if len(strings) == 1 and isinstance(strings[0], Strings) and strings[0].values:
             tags[name] = set(strings[0].values)
     return tags

@@ -1,7 +1,7 @@
 """What the grammar of one shape needs from the compiler of the whole schema."""
 
-from contextlib import AbstractContextManager
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from ...language.nodes import Node
 from ...language.reading import Reading
@@ -9,6 +9,8 @@ from .formulas import Conjunction
 from .normal_form import NormalForm
 from .shapes import Strings
 from .spelling import Style
+
+Built = TypeVar("Built")
 
 
 class Context(Protocol):
@@ -20,6 +22,6 @@ class Context(Protocol):
 
     def decoded(self, shape: Strings) -> Node: ...
 
-    def optional(self, value: Conjunction) -> AbstractContextManager[None]: ...
+    def optional(self, value: Conjunction, build: Callable[[], list[Built]]) -> list[Built]: ...
 
     def rule(self, body: Node) -> Node: ...

@@ -136,7 +136,7 @@ def negated(formula: Formula) -> Formula:
 
 
 def joined(*conjunctions: Conjunction) -> Conjunction:
-    parts = dict.fromkeys(part for conjunction in conjunctions for part in conjunction if part is not TRUE)
+    parts = {part: None for conjunction in conjunctions for part in conjunction if part is not TRUE}
     return (FALSE,) if FALSE in parts else tuple(parts)
 
 

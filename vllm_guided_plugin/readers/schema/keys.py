@@ -1,6 +1,7 @@
 """Which keys an object may have, and what is still owed by its clauses."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from ...language.automata import TooComplexError, intersect, texts
 from ...language.derivatives import matches
@@ -13,8 +14,7 @@ from .shapes import Clause, Keys, Objects, Option
 _FEW_KEYS, _MOST_LISTED = 8, 1000
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(NamedTuple):
     """Unnamed keys that all fall under the same rules. `within` holds the key sets that clauses ask about."""
 
     keys: Node
@@ -23,8 +23,7 @@ class Region:
     explicit: bool = False
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """The keys of a shape: `names`, the declared ones first, and `regions` of other keys."""
 
     shape: Objects
@@ -62,10 +61,9 @@ def layout(shape: Objects, normal_form: NormalForm, *, closed: bool) -> Layout |
             possible |= dict.fromkeys(few)
         else:
             regions.append(region)
-    clauses = _open_clauses(shape, normal_form, possible, regions) if shape.clauses else ()
-    if not all(clauses):
-        return None
-    return Layout(replace(shape, clauses=clauses), tuple(possible), tuple(regions))
+    if shape.clauses:
+        shape = replace(shape, clauses=_open_clauses(shape, normal_form, possible, regions))
+    return Layout(shape, tuple(possible), tuple(regions)) if all(shape.clauses) else None
 
 
 def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Region]:
@@ -83,10 +81,10 @@ def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Reg
                 explicit = region.explicit or (keys.explicit and value is not None)
                 split.append(Region(inside, joined(region.value, value or ()), within, explicit))
             if (outside := intersect([region.keys], [keys.pattern])) is not EMPTY:
-                split.append(replace(region, keys=outside))
+                split.append(region._replace(keys=outside))
         if len(regions := split) > MOST_KEY_REGIONS:
             raise TooComplexError
-    regions = [replace(region, keys=_unnamed(region.keys, names)) for region in regions]
+    regions = [region._replace(keys=_unnamed(region.keys, names)) for region in regions]
     return [region for region in regions if region.keys is not EMPTY]
 
 

@@ -1,7 +1,6 @@
 """A schema to the grammar of its JSON texts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +29,7 @@ from ...language.rules import pruned
 from .arrays import ArrayGrammar
 from .branches import OVERLAP, needs_junk, sharing_keys
 from .clashes import clash
+from .context import Built
 from .formulas import AS_MEANT, Conjunction, MatchedWhole, Unresolved, joined
 from .normal_form import WHOLE_PATTERN, NormalForm
 from .numbers import number_language
@@ -88,9 +88,8 @@ class Compiler:
     def take_as_any_value(self, node: Node) -> None:
         self._values[self.normal_form.essence(()), False] = node
 
-    @contextmanager
-    def optional(self, value: Conjunction) -> Iterator[None]:
-        """Around the value of an optional key, which is left out if it cannot be written."""
+    def optional(self, value: Conjunction, build: Callable[[], list[Built]]) -> list[Built]:
+        """What `build` makes of the value of an optional key, which is left out if it cannot be written."""
         for formula in value:
             if self.normal_form.is_impossible((formula,)) and not self.normal_form.forbids((formula,)):
                 cause = clash((formula,), self.normal_form.is_impossible)
@@ -98,7 +97,7 @@ class Compiler:
                 self.reading.narrow(formula.place, f"{reason}: {cause}" if cause else reason)
         self._open_optional_keys += 1
         try:
-            yield
+            return build()
         finally:
             self._open_optional_keys -= 1
 

@@ -11,6 +11,8 @@ from .keywords import ANNOTATIONS, ENFORCED
 from .quirks import TYPE_NAMES
 
 _KEYWORDS, _FORMATS = tuple(ENFORCED), (*FORMATS, *INTEGER_RANGES, *ENCODINGS)
+# Most schema objects have no other keywords.
+_FOOLPROOF = ANNOTATIONS - {"default"} | {"type", "$ref", "items", "properties", "additionalProperties"}
 _OTHER_FORMATS = {"url": "uri", "guid": "uuid", "timestamp": "date-time"}
 _SLASHES = re.compile(r"/\^.*/[a-z]*|/.*\$/[a-z]*|/.*[\\\[+*].*/[gimsuy]*", re.S)
 _ANCHORED = re.compile(r"(?:\(\?[a-z]+\))?(?:\((?:\?:)?)*(?:\^|\\A|\.[*+]).*(?:\$|\\[zZ]|\.[*+])\)*", re.S)
@@ -20,6 +22,8 @@ def likely_mistakes(
     schema: dict[str, Any], *, is_root: bool, has_draft: bool, searches: bool
 ) -> Iterator[tuple[str, str]]:
     """In one schema object, each as the keyword at fault, or nothing, and a reason."""
+    if schema.keys() <= _FOOLPROOF:
+        return
     unknown = [name for name in schema if name not in ENFORCED and name not in ANNOTATIONS]
     unknown = [name for name in unknown if not name.startswith("x-") or name.startswith("x-guided")]
     for name in unknown:

@@ -5,6 +5,7 @@ lost some says so, and is then never taken as proof that something is impossible
 """
 
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ...errors import ConstraintError
@@ -57,72 +58,86 @@ class Union(NamedTuple):
         return any(isinstance(loss, _Overflow) for loss in self.losses)
 
 
+class Essence(NamedTuple):
+    """What a conjunction says. Those that differ only in annotations, or in the references to a keyword, have one."""
+
+    # The kinds that are not plainly ruled out, which spares most schemas five of six passes.
+    kinds: tuple[str, ...]
+    # All that is not a `type` or a further conjunction.
+    keywords: tuple[Formula, ...]
+
+
 class NormalForm:
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self._unions: dict[tuple[Conjunction, str], Union] = {}
         self._impossible: dict[Conjunction, bool] = {}
-        self._essences: dict[Conjunction, object] = {}
+        self._essences: dict[Conjunction, Essence] = {}
         self._kinds: dict[Formula, frozenset[str]] = {}
         self._expanding: set[tuple[Conjunction, str]] = set()
 
-    def kinds(self, conjunction: Conjunction) -> list[str]:
-        """The kinds that are not plainly ruled out, which spares most schemas five of six passes."""
-        allowed = frozenset(KINDS).intersection(*map(self._kinds_of, conjunction))
-        return [kind for kind in KINDS if kind in allowed]
+    def essence(self, conjunction: Conjunction) -> Essence:
+        if (known := self._essences.get(conjunction)) is not None:
+            return known
+        allowed = _ALL_KINDS.intersection(*map(self._kinds_of, conjunction))
+        keywords, seen, pending = [], set(), list(conjunction[::-1])
+        while pending:
+            if type(part := pending.pop()) is not Types and part not in seen:
+                seen.add(part)
+                if type(part) is All:
+                    pending += part.parts[::-1]
+                else:
+                    keywords.append(part)
+        essence = self._essences[conjunction] = Essence(_in_order(allowed), tuple(keywords))
+        return essence
+
+    def kinds(self, conjunction: Conjunction) -> tuple[str, ...]:
+        return self.essence(conjunction).kinds
 
     def _kinds_of(self, formula: Formula) -> frozenset[str]:
-        if isinstance(formula, Types):
+        if type(formula) is Types:
             return formula.kinds
-        if not isinstance(formula, All | AnyOf | OneOf):
-            return frozenset(KINDS)
-        if formula not in self._kinds:
+        if not isinstance(formula, (All, AnyOf, OneOf)):
+            return _ALL_KINDS
+        if (kinds := self._kinds.get(formula)) is None:
             self._kinds[formula] = _LOOPS
-            parts = [self._kinds_of(part) for part in formula.parts]
-            if any(part is _LOOPS for part in parts):
+            if _LOOPS in (parts := list(map(self._kinds_of, formula.parts))):
                 raise _loop(formula)
-            combined = frozenset(KINDS).intersection if isinstance(formula, All) else frozenset[str]().union
-            self._kinds[formula] = combined(*parts)
-        return self._kinds[formula]
+            combined = _ALL_KINDS.intersection if type(formula) is All else frozenset[str]().union
+            kinds = self._kinds[formula] = combined(*parts)
+        return kinds
 
     def union(self, conjunction: Conjunction, kind: str) -> Union:
         key = conjunction, kind
-        if key not in self._unions:
-            everything = Union((EVERY[kind],))
-            found = self._restricted(everything, conjunction, kind)
-            if kind == "object" and found.has_overflowed:
+        if (found := self._unions.get(key)) is None:
+            found = self._restricted(_EVERYTHING[kind], conjunction, kind)
+            if kind == "object" and found.losses and found.has_overflowed:
                 # Not from the start, since a closed object then has the keys of branches that it does not take.
-                merged = self._restricted(everything, conjunction, kind, merges=True)
+                merged = self._restricted(_EVERYTHING[kind], conjunction, kind, merges=True)
                 found = found if merged.has_overflowed else merged
             self._unions[key] = found
-        return self._unions[key]
+        return found
 
     def is_impossible(self, conjunction: Conjunction) -> bool:
         """True only on proof. A schema that is being asked about already counts as possible."""
+        kinds, keywords = self.essence(conjunction)
+        if not keywords:
+            return not kinds
         if conjunction not in self._impossible:
             self._impossible[conjunction] = False
             outer, self._expanding = self._expanding, set()
-            self._impossible[conjunction] = not any(
-                self.union(conjunction, kind) != ((), ()) for kind in self.kinds(conjunction)
-            )
+            self._impossible[conjunction] = not any(self.union(conjunction, kind) != ((), ()) for kind in kinds)
             self._expanding = outer
         return self._impossible[conjunction]
 
     def forbids(self, conjunction: Conjunction) -> bool:
         """Whether it is impossible on purpose, as `false` and `not: {}` are."""
-        return any(part is FALSE or isinstance(part, Not) for part in self._flattened(conjunction))
-
-    def essence(self, conjunction: Conjunction) -> object:
-        """Equal for schemas that differ only in annotations, or in the references that lead to their keywords."""
-        if conjunction not in self._essences:
-            keywords = [part for part in self._flattened(conjunction) if not isinstance(part, Types)]
-            self._essences[conjunction] = (*self.kinds(conjunction), *keywords)
-        return self._essences[conjunction]
+        return any(part is FALSE or isinstance(part, Not) for part in self.essence(conjunction).keywords)
 
     def outline(self, conjunction: Conjunction, kind: str) -> Shape:
         """What the keywords that always apply say together, even if that is impossible."""
         shape = EVERY[kind]
-        for part in self._flattened(conjunction):
+        for part in self.essence(conjunction).keywords:
             if isinstance(part, Atom) and part.shape.kind == kind:
                 shape = shape.meet(part.shape) or shape
         return shape
@@ -132,10 +147,12 @@ class NormalForm:
 
         If it `merges`, the branches of each choice between objects become the clauses of one.
         """
-        flat = self._flattened(parts)
-        if kind == "string" and formats.share_no_string([part.name for part in flat if isinstance(part, Format)]):
+        kinds, keywords = self.essence(parts)
+        if kind not in kinds:
+            return Union((), union.losses)
+        if kind == "string" and len(keywords) > 1 and formats.share_no_string(self._formats(parts)):
             return Union()
-        for part in sorted(flat, key=lambda part: isinstance(part, OneOf) + 2 * isinstance(part, Not)):
+        for part in sorted(keywords, key=lambda part: _TURNS.get(type(part), 0)):
             if not union.shapes:
                 break
             if isinstance(part, OneOf):
@@ -148,19 +165,6 @@ class NormalForm:
                     union, Union(as_one_shape(shapes) if merges else shapes, losses), kind, part.place
                 )
         return union
-
-    def _flattened(self, parts: Conjunction) -> list[Formula]:
-        flat, seen, pending = [], set(), list(reversed(parts))
-        while pending:
-            part = pending.pop()
-            if part not in seen:
-                seen.add(part)
-                if isinstance(part, All):
-                    self._kinds_of(part)
-                    pending += reversed(part.parts)
-                else:
-                    flat.append(part)
-        return flat
 
     def _exactly_one(self, union: Union, choice: OneOf, kind: str) -> Union:
         tags = dict(zip(choice.parts, choice.tags, strict=False)) if kind == "object" else {}
@@ -222,7 +226,7 @@ class NormalForm:
 
     def _formats(self, conjunction: Conjunction) -> list[str]:
         """Those that always apply."""
-        return [part.name for part in self._flattened(conjunction) if isinstance(part, Format)]
+        return [part.name for part in self.essence(conjunction).keywords if isinstance(part, Format)]
 
     def _without(self, union: Union, exclusion: Not, kind: str) -> Union:
         overlapping = union.shapes
@@ -247,11 +251,9 @@ class NormalForm:
 
     def _alone(self, formula: Formula, kind: str) -> Union:
         """The union of a formula that is neither a conjunction nor a `oneOf`."""
-        everything = Union((EVERY[kind],))
+        everything = _EVERYTHING[kind]
         if isinstance(formula, Atom):
             return Union((formula.shape,))
-        if isinstance(formula, Types):
-            return everything if kind in formula.kinds else Union()
         if isinstance(formula, AnyOf):
             return _united([self._nested((part,), kind) for part in formula.parts], kind)
         if isinstance(formula, AtLeast):
@@ -279,7 +281,7 @@ class NormalForm:
             return Union(() if kind in formula.kinds else (EVERY[kind],))
         if isinstance(formula, All):
             if kind not in self._kinds_of(formula):
-                return Union((EVERY[kind],))
+                return _EVERYTHING[kind]
             return _united([self._nested((negated(part),), kind) for part in formula.parts], kind)
         if isinstance(formula, AnyOf):
             return self._nested(tuple(map(negated, formula.parts)), kind)
@@ -288,7 +290,7 @@ class NormalForm:
             pairs = [(Condition(a), Condition(b)) for index, a in enumerate(parts) for b in parts[:index]]
             return _united([self._nested(option, kind) for option in (tuple(map(negated, parts)), *pairs)], kind)
         if isinstance(formula, AtLeast):
-            always = self._nested((formula.inner,), kind) == Union((EVERY[kind],))
+            always = self._nested((formula.inner,), kind) == _EVERYTHING[kind]
             return Union((), () if always else (formula.outer_loss,))
         if isinstance(formula, Condition):
             return self._nested((negated(formula.part),), kind)
@@ -315,7 +317,7 @@ class NormalForm:
         return Union((Objects(clauses=((Option(Keys(names), ()),),)),) if names is not EMPTY else (), losses)
 
     def _product(self, left: Union, right: Union, kind: str, place: str) -> Union:
-        losses = tuple(dict.fromkeys(left.losses + right.losses))
+        losses = tuple(dict.fromkeys(left.losses + right.losses)) if right.losses else left.losses
         if right.shapes == (EVERY[kind],):
             return Union(left.shapes, losses)
         most = max(MOST_SHAPES, len(left.shapes), len(right.shapes))
@@ -354,7 +356,15 @@ class NormalForm:
         return not isinstance(option.key, str) or not self.is_impossible(joined(shape.value(option.key), option.value))
 
 
+_ALL_KINDS = frozenset(KINDS)
 _LOOPS = frozenset(["a schema that is still being looked at"])
+_EVERYTHING = {kind: Union((shape,)) for kind, shape in EVERY.items()}
+_TURNS: dict[type, int] = {OneOf: 1, Not: 2}
+
+
+@cache
+def _in_order(kinds: frozenset[str]) -> tuple[str, ...]:
+    return tuple([kind for kind in KINDS if kind in kinds])
 
 
 def _loop(formula: Formula) -> ConstraintError:
@@ -364,7 +374,7 @@ def _loop(formula: Formula) -> ConstraintError:
 def _united(unions: list[Union], kind: str) -> Union:
     shapes = dict.fromkeys(shape for union in unions for shape in union.shapes)
     if EVERY[kind] in shapes:
-        return Union((EVERY[kind],))
+        return _EVERYTHING[kind]
     losses = tuple(dict.fromkeys(loss for union in unions for loss in union.losses))
     choices = [shape for shape in shapes if isinstance(shape, Objects) and shape.as_clause()]
     if len(choices) > 1:

@@ -1,7 +1,7 @@
 """An object shape as a grammar: a plain sequence or loop where that is exact, and otherwise an unordered group."""
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ...language.automata import count
@@ -15,6 +15,8 @@ from .formulas import Conjunction
 from .keys import Layout, layout
 from .shapes import Keys, Objects
 from .variety import PLENTY
+
+_NO_CLAUSES: frozenset[int] = frozenset()
 
 
 class ObjectSyntax(NamedTuple):
@@ -66,10 +68,9 @@ class _Members:
                     self.claims.setdefault(key, {}).setdefault(value, set()).add(number)
         self.named: list[_Offer] = []
         for name in keys.names:
-            with nullcontext() if name in self.required else context.optional(shape.properties.get(name, ())):
-                self.named += self._offers(name, [name], shape.value(name))
-        with context.optional(()):
-            regions = [(r, list(self._offers(r.keys, [*r.within], r.value))) for r in keys.regions]
+            build = partial(self._offers, name, [name], shape.value(name))
+            self.named += build() if name in self.required else context.optional(shape.properties.get(name, ()), build)
+        regions = [(r, context.optional((), partial(self._offers, r.keys, [*r.within], r.value))) for r in keys.regions]
         self.free = [offer for _, offers in regions for offer in offers]
         self.room = sum(count(region.keys, max(PLENTY, shape.least)) for region, offers in regions if offers)
 
@@ -85,19 +86,24 @@ class _Members:
             node = self._sequence() if len(names) == 1 or names <= self._ordered_names() else self._unordered()
         return scope(node, self.room, keyed=True) if self.free else node
 
-    def _offers(self, key: str | Node, claimants: list[str | Keys], value: Conjunction) -> Iterator[_Offer]:
+    def _offers(self, key: str | Node, claimants: list[str | Keys], value: Conjunction) -> list[_Offer]:
         """The member as it is, and with each set of further conditions that its value may be made to meet."""
+        name = key if isinstance(key, str) else None
+        return [
+            _Offer(name, entry, meets)
+            for variant, meets in (self._variants(claimants, value) if self.claims else [(value, _NO_CLAUSES)])
+            if (entry := self.syntax.entry(key, variant)).body is not EMPTY
+        ]
+
+    def _variants(self, claimants: list[str | Keys], value: Conjunction) -> list[tuple[Conjunction, frozenset[int]]]:
+        """Each with the numbers of the clauses that it meets."""
         claims = [claim for claimant in claimants for claim in self.claims.get(claimant, {}).items()]
-        always = frozenset[int]().union(*(numbers for claim, numbers in claims if not claim))
+        always = _NO_CLAUSES.union(*(numbers for claim, numbers in claims if not claim))
         claims = [(claim, numbers) for claim, numbers in claims if claim and not numbers <= always]
         found, is_whole = variants(value, [claim for claim, _ in claims], self.context.normal_form)
         if not is_whole:
             self.context.reading.narrow(self.place, "one value is made to meet one of several conditions, or all")
-        for variant in found:
-            entry = self.syntax.entry(key, variant.value)
-            if entry.body is not EMPTY:
-                meets = always.union(*(claims[index][1] for index in variant.claims))
-                yield _Offer(key if isinstance(key, str) else None, entry, meets)
+        return [(variant.value, always.union(*(claims[index][1] for index in variant.claims))) for variant in found]
 
     def _ordered_names(self) -> set[str]:
         declared = set(self.shape.declared)
@@ -149,5 +155,5 @@ class _Members:
             least=shape.least if shape.least > len(self.required) else 0,
             most=self.most if free or (self.most or 0) < len(entries_of) else None,
         )
-        entries = [offer.entry._replace(body=self.context.rule(offer.entry.body)) for offer in offers]
+        entries = [Entry(spellings, self.context.rule(body)) for _, (spellings, body), _ in offers]
         return unordered_group(punctuation, entries, demands)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -51,7 +52,6 @@ from .shapes import Arrays, Bound, Contains, Keys, Numbers, Objects, Strings, Wh
 
 _INTEGER = Atom(Numbers(step=Fraction(1), integer=True))
 _OBJECT = Types(frozenset(["object"]))
-# How the note about a reference to another document ends.
 # Keywords that are read as part of another.
 _GROUPS = {
     "patternProperties": "properties",
@@ -59,12 +59,16 @@ _GROUPS = {
     "prefixItems": "items",
     "additionalItems": "items",
 }
+_CONDITIONAL = frozenset(["if", "allOf", "dependencies", "dependentSchemas"])
+_TYPES = frozenset([*KINDS, "integer"])
 _TESTS = ("if", "not", "contains")
 _NEGATING = {"not", "oneOf", "if", "maxContains"}
 
 
 def pointer(place: str, *steps: object) -> str:
-    return place + "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+    for step in steps:
+        place += "/" + str(step).replace("~", "~0").replace("/", "~1")
+    return place
 
 
 @dataclass
@@ -122,7 +126,7 @@ def _is_conditional(schema: dict[str, Any], name: str) -> bool:
     """The keys that such a keyword mentions come after those that the schema declares."""
     if name == "allOf":
         return all(isinstance(part, dict) and "if" in part for part in schema[name])
-    return name in ("if", "dependencies", "dependentSchemas")
+    return name in _CONDITIONAL
 
 
 class _Reader:
@@ -214,14 +218,17 @@ class _Reader:
             is_valid, expected = FORMS[ENFORCED[name].form]
             if not is_valid(schema[name]):
                 raise ConstraintError("malformed", f"{name} must be {expected}", pointer(site.place, name))
-        groups = dict.fromkeys(_GROUPS.get(name, name) for name in names)
-        for name in sorted(groups, key=lambda name: _is_conditional(schema, name)):
+        groups: dict[str, str] = {}
+        for name in names if _CONDITIONAL.isdisjoint(names) else sorted(names, key=partial(_is_conditional, schema)):
+            group = _GROUPS.get(name, name)
+            groups[group] = f"{groups[group]}/{name}" if group in groups else name
+        for name, keywords in groups.items():
             try:
                 parts = list(self._keyword(site, name))
             except TooComplexError:
                 raise ConstraintError("limit", "the patterns here need too large an automaton", site.place) from None
             site.formula.parts += parts
-            site.formula.keywords += ["/".join(each for each in names if _GROUPS.get(each, each) == name)] * len(parts)
+            site.formula.keywords += [keywords] * len(parts)
 
     def _keyword(self, site: _Site, name: str) -> Iterator[Formula]:
         schema, value = site.schema, site.schema.get(name)
@@ -312,11 +319,11 @@ class _Reader:
 
     def _types(self, site: _Site) -> Iterator[Formula]:
         names = set(site.schema["type"])
-        if unknown := names - {*KINDS, "integer"}:
+        if unknown := names - _TYPES:
             raise ConstraintError("malformed", f"unknown type {min(unknown)!r}", pointer(site.place, "type"))
         if "integer" in names and "number" not in names:
             yield _INTEGER
-        yield self._or_null(site, Types(frozenset("number" if name == "integer" else name for name in names)))
+        yield self._or_null(site, Types(frozenset(names - {"integer"} | {"number"} if "integer" in names else names)))
 
     def _or_null(self, site: _Site, formula: Formula) -> Formula:
         """OpenAPI's `nullable`. A schema that names its draft is not OpenAPI."""

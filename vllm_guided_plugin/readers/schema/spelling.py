@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from json.encoder import encode_basestring, encode_basestring_ascii
 
 from ...errors import ConstraintError
 from ...language import charset
@@ -93,9 +94,12 @@ class Style:
     def spellings(self, value: str) -> tuple[bytes, ...]:
         """The ways that `json.dumps` writes a string, with and without `ensure_ascii`. There may be none."""
         plain = text(value)
-        if plain is EMPTY or (self.leaf and self.leaf(plain) is EMPTY) or matches(self.unwanted, value):
+        if plain is EMPTY or (self.leaf and self.leaf(plain) is EMPTY):
             return ()
-        return tuple(dict.fromkeys(json.dumps(value, ensure_ascii=flag).encode() for flag in (False, True)))
+        if self.markup is not EMPTY and matches(self.unwanted, value):
+            return ()
+        raw, escaped = encode_basestring(value).encode(), encode_basestring_ascii(value).encode()
+        return (raw,) if raw == escaped else (raw, escaped)
 
     def opening(self, bracket: str) -> Node:
         return lexeme(seq(text(bracket), self.gap))
