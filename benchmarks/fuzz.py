@@ -102,7 +102,7 @@ def read_within_a_second(given):
         if not isinstance(root, Passthrough):
             order = list(walk(root))
             print_lark(root, order)
-            wire.loads(wire.dumps(root, order))
+            wire.loads(wire.dumps(root))
             if given.kind != "json":
                 is_greedy_safe(root)
     finally:

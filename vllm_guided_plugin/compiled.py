@@ -17,7 +17,7 @@ _MODULES = {
     "language": "arena automata charset demands derivatives excerpts nodes unordered wire",
     "recognizer": "atoms branches clamping detours endings grammars merging names numbers objects parses recognizer"
     " scarcity scopes search seen sorted_texts stacks strings",
-    "masks": "assembler automaton destinations direct literals repeats splits suspects tables terminals trie",
+    "masks": "assembler automaton destinations direct grammars literals repeats splits suspects tables terminals trie",
     "runtime": "budget cache closing drafts masker matcher positions strays",
 }
 SOURCES = [PACKAGE / folder / f"{name}.py" for folder, names in _MODULES.items() for name in names.split()]

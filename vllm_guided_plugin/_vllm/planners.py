@@ -51,7 +51,8 @@ def planner_for(model_config: Any, structured_outputs_config: Any, tokenizer: An
 
 def served_constraint(outputs: Any, options: dict[str, Any], config: Any, salt: str | None = None) -> Constraint:
     """From a request's parameters and the server's `StructuredOutputsConfig`."""
-    return replace(to_constraint(outputs, options, settings_of(config)), salt=salt)
+    constraint = to_constraint(outputs, options, settings_of(config))
+    return constraint if salt is None else replace(constraint, salt=salt)
 
 
 def options_of(params: Any) -> dict[str, Any]:

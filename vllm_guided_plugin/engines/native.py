@@ -1,4 +1,4 @@
-"""The plugin's own engine, which reads a plan's language as it is. Its masks are made in `assembly`."""
+"""The plugin's own engine, which reads a plan's language as it is. Its masks are made in `masks`."""
 
 from .base import Capabilities
 

@@ -39,10 +39,9 @@ def prelude_for(root: Node) -> Prelude:
     return Prelude(_records(list(numbers), numbers), numbers)
 
 
-def dumps(root: Node, order: list[Node], prelude: Prelude = NO_PRELUDE) -> str:
-    """`order` is the complete `walk` of `root`. The text ends with the root's number and the prelude's length."""
-    if prelude.text or any(type(node) is UnorderedGroup for node in order):
-        order = list(walk(root, relaxed=False, but=prelude.numbers))
+def dumps(root: Node, prelude: Prelude = NO_PRELUDE) -> str:
+    """The text ends with the root's number and the prelude's length."""
+    order = list(walk(root, relaxed=False, but=prelude.numbers))
     numbers = {**prelude.numbers, **{node: str(number) for number, node in enumerate(order, len(prelude.numbers))}}
     return f"{prelude.text}{_records(order, numbers)}{numbers[root]} {len(prelude.text)}"
 
@@ -66,7 +65,7 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
             records.append(f"o{node.keyed:d} {node.room};{below}")
         elif type(node) is Quote:
             least, most, delimiter, is_one_line = node.spelling
-            markup = dumps(node.markup, list(walk(node.markup)))
+            markup = dumps(node.markup)
             records.append(f"q{json.dumps([markup, least, most, delimiter.decode(), is_one_line])};{below}")
         else:
             assert type(node) is UnorderedGroup
@@ -117,7 +116,7 @@ class _Loader:
     def __init__(self, dumped: str) -> None:
         self.records = dumped.split(_SEPARATOR)
         self.loaded: dict[int, Node] = {}
-        self._records_size: int = getsizeof(self.records) + sum(map(getsizeof, self.records))
+        self._records_size: int = getsizeof(self.records) + getsizeof(dumped) + len(self.records) * getsizeof("")
 
     def size(self) -> int:
         """In bytes, without the nodes."""

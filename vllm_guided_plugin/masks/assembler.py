@@ -11,7 +11,6 @@ from ..language.nodes import Node, text
 from ..memory import Cached
 from ..plan import Traits
 from ..recognizer.clamping import clamped
-from ..recognizer.grammars import GrammarRecognizer
 from ..recognizer.names import Prefix
 from ..recognizer.objects import ObjectState
 from ..recognizer.parses import LexerState, ParseState, Stack, Start
@@ -30,7 +29,7 @@ NO_RISK: Final = 0
 OPEN_MEMBER: Final = 1
 NEW_MEMBER: Final = 2
 LATER_MEMBER: Final = 3
-_ANY_RISK: Final = 4
+ANY_RISK: Final = 4
 # How far a token has come past the end of a member.
 _ENDED_NONE: Final = 0
 _ENDED_ONE: Final = 1
@@ -75,12 +74,12 @@ class _Passage:
 
 @final
 @mypyc_attr(acyclic=True)
-class _Union:
+class MaskUnion:
     """A mask in the making, of the tokens that have a way through with a risk below `limit`."""
 
     __slots__ = ("added", "has_two_members", "left", "limit", "own", "shared")
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int = ANY_RISK) -> None:
         self.limit = limit
         self.shared: list[TokenSet] = []
         self.own: list[TokenSet] = []
@@ -96,6 +95,14 @@ class _Union:
             self.own.append(tokens)
         else:
             self.added += tokens.tokens
+
+    def token_set(self, tables: TokenTables) -> TokenSet:
+        sets = list({*self.shared, *self.own})
+        if len(sets) == 1 and not self.added:
+            return sets[0]
+        if any(each.mask for each in sets):
+            return TokenSet([], united(tables.nothing, [*sets, TokenSet(self.added)]))
+        return token_set(list({token for each in sets for token in each.tokens}.union(self.added)), tables.trie)
 
     def mask(self, tables: TokenTables) -> Mask:
         base = tables.union(self.shared)
@@ -115,22 +122,22 @@ class Assembler:
 
     def assembled(self, state: ParseState) -> Assembly:
         """The tokens that one of the parses takes."""
-        union = self._union(state, _ANY_RISK)
+        union = self._union(state, ANY_RISK)
         return Assembly(state, union.mask(self.tables), has_two_members=union.has_two_members)
 
     def safer_than(self, state: ParseState, risk: int) -> Mask:
         """Those that one of the parses takes without running this risk, or a more involved one."""
         return self._union(state, risk).mask(self.tables)
 
-    def _union(self, state: ParseState, limit: int) -> _Union:
-        union = _Union(limit)
+    def _union(self, state: ParseState, limit: int) -> MaskUnion:
+        union = MaskUnion(limit)
         for parse in state:
             self._enter(union, parse.lexer_state, parse.stack, parse.objects, self.tables.whole, 0, _ENDED_NONE)
         return union
 
     def _enter(
         self,
-        union: _Union,
+        union: MaskUnion,
         state: LexerState,
         stack: Stack,
         objects: ObjectState,
@@ -141,7 +148,7 @@ class Assembler:
         """Take the tokens through one terminal and on. They have `begun` that many members which are still open."""
         if state is None:
             return
-        is_safe = union.limit == _ANY_RISK or self._risk_inside(stack, objects, begun, ended) < union.limit
+        is_safe = union.limit == ANY_RISK or self._risk_inside(stack, objects, begun, ended) < union.limit
         if isinstance(state, Prefix):
             passage = self._through_names(state, tokens)
             for index, token in enumerate(passage.tokens):
@@ -165,10 +172,10 @@ class Assembler:
                     self._leave(union, stack, objects, split.beyond, begun, ended)
 
     def _leave(
-        self, union: _Union, stack: Stack, objects: ObjectState, tokens: Remainders, begun: int, ended: int
+        self, union: MaskUnion, stack: Stack, objects: ObjectState, tokens: Remainders, begun: int, ended: int
     ) -> None:
         """Hand what is left of the tokens at a terminal's end to each terminal that can come next."""
-        if takes_all := union.limit == _ANY_RISK:
+        if takes_all := union.limit == ANY_RISK:
             union.add(tokens.ended)
             if not tokens.next_bytes:
                 return
@@ -292,37 +299,3 @@ def _risk_before(start: Start, objects: ObjectState, begun: int, ended: int) -> 
     if not start.stack.is_in_member or has_many_values(start.lexer_state) or not is_scarce(start.stack, objects):
         return NO_RISK
     return LATER_MEMBER if START_MEMBER in start.scope_events else _risk(begun, ended)
-
-
-@final
-class GrammarAssembler(Assembler):
-    """For Lark and GBNF, where many ways lead to the same remainders. Their stacks are merged before they go on."""
-
-    def assembled(self, state: ParseState) -> Assembly:
-        recognizer, whole, union = self.recognizer, self.tables.whole, _Union(_ANY_RISK)
-        assert isinstance(recognizer, GrammarRecognizer)
-        done: dict[Remainders, set[Stack]] = {}
-        begun = [(parse.lexer_state, parse.stack, whole) for parse in state if isinstance(parse.lexer_state, Node)]
-        ended = {whole: {stack for terminal, stack, _ in begun if terminal.nullable}}
-        while begun:
-            current_arena().deadline.check()
-            for terminal, stack, tokens in begun:
-                for split in self.splits(terminal, tokens) if first_bytes(terminal) & tokens.next_bytes else []:
-                    union.add(split.inside)
-                    if split.beyond is not None:
-                        union.add(split.beyond.ended)
-                        if split.beyond.next_bytes:
-                            ended.setdefault(split.beyond, set()).add(stack)
-            begun = []
-            for tokens, stacks in ended.items():
-                going_on = [stack for stack in stacks if recognizer.next_bytes(stack) & tokens.next_bytes]
-                if going_on and (fresh := set(going_on) - done.setdefault(tokens, set())):
-                    done[tokens] |= fresh
-                    following = recognizer.terminals(recognizer.stacks.either(fresh), tokens.next_bytes)
-                    begun += [(terminal, stack, tokens) for terminal, stack in following]
-            ended = {}
-        return Assembly(state, union.mask(self.tables))
-
-
-def assembler_for(recognizer: Recognizer, tables: TokenTables, traits: Traits) -> Assembler:
-    return GrammarAssembler(recognizer, tables, traits) if traits.is_grammar else Assembler(recognizer, tables, traits)

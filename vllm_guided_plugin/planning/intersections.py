@@ -12,7 +12,7 @@ from ..language import wire
 from ..language.arena import Arena
 from ..language.automata import TooComplexError, is_empty
 from ..language.derivatives import moves
-from ..language.nodes import And, Node, walk
+from ..language.nodes import And, Node
 from ..limits import MOST_INTERSECTION_NODES, MOST_INTERSECTION_NODES_BESIDE_A_LENGTH
 from ..masks.terminals import counted, digest
 
@@ -32,7 +32,7 @@ def _is_product(node: Node) -> bool:
 
 @cached(LRUCache(10_000), key=digest)
 def _is_costly(node: Node) -> bool:
-    dumped, rng = wire.dumps(node, list(walk(node))), random.Random(0)
+    dumped, rng = wire.dumps(node), random.Random(0)
     most = MOST_INTERSECTION_NODES_BESIDE_A_LENGTH if counted(node) else MOST_INTERSECTION_NODES
     with Arena() as arena:
         try:

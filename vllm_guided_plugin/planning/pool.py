@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import select
 import signal
 import socket
 import struct
@@ -85,6 +86,8 @@ class _Helper:
         )
         theirs.close()
         lifeline.close()
+        self.readable = select.poll()
+        self.readable.register(self.channel, select.POLLIN)
         self.ready = threading.Event()
         self.is_busy = self.is_tidying = False
         self.probing = ""
@@ -188,7 +191,7 @@ class Pool:
         """Time is the helper's CPU time, so that a busy machine changes no result."""
         started, used, excused, last_ran = None, 0.0, 0.0, time.monotonic()
         while not cancelled.is_set():
-            if helper.channel.poll(_POLL_SECONDS):
+            if helper.readable.poll(1000 * _POLL_SECONDS):
                 if (reply := helper.channel.recv()) == IMPORTING:
                     excused += _IMPORT_SECONDS
                 elif reply == TIDYING:

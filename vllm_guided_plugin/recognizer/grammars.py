@@ -26,7 +26,7 @@ def recognizer_for(root: Node, longest_token: int, traits: Traits, tables: Table
 
 
 @final
-class _Corner(Cached):
+class Corner(Cached):
     """How a node can start: its left corners, and the set of its `first_bytes`."""
 
     __slots__ = ("callers", "children", "first_bytes", "height", "node", "nullable", "rests")
@@ -36,7 +36,7 @@ class _Corner(Cached):
         # Greater than that of any node that it starts with.
         self.height = 0
         # The children that it can start with, and what follows each in it.
-        self.children: list[_Corner] = []
+        self.children: list[Corner] = []
         self.rests: list[Node] = []
         # While it waits to be entered: the stacks to return to.
         self.callers: list[Stack] = []
@@ -49,7 +49,7 @@ class _Front:
     __slots__ = ("belows", "corners", "first_bytes", "may_end")
 
     def __init__(self) -> None:
-        self.corners: list[_Corner] = []
+        self.corners: list[Corner] = []
         self.belows: list[Stack] = []
         self.first_bytes, self.may_end = 0, False
 
@@ -61,11 +61,11 @@ class GrammarRecognizer(Recognizer):
     def __init__(self, root: Node, longest_token: int, tables: Tables, *, is_greedy: bool) -> None:
         super().__init__(root, longest_token, tables)
         self.is_greedy = is_greedy
-        self._corners: dict[Node, _Corner] = tables.new()
+        self._corners: dict[Node, Corner] = tables.new()
         self._entered: dict[object, list[Begun]] = tables.new()
         self._fronts: dict[Stack, _Front] = tables.new()
         for node in walk(root, into_regular=False):
-            self._corner(node)
+            self.corner(node)
 
     def start(self) -> ParseState:
         return self._state([(EPSILON, self.stacks.pushed(self.root, BOTTOM))])
@@ -79,10 +79,6 @@ class GrammarRecognizer(Recognizer):
             begun = moved if len(moved) < 2 else self._by_lexer_state(moved)
         return self._state(begun)
 
-    def next_bytes(self, top: Stack) -> int:
-        """The set of the bytes that the next terminals may start with."""
-        return self._front(top).first_bytes
-
     def terminals(self, top: Stack, wanted: int) -> list[Begun]:
         """Those that can come next and may start with one of this set of bytes, each with what follows it."""
         front = self._front(top)
@@ -91,7 +87,7 @@ class GrammarRecognizer(Recognizer):
             return begun
         current_arena().deadline.check()
         # By height, so that all the ways to a node are known before it is entered.
-        queue: list[_Corner] = []
+        queue: list[Corner] = []
         for index, corner in enumerate(front.corners):
             if corner.first_bytes & wanted:
                 _enqueue(queue, corner, front.belows[index])
@@ -127,7 +123,7 @@ class GrammarRecognizer(Recognizer):
             return front
         front, showing, visited = _Front(), [top], {top}
         for stack in showing:
-            corner = None if stack.node is None else self._corner(stack.node)
+            corner = None if stack.node is None else self.corner(stack.node)
             if corner is not None:
                 front.corners.append(corner)
                 front.belows.append(stack.below[0])
@@ -139,7 +135,7 @@ class GrammarRecognizer(Recognizer):
         front.may_end, self._fronts[top] = BOTTOM in visited, front
         return front
 
-    def _corner(self, wanted: Node) -> _Corner:
+    def corner(self, wanted: Node) -> Corner:
         if (found := self._corners.get(wanted)) is not None:
             return found
         # Not by recursion, since chains of rules can be long.
@@ -148,7 +144,7 @@ class GrammarRecognizer(Recognizer):
             if (node := pending[-1]) in corners:
                 pending.pop()
             elif node.regular:
-                corners[node] = _Corner(node, first_bytes(node), nullable=node.nullable)
+                corners[node] = Corner(node, first_bytes(node), nullable=node.nullable)
             elif missing := [child for child in self._leading(node) if child not in corners]:
                 pending += missing
             else:
@@ -163,10 +159,10 @@ class GrammarRecognizer(Recognizer):
                     return node.parts[: index + 1]
         return node.children()
 
-    def _from_children(self, node: Node, leading: tuple[Node, ...]) -> _Corner:
+    def _from_children(self, node: Node, leading: tuple[Node, ...]) -> Corner:
         below = [self._corners[child] for child in leading]
         nullables = [child.nullable for child in below]
-        corner = _Corner(node, 0, nullable=node.nullable or (all(nullables) if type(node) is Seq else any(nullables)))
+        corner = Corner(node, 0, nullable=node.nullable or (all(nullables) if type(node) is Seq else any(nullables)))
         for child in below:
             corner.first_bytes |= child.first_bytes
             corner.height = max(corner.height, child.height + 1)
@@ -178,7 +174,7 @@ class GrammarRecognizer(Recognizer):
         return corner
 
 
-def _enqueue(queue: list[_Corner], corner: _Corner, caller: Stack) -> None:
+def _enqueue(queue: list[Corner], corner: Corner, caller: Stack) -> None:
     if not corner.callers:
         index = len(queue)
         while index and queue[index - 1].height > corner.height:

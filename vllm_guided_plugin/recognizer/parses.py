@@ -22,7 +22,7 @@ class Stack(Cached):
     Stacks are interned and share their tails, which makes them a graph-structured stack (Tomita, 1985).
     """
 
-    __slots__ = ("below", "clamped", "is_in_member", "node", "starts")
+    __slots__ = ("below", "clamped", "height", "is_in_member", "node", "starts")
 
     def __init__(self, node: Node | None, below: tuple["Stack", ...]) -> None:
         self.node, self.below = node, below
@@ -31,7 +31,11 @@ class Stack(Cached):
         # A memo of the terminals that can come next.
         self.starts: list[Start] | None = None
         # Whether a member of a scope may be open.
-        self.is_in_member: bool = node is END_MEMBER or any(stack.is_in_member for stack in below)
+        self.is_in_member: bool = node is END_MEMBER
+        # Greater than that of any stack below it.
+        self.height: int = 0
+        for stack in below:
+            self.is_in_member, self.height = self.is_in_member or stack.is_in_member, max(self.height, stack.height + 1)
 
     def forget(self) -> None:
         self.starts = None

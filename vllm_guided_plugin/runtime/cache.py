@@ -16,7 +16,8 @@ from ..language.arena import Arena
 from ..language.nodes import Node, walk
 from ..language.sources import Binder, Source
 from ..masks import quotes
-from ..masks.assembler import Assembler, Assembly, assembler_for
+from ..masks.assembler import Assembler, Assembly
+from ..masks.grammars import assembler_for
 from ..masks.repeats import RepeatGuard
 from ..masks.tables import TokenTables
 from ..memory import Tables, free
@@ -33,10 +34,9 @@ from .leases import Compiled
 from .positions import Position
 
 # In characters of its language.
-_SMALL_PLAN: Final = 6_000
 _LARGE_PLAN: Final = 350_000
 # One cached object in this many is measured. A plan of some size has some large ones, which a wide stride would miss.
-_STRIDE: Final = 16
+_STRIDE: Final = 24
 _SIZEABLE_PLAN: Final = 50_000
 _SIZEABLE_STRIDE: Final = 4
 # Past this many remembered members, bytes of one, or scopes, no other output will come the same way.
@@ -124,9 +124,8 @@ class MaskCache:
             quotes.warm(excerpt, vocabulary)
         self._own_size += binder.size
         recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits, self.tables)
-        if not _SMALL_PLAN < len(plan.language) < _LARGE_PLAN:
-            # Rules load as outputs reach them. One output reaches most of a small plan's, and one step can reach
-            # thousands of a large one's. Here that holds up no batch.
+        if len(plan.language) > _LARGE_PLAN:
+            # Rules load as outputs reach them, and one step can reach thousands of these. Here that holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
         if not traits.is_greedy:
             self.assembler = assembler_for(recognizer, shared, traits)

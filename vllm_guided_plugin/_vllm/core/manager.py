@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from time import perf_counter, time
 from typing import Any, cast
 from weakref import WeakSet
@@ -38,13 +38,14 @@ _FULL_COLLECTION_EVERY = 1000
 _QUICK_PLAN = 6_000
 # Looking up an enum's member takes longer than taking a token.
 _STOPPED = RequestStatus.FINISHED_STOPPED
+_unpacked = lru_cache(maxsize=1)(unpack)
 
 
 def _is_quick(stamp: str) -> bool:
     """Whether a plan takes less time to load than to hand to another thread."""
     if not is_packed(stamp) or len(stamp) > _QUICK_PLAN:
         return False
-    return (plan := unpack(stamp)).kind == "json" and not (plan.printed or plan.quotes or plan.traits.fewest_tokens)
+    return (plan := _unpacked(stamp)).kind == "json" and not (plan.printed or plan.quotes or plan.traits.fewest_tokens)
 
 
 def _grammars(requests: dict[str, Any], ids: list[str]) -> Iterator[Grammar]:
@@ -136,7 +137,7 @@ class GuidedManager(StructuredOutputManager):
     def _compile(self, request: Any, stops: Stops) -> MaskCache:
         params, planner = request.sampling_params, self.masker.planner
         if is_packed(stamp := params.structured_outputs._backend):
-            plan = unpack(stamp)
+            plan = _unpacked(stamp)
         else:
             # A front end that is not Python sends its requests unplanned.
             config = self.vllm_config.structured_outputs_config

@@ -119,6 +119,10 @@ class Unresolved(Note):
     """The loss of all that needs a reference to another document."""
 
 
+class Overflow(Note):
+    """The loss of the alternatives past `MOST_SHAPES`."""
+
+
 class MatchedWhole(Note):
     """A narrowing by the convention for patterns, which is never why no value is left."""
 

@@ -32,6 +32,7 @@ from .formulas import (
     MatchedWhole,
     Not,
     OneOf,
+    Overflow,
     Tag,
     Types,
     Unenforceable,
@@ -45,17 +46,13 @@ _ONLY_NAMED = "only the discriminator tells these branches apart, so a validator
 WHOLE_PATTERN = "the pattern spells out a value, so it is matched whole; write ^...$, or put .* at both ends"
 
 
-class _Overflow(Note):
-    """The loss of the alternatives past `MOST_SHAPES`."""
-
-
 class Union(NamedTuple):
     shapes: tuple[Shape, ...] = ()
     losses: tuple[Note, ...] = ()
 
     @property
     def has_overflowed(self) -> bool:
-        return any(isinstance(loss, _Overflow) for loss in self.losses)
+        return any(isinstance(loss, Overflow) for loss in self.losses)
 
 
 class Essence(NamedTuple):
@@ -326,7 +323,7 @@ class NormalForm:
             for theirs in right.shapes:
                 if len(found) == most:
                     return Union(
-                        tuple(found), (*losses, _Overflow(place, f"only the first {most} combinations are kept"))
+                        tuple(found), (*losses, Overflow(place, f"only the first {most} combinations are kept"))
                     )
                 if shape := self.met(ours, theirs):
                     found[shape] = None
