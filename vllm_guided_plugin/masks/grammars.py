@@ -4,13 +4,12 @@ How tokens pass through one node of a stack does not depend on the nodes below i
 node and each set of remainders, as a packrat parser does for each rule and each position (Ford, 2002).
 """
 
-from bisect import insort
 from collections.abc import Iterator
 from typing import final
 
 from ..language.arena import current_arena
 from ..language.derivatives import first_bytes
-from ..language.nodes import Node
+from ..language.nodes import Node, Seq
 from ..memory import Cached
 from ..plan import Traits
 from ..recognizer.grammars import Begun, GrammarRecognizer
@@ -67,10 +66,16 @@ class GrammarAssembler(Assembler):
         return Assembly(state, union.mask(self.tables))
 
     def _summarise(self, node: Node, tokens: Remainders) -> Iterator[tuple[Node, Remainders]]:
-        """Those that it waits for are further into the tokens, so it never waits for itself."""
-        union = MaskUnion()
-        begun = self._grammar.terminals(self._grammar.stacks.pushed(node, BOTTOM), ALL_BYTES)
-        arrivals = self._through_terminals(union, begun, tokens)
+        """It waits only for its own parts and for what is further into the tokens, and so never for itself."""
+        union, stacks, top = MaskUnion(), self._grammar.stacks, BOTTOM
+        if type(node) is Seq:
+            # Many sequences end in the same rule, whose first terminals are then looked for only once.
+            for part in reversed(node.parts):
+                top = stacks.pushed(part, top)
+            arrivals = {top: {tokens}}
+        else:
+            begun = self._grammar.terminals(stacks.pushed(node, top), ALL_BYTES)
+            arrivals = self._through_terminals(union, begun, tokens)
         yield from self._down_the_stacks(union, arrivals)
         self._summaries[node, tokens] = _Summary(union.token_set(self.tables), list(arrivals.get(BOTTOM, ())))
 
@@ -87,7 +92,9 @@ class GrammarAssembler(Assembler):
 
     def _down_the_stacks(self, union: MaskUnion, arrivals: _Arrivals) -> Iterator[tuple[Node, Remainders]]:
         """The highest stack first, so that all the ways to a node are known before it is entered."""
-        queue = sorted(arrivals, key=_height)
+        queue: list[Stack] = []
+        for stack in arrivals:
+            _insert(queue, stack)
         while queue:
             stack = queue.pop()
             arrived = going_on = arrivals[stack]
@@ -107,8 +114,11 @@ class GrammarAssembler(Assembler):
                     arrivals[below] |= going_on
                 else:
                     arrivals[below] = going_on.copy()
-                    insort(queue, below, key=_height)
+                    _insert(queue, below)
 
 
-def _height(stack: Stack) -> int:
-    return stack.height
+def _insert(queue: list[Stack], stack: Stack) -> None:
+    index = len(queue)
+    while index and queue[index - 1].height > stack.height:
+        index -= 1
+    queue.insert(index, stack)

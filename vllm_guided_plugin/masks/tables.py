@@ -32,6 +32,8 @@ _HIGHEST_LEAST_LENGTH: Final = 400
 # Enough for the numbers of up to three digits. A token that goes further into a number may use up its precision.
 _MOST_SORTED: Final = 2500
 _FEW_BYTES: Final = 4
+# Of the entries without a dense mask, one in this many is measured.
+_STRIDE: Final = 7
 
 
 @final
@@ -40,6 +42,7 @@ class TokenTables:
 
     def __init__(self, vocabulary: Vocabulary, capacity: int) -> None:
         self.vocabulary, self._capacity, self.size = vocabulary, capacity, 0
+        self._small_entries = 0
         self.trie = all_tokens(vocabulary)
         # Whole tokens, as they stand before any terminal.
         self.whole = Remainders(self.trie, [ROOT])
@@ -56,13 +59,16 @@ class TokenTables:
     def table_of(self, terminal: Node) -> SplitTable:
         if (table := self._terminals.get(key := digest(terminal))) is None:
             table = self._terminals[key] = SplitTable()
-            self.count(table)
+            self._count_small(table)
         return table
 
     def shared_splits(self, table: SplitTable, terminal: Node, remainders: Remainders) -> list[Split]:
         if (splits := table.splits.get(remainders)) is None:
             splits = [self._counted(terminal, remainders) or self._walk(terminal, remainders)]
-            self.count(splits)
+            if splits[0].inside.mask:
+                self.count(splits)
+            else:
+                self._count_small(splits)
             splits[0].inside.is_shared, table.splits[remainders] = True, splits
             self._filled.add(table)
         return splits
@@ -97,7 +103,10 @@ class TokenTables:
         key: object = trie, nodes[0] if len(nodes) == 1 else frozenset(nodes)
         if (found := self._remainders.get(key)) is None:
             found = Remainders(trie, list(set(nodes)))
-            self._grow(footprint(key) + footprint(found))
+            if found.ended.mask:
+                self._grow(footprint(key) + footprint(found))
+            else:
+                self._count_small(found, key)
             self._remainders[key] = found
         return found
 
@@ -113,6 +122,11 @@ class TokenTables:
     def count(self, entry: object) -> None:
         """Count something that is about to go into the tables."""
         self._grow(footprint(entry))
+
+    def _count_small(self, entry: object, key: object = None) -> None:
+        self._small_entries += 1
+        if not self._small_entries % _STRIDE:
+            self._grow(_STRIDE * (footprint(entry) + footprint(key)))
 
     def _grow(self, size: int) -> None:
         if self.size > self._capacity:
