@@ -42,6 +42,14 @@ def test_a_large_grammar_runs_though_its_terminals_hold_whitespace(grammar, vali
     assert all(map(lark.Lark(source, lexer="dynamic_complete", ambiguity="forest").parse, guided.outputs(20, limit=40)))
 
 
+@pytest.mark.parametrize("engine", [None, "guidance"])
+def test_whitespace_separates_words_though_one_terminal_ignores_it_and_comments(engine):
+    source = 'start: ("let" NAME ";" | "{" start "}")+\nNAME: /[a-z]+/\nSKIP: /[ \\n]/ | /#[a-z ]*#/\n%ignore SKIP'
+    guided = Guided("grammar", source, engine)
+    assert guided.accepts("let a; {let#why not#b ;\n}") and not guided.accepts("leta;")
+    assert all(map(lark.Lark(source, lexer="dynamic_complete").parse, guided.outputs(20, limit=40)))
+
+
 @cache
 def guided_for(name, vocabulary):
     return Guided("grammar", LANGUAGES[name][0], vocabulary=vocabulary(), finish="close")

@@ -16,6 +16,7 @@ from vllm_guided_plugin.bitmasks import allows, to_flags
 from vllm_guided_plugin.planning.routing import engine
 from vllm_guided_plugin.recognizer.parses import is_complete
 from vllm_guided_plugin.recognizer.search import can_finish
+from vllm_guided_plugin.vocabulary import Vocabulary
 
 NUMBER, FLAG = {"type": "number"}, {"type": "boolean"}
 ORDER = {
@@ -144,6 +145,42 @@ def test_so_do_those_of_patterns_with_lengths(string):
 def test_so_do_those_of_a_grammar(vocabulary):
     grammar = 'root ::= value\nvalue ::= "[" (value ("," " "? value)*)? "]" | [a-z]+ "(" value ")" | [0-9]{1,3} ";"'
     assert_same_masks("grammar", grammar, vocabulary(), walks=3, length=25)
+
+
+def random_grammar(rng):
+    """Three rules, which as a rule are ambiguous, recursive and able to be empty."""
+    symbols = ['"a"', '"ab"', '"-"', '"--"', '" "', "[a-c]", "[a-z]+", '"("', '")"', "root", "x", "y", "x", "y"]
+
+    def option():
+        return " ".join(
+            rng.choice(symbols) + rng.choice(["", "", "", "?", "*", "{0,3}"]) for _ in range(rng.randint(1, 3))
+        )
+
+    rules = [f"{name} ::= {option()} | {option()} | {rng.choice(symbols[:6])}" for name in ("root", "x", "y")]
+    return "\n".join(rules)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_grammar_s_mask_has_the_tokens_that_the_recognizer_takes_one_by_one(seed):
+    rng = random.Random(seed)
+    guided = Guided("grammar", random_grammar(rng), "native")
+    tokens, matcher = guided.vocabulary.tokens, guided.open()
+    for _ in range(8):
+        with guided.masker.working_on(matcher.cache):
+            after, state = matcher.cache.recognizer.after, matcher.position.state
+            expected = [token for token, text in enumerate(tokens) if text and after(state, text)]
+        assert [token for token in guided.allowed(matcher.mask()) if tokens[token]] == expected
+        if not expected:
+            break
+        assert matcher.advance(rng.choice(expected))
+
+
+def test_a_token_may_pass_through_more_terminals_than_python_can_recurse():
+    vocabulary = Vocabulary(
+        [b"", b"-", b"1", b"-" * 900, b"-" * 900 + b"1", b"-" * 900 + b")"], {"</s>": 0}, {}, 0, "Tekken"
+    )
+    guided = Guided("grammar", 'root ::= "-" root ")"? | "1"', "native", vocabulary)
+    assert list(guided.allowed(guided.open().mask())) == [1, 2, 3, 4]
 
 
 def test_a_walk_that_is_too_much_work_leaves_out_only_long_tokens():

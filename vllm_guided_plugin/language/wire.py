@@ -7,7 +7,7 @@ The first records may be a prelude, which many plans have in common, and which i
 import json
 import weakref
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from sys import getsizeof
 from typing import NamedTuple
 
@@ -184,6 +184,7 @@ def _owned(node: Node) -> Node:
     return nodes.interned(node, node)
 
 
+@lru_cache(maxsize=1024)
 def _members(record: str) -> CharSet:
     values = list(map(int, record[1:-1].split()))
     return tuple(zip(values[::2], values[1::2], strict=True))

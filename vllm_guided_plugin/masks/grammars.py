@@ -61,7 +61,6 @@ class GrammarAssembler(Assembler):
             if (missing := next(pending[-1], None)) is None:
                 pending.pop()
             else:
-                current_arena().deadline.check()
                 pending.append(self._summarise(*missing))
         return Assembly(state, union.mask(self.tables))
 
@@ -93,9 +92,11 @@ class GrammarAssembler(Assembler):
     def _down_the_stacks(self, union: MaskUnion, arrivals: _Arrivals) -> Iterator[tuple[Node, Remainders]]:
         """The highest stack first, so that all the ways to a node are known before it is entered."""
         queue: list[Stack] = []
+        deadline = current_arena().deadline
         for stack in arrivals:
             _insert(queue, stack)
         while queue:
+            deadline.check()
             stack = queue.pop()
             arrived = going_on = arrivals[stack]
             if (node := stack.node) is not None:

@@ -34,6 +34,7 @@ from .leases import Compiled
 from .positions import Position
 
 # In characters of its language.
+_SMALL_PLAN: Final = 6_000
 _LARGE_PLAN: Final = 350_000
 # One cached object in this many is measured. A plan of some size has some large ones, which a wide stride would miss.
 _STRIDE: Final = 24
@@ -124,8 +125,9 @@ class MaskCache:
             quotes.warm(excerpt, vocabulary)
         self._own_size += binder.size
         recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits, self.tables)
-        if len(plan.language) > _LARGE_PLAN:
-            # Rules load as outputs reach them, and one step can reach thousands of these. Here that holds up no batch.
+        if len(plan.language) > (_SMALL_PLAN if plan.kind == "json" else _LARGE_PLAN):
+            # Rules load as outputs reach them, unless that is much work for a step. An output reaches most of a
+            # schema's, and few of a list of tools. Such a plan is loaded on another thread, and holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)
         if not traits.is_greedy:
             self.assembler = assembler_for(recognizer, shared, traits)

@@ -134,4 +134,4 @@ def _following(matcher: Matcher, token: int) -> Position | None:
     if token in cache.ending:
         return cache.finished
     following = matcher.masker.step(matcher, token)
-    return None if matcher.error is not None else following
+    return None if following is cache.failed else following

@@ -42,7 +42,7 @@ async def _checked_only(call: Call) -> AsyncIterator[Any]:
     )
     current_exchange().is_admitted = True
     raise ConstraintRefusedError("option", "this is a dry run")
-    yield
+    yield  # type: ignore[unreachable]
 
 
 async def explain(request: Request) -> Response:

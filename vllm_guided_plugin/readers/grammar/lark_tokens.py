@@ -57,9 +57,9 @@ class Tokens:
         self.word = shorthand("w", ascii_only=False, ecma=False)
         used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
         self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
-        blank = [name for name in loaded.ignored if self._is_blank(self.languages[name])]
-        self.blanks = charset.union(*(alphabet(self.languages[name]) for name in blank))
-        self.comments = [self.languages[name] for name in loaded.ignored if name not in blank]
+        ignored = [kind for name in loaded.ignored for kind in self._blanks_apart(self.languages[name])]
+        self.blanks = charset.union(*(alphabet(language) for language in ignored if self._is_blank(language)))
+        self.comments = [language for language in ignored if not self._is_blank(language)]
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
         self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
 
@@ -140,6 +140,12 @@ class Tokens:
     def _shown(self, symbol: Symbol) -> str:
         name = str(symbol.symbol if isinstance(symbol, Bracketed) else symbol)
         return f'"{self.loaded.literals[name]}"' if name in self.loaded.literals else name
+
+    def _blanks_apart(self, language: Node) -> list[Node]:
+        """One ignored terminal may be a choice between whitespace and comments."""
+        return (
+            list(language.parts) if type(language) is Alt and any(map(self._is_blank, language.parts)) else [language]
+        )
 
     def _is_blank(self, language: Node) -> bool:
         members = alphabet(language)
