@@ -94,7 +94,7 @@ def test_a_stop_token_with_text_is_allowed_only_at_the_end():
     assert_same_masks("json", ORDER, vocabulary, stops=[vocabulary.eos, *vocabulary.ids[b"ab"], *vocabulary.ids[b"12"]])
 
 
-def test_masks_stay_right_while_the_table_of_pieces_keeps_starting_over():
+def test_masks_stay_right_while_the_shared_tables_keep_starting_over():
     assert_same_masks("json", ORDER, tekken_vocabulary(), walks=2, settings=Settings(cache_mb=1))
 
 

@@ -77,7 +77,7 @@ def is_greedy_safe(root: Node) -> bool:
 
 def _is_greedy_safe(root: Node, widened: Callable[[Node], Node]) -> bool:
     follow = neighbours(root, keeps_opaque=True)
-    shape = {node: _json_outline(node) if type(node) is Rule else widened(node) for node in follow}
+    shape = {node: _json_edges(node) if type(node) is Rule else widened(node) for node in follow}
     starts = {node: first_chars(shape[node]) for node in follow}
     groups = {node: frozenset(group - {EDGE}) for node, group in follow.items()}
     group_starts = {
@@ -145,7 +145,7 @@ def overruns(terminal: Node, rival: Node) -> CharSet:
     return terminal.memo[overruns, rival]
 
 
-def _json_outline(value: Rule) -> Node:
+def _json_edges(value: Rule) -> Node:
     """A stand-in that starts like the value, and can be extended if the value can be a number."""
     found, pending = [], [value.body]
     for node in pending:

@@ -36,7 +36,7 @@ def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: V
         if type(node) is Member or not has_members.isdisjoint(parts):
             has_members.add(node)
         if type(node) is UnorderedGroup:
-            return _of_roster(node, texts, max(inner))
+            return _of_group(node, texts, max(inner))
         if type(node) is Alt:
             return max(length(part) + detour for part, detour in zip(parts, inner, strict=True)) - length(node)
         if type(node) is Repeat:
@@ -57,7 +57,7 @@ def longest_detour(root: Node, texts: Mapping[Node, bytes | None], vocabulary: V
     return detours[root] + vocabulary.longest * is_recursive
 
 
-def _of_roster(group: UnorderedGroup, texts: Mapping[Node, bytes | None], inner: int) -> int:
+def _of_group(group: UnorderedGroup, texts: Mapping[Node, bytes | None], inner: int) -> int:
     """One more member, and whatever the clauses then ask for."""
     comma = len(texts[group.punctuation.comma] or b"")
     sizes = [comma + len(group.member_text(number, texts.__getitem__)) for number in range(len(group.entries))]

@@ -80,7 +80,7 @@ def _any_of(options: list[Conjunction], normal_form: NormalForm) -> Conjunction:
 def _differ_inside(left: Objects, right: Objects, normal_form: NormalForm) -> bool:
     """Whether both have a closed object under one key, and each of those has keys that the other lacks."""
     for name in left.properties.keys() & right.properties.keys():
-        inner = [normal_form.outline(shape.value(name), "object") for shape in (left, right)]
+        inner = [normal_form.unconditional(shape.value(name), "object") for shape in (left, right)]
         keys = [set(each.known_keys) for each in inner if isinstance(each, Objects) and each.is_closed]
         if len(keys) == 2 and keys[0] - keys[1] and keys[1] - keys[0]:
             return True

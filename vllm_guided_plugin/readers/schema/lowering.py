@@ -220,7 +220,7 @@ class Compiler:
     def _demands(self, conjunction: Conjunction) -> list[tuple[str, Conjunction]]:
         demands: list[tuple[str, Conjunction]] = []
         for kind in self.normal_form.kinds(conjunction):
-            shape = self.normal_form.outline(conjunction, kind)
+            shape = self.normal_form.unconditional(conjunction, kind)
             if isinstance(shape, Objects):
                 demands += [(name, shape.value(name)) for name in shape.required]
             elif isinstance(shape, Arrays):

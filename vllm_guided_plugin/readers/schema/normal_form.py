@@ -131,7 +131,7 @@ class NormalForm:
         """Whether it is impossible on purpose, as `false` and `not: {}` are."""
         return any(part is FALSE or isinstance(part, Not) for part in self.essence(conjunction).keywords)
 
-    def outline(self, conjunction: Conjunction, kind: str) -> Shape:
+    def unconditional(self, conjunction: Conjunction, kind: str) -> Shape:
         """What the keywords that always apply say together, even if that is impossible."""
         shape = EVERY[kind]
         for part in self.essence(conjunction).keywords:
