@@ -41,6 +41,14 @@ def test_an_edit_puts_the_build_out_of_use(tmp_path):
     assert "the source has changed" in status and is_source == "True"
 
 
+@needs_build
+def test_so_does_a_missing_part(tmp_path):
+    copy = shutil.copytree(compiled.PACKAGE, tmp_path / compiled.PACKAGE.name)
+    next((copy / "runtime").glob("cache.*.so")).unlink()
+    status, is_source, _ = run(tmp_path)
+    assert "cut short" in status and is_source == "True"
+
+
 @pytest.mark.slow
 def test_it_installs_where_there_is_no_compiler(tmp_path):
     pytest.importorskip("mypyc")

@@ -33,7 +33,8 @@ def _why_interpreted() -> str | None:
     if os.environ.get(SWITCH) == "1":
         return f"{SWITCH} is set"
     if (PACKAGE / f"{build_name()}__mypyc{EXTENSION_SUFFIXES[0]}").exists():
-        return None
+        is_whole = all(path.with_suffix(EXTENSION_SUFFIXES[0]).exists() for path in SOURCES)
+        return None if is_whole else "the build was cut short; install the package again"
     if any(PACKAGE.glob(f"_build_*{EXTENSION_SUFFIXES[0]}")):
         return "the source has changed since it was compiled; install the package again"
     return "nothing was compiled; install the package again where a C compiler and Python's headers are"
