@@ -60,10 +60,13 @@ class Mask:
 
     def edit(self, rows: bytearray, start: int) -> None:
         """Turn a copy of the base, which is at `start`, into this mask."""
+        # mypyc leaves `|=` on a byte to the interpreter.
         for token in self.added:
-            rows[start + (token >> 3)] |= 1 << (token & 7)
+            index = start + (token >> 3)
+            rows[index] = rows[index] | 1 << (token & 7)
         for token in self.removed:
-            rows[start + (token >> 3)] &= ~(1 << (token & 7))
+            index = start + (token >> 3)
+            rows[index] = rows[index] & ~(1 << (token & 7))
 
 
 @cache
@@ -77,7 +80,7 @@ def allows(mask: bytes, token: int) -> bool:
 
 def set_bits(mask: bytearray, tokens: Iterable[int]) -> None:
     for token in tokens:
-        mask[token >> 3] |= 1 << (token & 7)
+        mask[token >> 3] = mask[token >> 3] | 1 << (token & 7)
 
 
 def allowed_tokens(mask: bytes) -> npt.NDArray[np.int64]:

@@ -6,8 +6,9 @@ The engine core masks by these rules, and the front end splits the text by them.
         └──any other token──────┴──a call's trigger──────────────────────────┘
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,10 +83,15 @@ class Gate:
             return REASONING
         return Stage(Phase.UNDECIDED, _LINE_BREAKS * opening.drops_line_breaks)
 
-    def ways_on(self, stage: Stage) -> dict[int, Stage]:
+    def ways_on(self, stage: Stage) -> Mapping[int, Stage]:
         """The tokens that are not the answer's first, for a stage that is undecided or in the blank line."""
-        ids, most = self._vocabulary.ids, stage.line_breaks
-        ways = {t: Stage(stage.phase, most - n) for n in range(1, most + 1) for t in ids.get(b"\n" * n, ())}
-        if stage.phase is Phase.UNDECIDED and self._opener is not None:
-            ways[self._opener] = REASONING
-        return ways
+        return _ways_on(self._vocabulary, self._opener, stage)
+
+
+@lru_cache(maxsize=32)
+def _ways_on(vocabulary: Vocabulary, opener: int | None, stage: Stage) -> Mapping[int, Stage]:
+    most = stage.line_breaks
+    ways = {t: Stage(stage.phase, most - n) for n in range(1, most + 1) for t in vocabulary.ids.get(b"\n" * n, ())}
+    if stage.phase is Phase.UNDECIDED and opener is not None:
+        ways[opener] = REASONING
+    return ways

@@ -215,8 +215,7 @@ def united(base: bytes, sets: list[TokenSet]) -> bytes:
     for each in sets:
         if each.mask:
             bits |= np.frombuffer(each.mask, np.uint8)
-        for token in each.tokens:
-            mask[token >> 3] |= 1 << (token & 7)
+        set_bits(mask, each.tokens)
     return bytes(mask)
 
 

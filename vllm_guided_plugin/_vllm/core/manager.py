@@ -25,7 +25,7 @@ from ...runtime.resuming import Resumption
 from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import has_tool_parser, settings_of
-from ..gate import ANSWER, Opening, can_tell_the_end, opening_of
+from ..gate import ANSWER, REASONING, Opening, can_tell_the_end, opening_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING, is_vouched_for, vouched_for
@@ -208,7 +208,8 @@ class GuidedManager(StructuredOutputManager):
             if grammar.is_plain:
                 outputs.append(Drafted(grammar, row, [], tokens, None))
             elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
-                masks[row : row + len(tokens) + 1] = [grammar.reasoning_mask] * (len(tokens) + 1)
+                mask = grammar.reasoning_mask or self._reasoning_mask(requests[id], grammar)
+                masks[row : row + len(tokens) + 1] = [mask] * (len(tokens) + 1)
             elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
                 outputs.append(output)
         masks_along(self.masker, outputs, masks)
@@ -217,6 +218,13 @@ class GuidedManager(StructuredOutputManager):
                 for row in range(output.row, output.row + len(output.tokens) + 1):
                     masks[row] = (mask := masks[row]) and mask.minus(barred)
         return masks
+
+    def _reasoning_mask(self, request: Any, grammar: Grammar) -> Mask:
+        try:
+            return self._reasoning.mask(request, grammar, REASONING, None)
+        except Exception as error:
+            grammar.fail(error)
+            return self.masker.masks([grammar])[0]
 
     def _starting_or_closing(
         self, request: Any, grammar: Grammar, row: int, tokens: Any, masks: Masks

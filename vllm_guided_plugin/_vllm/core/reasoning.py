@@ -35,6 +35,8 @@ class Reasoning:
         if not state.reasoning_ended:
             grammar.gate = Gate(state.reasoner, self._masker.vocabulary)
             grammar.stage = grammar.gate.first_stage(request.prompt_token_ids or [], opening)
+            if grammar.stage is REASONING:
+                grammar.reasoning_ends = _ending_tokens(state)
 
     def stages(self, request: Any, grammar: Grammar, tokens: Sequence[int], *, are_committed: bool) -> list[Stage]:
         """The stage before each token, and after the last. It ends after the token that is the answer's first."""
@@ -54,7 +56,7 @@ class Reasoning:
         """For a stage before the answer. `budget` is the tokens that are left, if the output must end within them."""
         if stage is REASONING:
             grammar.reasoning_mask = grammar.reasoning_mask or self._reasoning_mask(request, grammar)
-            if grammar.stage is REASONING:
+            if grammar.stage is REASONING and grammar.reasoning_ends is None:
                 grammar.reasoning_ends = _ending_tokens(request.structured_output_request)
             return grammar.reasoning_mask
         mask = self._masker.masks([grammar])[0] if budget is None else self._masker.closing_mask(grammar, budget)
