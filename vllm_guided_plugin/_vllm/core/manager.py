@@ -208,8 +208,8 @@ class GuidedManager(StructuredOutputManager):
             if grammar.is_plain:
                 outputs.append(Drafted(grammar, row, [], tokens, None))
             elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
-                mask = grammar.reasoning_mask or self._reasoning_mask(requests[id], grammar)
-                masks[row : row + len(tokens) + 1] = [mask] * (len(tokens) + 1)
+                free = grammar.reasoning_mask or self._reasoning_mask(requests[id], grammar)
+                masks[row : row + len(tokens) + 1] = [free] * (len(tokens) + 1)
             elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
                 outputs.append(output)
         masks_along(self.masker, outputs, masks)
