@@ -1,5 +1,6 @@
 """The build and the source give the same masks, and a build never outlives its source."""
 
+import importlib
 import os
 import shutil
 import subprocess
@@ -16,6 +17,14 @@ from vllm_guided_plugin.masks import assembler
 schema = {"type": "array", "uniqueItems": True, "items": {"properties": {"a": {"type": "number"}}}}
 print(compiled.STATUS, assembler.__file__.endswith(".py"), sample(GuidedDecodingParams(json=schema), seed=1), sep="\\n")
 """
+DEEP_FREE = """
+from vllm_guided_plugin.bitmasks import Mask
+nest = []
+for _ in range(200):
+    nest = [nest, Mask(b"1234")]
+del nest
+"""
+PY_TPFLAGS_HAVE_GC = 1 << 14
 needs_build = pytest.mark.skipif(bool(compiled.WHY_INTERPRETED), reason=compiled.STATUS)
 
 
@@ -47,6 +56,25 @@ def test_so_does_a_missing_part(tmp_path):
     next((copy / "runtime").glob("cache.*.so")).unlink()
     status, is_source, _ = run(tmp_path)
     assert "cut short" in status and is_source == "True"
+
+
+@needs_build
+def test_freeing_a_deep_structure_writes_only_to_its_own_memory():
+    environment = os.environ | {"PYTHONMALLOC": "debug"}
+    freeing = subprocess.run([sys.executable, "-c", DEEP_FREE], env=environment, capture_output=True)
+    assert freeing.returncode == 0, freeing.stderr
+
+
+@needs_build
+def test_every_compiled_class_has_the_header_that_deep_freeing_writes_to():
+    names = [".".join(path.relative_to(compiled.PACKAGE.parent).with_suffix("").parts) for path in compiled.SOURCES]
+    classes = [
+        value
+        for name in names
+        for value in vars(importlib.import_module(name)).values()
+        if isinstance(value, type) and value.__module__ == name
+    ]
+    assert classes and [each for each in classes if not each.__flags__ & PY_TPFLAGS_HAVE_GC] == []
 
 
 @pytest.mark.slow

@@ -6,11 +6,9 @@ from typing import Any, final
 
 import numpy as np
 import numpy.typing as npt
-from mypy_extensions import mypyc_attr
 
 
 @final
-@mypyc_attr(acyclic=True)
 class Mask:
     """A dense `base`, with a few tokens `added` and then a few `removed`. It never changes.
 

@@ -2,8 +2,6 @@
 
 from typing import Final, final
 
-from mypy_extensions import mypyc_attr
-
 from ..bitmasks import Mask
 from ..language.arena import current_arena
 from ..language.derivatives import BIT, first_bytes
@@ -73,7 +71,6 @@ class _Passage:
 
 
 @final
-@mypyc_attr(acyclic=True)
 class MaskUnion:
     """A mask in the making, of the tokens that have a way through with a risk below `limit`."""
 

@@ -3,7 +3,6 @@
 from typing import Any, Final, final
 
 import numpy as np
-from mypy_extensions import mypyc_attr
 
 from ..bitmasks import from_flags, set_bits, to_flags
 from ..language.derivatives import byte_set
@@ -18,7 +17,6 @@ FEW_NODES: Final = 200
 
 
 @final
-@mypyc_attr(acyclic=True)
 class TokenSet:
     """A few `tokens`, or else a dense `mask`. If it `is_shared`, unions with it are worth keeping for other plans."""
 
@@ -96,7 +94,6 @@ class StringEndings(Cached):
 
 
 @final
-@mypyc_attr(acyclic=True)
 class Split:
     """The context-independent tokens, which stop `inside` a terminal, and what is left `beyond` it of the others."""
 

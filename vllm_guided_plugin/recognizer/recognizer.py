@@ -6,8 +6,6 @@ derivatives inside terminals. The grammar must not be left-recursive. Call it in
 
 from typing import Final, final
 
-from mypy_extensions import mypyc_attr
-
 from ..errors import EngineError
 from ..language.arena import current_arena
 from ..language.automata import is_empty
@@ -42,7 +40,6 @@ class Stages:
 
 
 @final
-@mypyc_attr(acyclic=True)
 class _Way:
     """A way to the next terminals: a `node` to enter above the stack or, without one, a stack to return to."""
 
@@ -66,7 +63,6 @@ class _Way:
 
 
 @final
-@mypyc_attr(acyclic=True)
 class _Step:
     """One call of `after`: the parses that have taken all the `data`, and those still to go on from some offset."""
 
