@@ -33,9 +33,9 @@ def test_a_plan_that_uses_up_a_step_takes_no_time_from_another(monkeypatch):
         assert deadline.has_passed() == is_late
 
 
-def test_an_output_that_runs_out_of_time_while_it_takes_a_token_fails_and_nothing_is_raised():
+def test_an_output_that_runs_out_of_time_while_it_takes_a_token_fails_and_nothing_is_raised(monkeypatch):
     guided = Guided("grammar", 'root ::= "(" root* ")" | "a"', "native")
     matcher = guided.open()
     assert matcher.mask()
-    guided.masker.deadline.seconds = -1.0
+    monkeypatch.setattr(guided.masker.deadline, "seconds", -1.0)
     assert not matcher.accept(guided.tokens("(")) and "took too long" in matcher.error
