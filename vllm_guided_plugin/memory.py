@@ -53,21 +53,24 @@ class _Tally:
     def __init__(self, table: dict[Any, Any]) -> None:
         self.table, self.counted, self.size = table, 0, 0
 
-    def update(self, stride: int) -> None:
+    def update(self, stride: int, offset: int) -> None:
         count = len(self.table)
         if count < self.counted:
             self.size = self.size * count // self.counted
-        elif (skipped := (count - 1 - stride // 2) % stride) < count - self.counted:
+        elif (skipped := (count - 1 - offset) % stride) < count - self.counted:
             for key in islice(reversed(self.table), skipped, count - self.counted, stride):
                 self.size += stride * (footprint(self.table[key]) + getsizeof(key) * (not isinstance(key, Cached)))
         self.counted = count
 
 
 class Tables:
-    """The dictionaries of one plan. Of their entries, one in `stride` is measured, and stands for the others."""
+    """The dictionaries of one plan. Of their entries, one in `stride` is measured, and stands for the others.
 
-    def __init__(self, stride: int = 1) -> None:
-        self._stride = stride
+    The `offset` picks which. It should differ between plans, or those that are alike would all err the same way.
+    """
+
+    def __init__(self, stride: int = 1, offset: int = 0) -> None:
+        self._stride, self._offset = stride, offset
         self._tallies: list[_Tally] = []
         # What has been added to entries after they were measured.
         self.grown = 0
@@ -84,7 +87,7 @@ class Tables:
         """In bytes. It looks only at the entries that are new since the last call."""
         total = self.grown
         for tally in self._tallies:
-            tally.update(self._stride)
+            tally.update(self._stride, self._offset)
             total += tally.size + getsizeof(tally.table)
         return total
 

@@ -8,6 +8,7 @@ guard then takes out what the output has seen, and the stop tokens go in if it i
 from collections import deque
 from sys import getsizeof
 from typing import Any, Final, NamedTuple, final
+from zlib import crc32
 
 from ..bitmasks import Mask, allows, intersection
 from ..errors import EngineError
@@ -82,7 +83,8 @@ class MaskCache:
         self.compiled = compiled
         common = common_nodes(wire.prelude_of(plan.language), vocabulary.longest)
         self.arena = Arena(common.by_key)
-        self.tables = Tables(_SIZEABLE_STRIDE if len(plan.language) > _SIZEABLE_PLAN else _STRIDE)
+        stride = _SIZEABLE_STRIDE if len(plan.language) > _SIZEABLE_PLAN else _STRIDE
+        self.tables = Tables(stride, offset=crc32(key.packed_plan.encode()))
         self.tables.include(self.arena.nodes)
         self.stops = [token for token in stops.tokens if 0 <= token < len(self.tokens)]
         self.last_resort = stops.last_resort
