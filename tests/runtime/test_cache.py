@@ -10,11 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import regex
-from support import INTEGER, STRING, Guided, record, tekken_vocabulary
+from support import INTEGER, STRING, Guided, record, small_vocabulary, tekken_vocabulary
 
 from vllm_guided_plugin import Settings
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.language.unordered import UnorderedGroup
+from vllm_guided_plugin.planning import Planner
+from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.runtime.positions import Position
 
 PERSON = record(
@@ -141,6 +143,16 @@ def test_eviction_takes_the_coldest_plan_and_leaves_the_one_in_use():
         misses = hot.masker.misses
         assert hot.accepts('{"hot": "a"}') and hot.masker.misses == misses
     assert hot.masker.budget.evictions > 10 and hot.open().cache is cache
+
+
+def test_measuring_a_plan_does_not_count_as_using_it():
+    masker = Masker(Planner(small_vocabulary()))
+    cold_cache, hot_cache = (masker.open(Guided("json", record(**{key: STRING})).plan).cache for key in ("cold", "hot"))
+    budget = masker.budget
+    budget.measure({cold_cache})
+    budget.capacity = budget.used - 1
+    budget.evict(set())
+    assert budget.find(hot_cache.key) is hot_cache and budget.find(cold_cache.key) is None
 
 
 def test_an_evicted_plan_is_freed():

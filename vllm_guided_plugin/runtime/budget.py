@@ -55,6 +55,12 @@ class Budget:
             self._sizes.move_to_end(cache)
             return cache
 
+    def touch(self, cache: MaskCache) -> None:
+        """Note that a cache is in use."""
+        with self._lock:
+            if cache in self._sizes:
+                self._sizes.move_to_end(cache)
+
     def add(self, key: Hashable, build: Callable[[], MaskCache]) -> MaskCache:
         """Builds the cache once, however many threads ask at the same moment."""
         with self._building.setdefault(key, threading.Lock()):
@@ -94,9 +100,9 @@ class Budget:
             free(self._evicted, _FREED_AT_ONCE)
 
     def _charge(self, cache: MaskCache, size: int) -> None:
-        """Count a cache anew, and note that it is in use."""
+        """Count a cache anew. It keeps its place, since it may have grown many steps ago."""
         with self._lock:
-            self._total += size - self._sizes.pop(cache, 0)
+            self._total += size - self._sizes.get(cache, 0)
             self._sizes[cache] = size
             if not cache.is_retired:
                 self._caches[cache.key] = cache

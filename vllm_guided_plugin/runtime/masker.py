@@ -138,7 +138,9 @@ class Masker:
 
     def working_on(self, cache: MaskCache) -> Arena:
         """A context for work that may grow a cache, and that the deadline covers."""
-        self._grown.add(cache)
+        if cache not in self._grown:
+            self._grown.add(cache)
+            self.budget.touch(cache)
         self._work_since_measuring += 1
         self.deadline.begin_work(cache)
         return cache.arena
@@ -204,8 +206,8 @@ class Masker:
             problems = chosen.fill(inner, self._rows) if ready else []
         except Exception as error:
             problems = [reason_for(error)] * len(ready)
-        seconds = perf_counter() - started
-        if min(seconds, process_time() - cpu_before) > self.deadline.seconds:
+        seconds = min(perf_counter() - started, process_time() - cpu_before)
+        if seconds > self.deadline.seconds:
             # A batch does not tell who was slow, so its members are timed alone from now on.
             problems = [str(self.deadline.error())] if len(batch) == 1 else problems
             for matcher, _ in batch:
