@@ -14,7 +14,8 @@ class ConstraintError(ValueError):
     # Set by an offline `LLM`: which of its prompts has the constraint, counting from 0.
     prompt_index: int | None = None
 
-    def __init__(self, cause: Cause, reason: str, place: str = "") -> None:
+    def __init__(self, cause: Cause, reason: str, place: str = "", *, has_caret: bool = False) -> None:
+        self.has_caret = has_caret
         # Only the indented lines of `with_caret` survive as line breaks.
         lines = reason.split("\n    ")
         self.cause, self.reason, self.place = cause, "\n    ".join(map(printable, lines)), printable(place)
@@ -30,10 +31,11 @@ class ConstraintError(ValueError):
     def showing(self, source: str) -> "ConstraintError":
         """The same refusal with a caret under its place, if that is a line of `source` and it has none yet."""
         at = re.fullmatch(r"line (\d+)(?:, column (\d+))?", self.place)
-        if at is None or self.reason.endswith("^"):
+        if at is None or self.has_caret:
             return self
         offset = sum(len(line) + 1 for line in source.split("\n")[: int(at[1]) - 1]) + int(at[2] or 1) - 1
-        return ConstraintError(self.cause, with_caret(self.reason, source, min(offset, len(source))), self.place)
+        reason = with_caret(self.reason, source, min(offset, len(source)))
+        return ConstraintError(self.cause, reason, self.place, has_caret=True)
 
     def within(self, place: str) -> "ConstraintError":
         """The same refusal, for a constraint that sits at `place` in a larger one."""
@@ -60,6 +62,11 @@ class EngineError(RuntimeError):
 
 class TooSlowError(EngineError):
     """One output's mask takes longer than a step may."""
+
+
+def refusal_at(cause: Cause, reason: str, source: str, offset: int) -> ConstraintError:
+    """A refusal that shows its place in the source."""
+    return ConstraintError(cause, with_caret(reason, source, offset), line_and_column(source, offset), has_caret=True)
 
 
 def printable(text: str) -> str:

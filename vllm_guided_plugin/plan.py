@@ -58,6 +58,7 @@ class Plan:
     engine: str
     narrowed: tuple[Note, ...]
     dropped: tuple[Note, ...]
+    # The reason against each other engine that was tried.
     passed_over: dict[str, str]
     # The rest is for the matcher, and may change between releases. The native engine needs nothing `printed`.
     printed: str = field(repr=False)

@@ -113,7 +113,7 @@ def test_a_request_s_engine_is_a_preference_and_the_server_s_is_pinned():
     recursive = 'root ::= "(" root ")" | "x"'
     assert Guided("regex", "a+", decoding_backend="outlines").plan.engine == "outlines"
     plan = Guided("grammar", recursive, decoding_backend="outlines").plan
-    assert plan.engine == "guidance" and plan.passed_over.keys() == {"outlines", "native", "xgrammar"}
+    assert plan.engine == "guidance" and plan.passed_over.keys() == {"outlines"}
     assert "recursive" in plan.passed_over["outlines"]
     pinned = Settings(backend="outlines")
     assert Guided("grammar", recursive, settings=pinned, decoding_backend="xgrammar").plan.engine == "xgrammar"

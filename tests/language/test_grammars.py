@@ -219,3 +219,12 @@ def test_one_terminal_s_needs_take_nothing_from_the_others(source, accepted, rej
     guided, parser = Guided("grammar", source), lark.Lark(source)
     assert all(parser.parse(text) and guided.accepts(text) for text in accepted)
     assert not any(map(guided.accepts, rejected))
+
+
+@pytest.mark.parametrize(
+    "grammar", ["root ::= ^", 'root ::= "a" missing', "start: A\nA: /(?P=x)^/", "start: A\nA: /a(?R)/", "start: b"]
+)
+def test_a_refusal_has_one_caret_under_its_place(grammar):
+    with pytest.raises(ConstraintError) as refusal:
+        Guided("grammar", grammar)
+    assert [line.strip() for line in refusal.value.reason.splitlines()].count("^") == 1

@@ -119,3 +119,12 @@ def test_an_output_outlasts_its_engine_s_lexer(monkeypatch):
     matcher = write(guided, start)
     assert matcher.cache.compiled is None and matcher.error is None
     assert not matcher.accept(guided.tokens("c")) and has_written(guided, write(guided, '1"}', matcher), start + '1"}')
+
+
+def test_a_plan_whose_engine_is_being_fed_counts_as_in_use():
+    guided = Guided("regex", r"[a-z ]*#\d{5}", "guidance")
+    matcher, masker = write(guided, "some words " * 20), guided.masker
+    masker.budget.measure(masker._grown)
+    Guided("regex", r"[a-z ]*#\d{6}", "guidance").open()
+    assert masker.pacer.catch_up(matcher, float("inf"))
+    assert list(masker.budget._sizes)[-1] is matcher.cache

@@ -49,9 +49,6 @@ def _lines(report: Report) -> Iterator[str]:
     yield f"{printable(report['source'])}: {report['fidelity']} on {report['engine']}"
     for key, heading in (("narrowed", "narrowed"), ("dropped", "dropped"), ("warnings", "warning")):
         yield from (f"  {heading} {located(note)}" for note in report[key])
-    for engine, reason in report["passed_over"].items():
-        # The others were never tried.
-        if not reason.startswith(f"{report['engine']} "):
-            yield f"  passed over {engine}: {reason}"
+    yield from (f"  passed over {engine}: {reason}" for engine, reason in report["passed_over"].items())
     yield from (f"  on stock vLLM, {gap['engine']} {located(gap)}" for gap in report["stock"])
     yield from (f"  unlike on stock vLLM, {change}" for change in report["changes"])

@@ -119,6 +119,7 @@ class GrammarAssembler(Assembler):
 
 
 def _insert(queue: list[Stack], stack: Stack) -> None:
+    """`bisect.insort` by height. Most stacks go last, and compiled code would have to call a key through Python."""
     index = len(queue)
     while index and queue[index - 1].height > stack.height:
         index -= 1

@@ -99,7 +99,7 @@ def _choose(
     settings: Settings,
     passed_over: dict[str, str],
 ) -> _Trial:
-    """The first engine that can enforce it and is quick. `passed_over` gains the reason against each other one."""
+    """The first engine that can enforce it and is quick. `passed_over` gains the reason against each that is not."""
     # What other projects' engines get, in which a group's members may repeat.
     relaxed = cache(lambda: [] if isinstance(language.root, Passthrough) else list(walk(language.root)))
     needs, is_timed = _feature_tests(language, relaxed, traits, constraint), bool(passed_over)
@@ -130,9 +130,6 @@ def _choose(
         raise TimingError(refusal) if is_timed else refusal
     chosen = min(trials)
     passed_over.pop(chosen.name, None)
-    why = f"{chosen.name} was asked for" if chosen.name == constraint.backend else f"{chosen.name} comes first"
-    for other in [other for other in preference if other != chosen.name and other not in passed_over]:
-        passed_over[other] = why
     return chosen
 
 

@@ -34,8 +34,8 @@ from .common import CommonNodes, common_nodes
 from .leases import Compiled
 from .positions import Position
 
-# In characters of its language.
-_SMALL_PLAN: Final = 6_000
+# In characters. The rules of a schema's plan up to the first size, and of any other up to the second, load on demand.
+SMALL_PLAN: Final = 6_000
 _LARGE_PLAN: Final = 350_000
 # One cached object in this many is measured. A plan of some size has some large ones, which a wide stride would miss.
 _STRIDE: Final = 24
@@ -127,7 +127,7 @@ class MaskCache:
             quotes.warm(excerpt, vocabulary)
         self._own_size += binder.size
         recognizer = self.recognizer = recognizer_for(root, vocabulary.longest, traits, self.tables)
-        if len(plan.language) > (_SMALL_PLAN if plan.kind == "json" else _LARGE_PLAN):
+        if len(plan.language) > (SMALL_PLAN if plan.kind == "json" else _LARGE_PLAN):
             # Rules load as outputs reach them, unless that is much work for a step. An output reaches most of a
             # schema's, and few of a list of tools. Such a plan is loaded on another thread, and holds up no batch.
             deque(walk(root, into_regular=False, relaxed=False, but=common.by_number.values()), 0)

@@ -1,6 +1,7 @@
 """A plan in one engine, and the engine's matchers, which the plan lends to outputs."""
 
 import weakref
+from time import perf_counter, process_time
 
 from ..engines.base import Engine, EngineMatcher
 from ..errors import EngineError
@@ -10,6 +11,16 @@ _MOST_IDLE = 2
 # vocabulary or a grammar, and by up to this much in a mask that is slow because its lexer builds new states.
 _BYTES_PER_SECOND, _LEXER_BYTES_PER_SECOND, _WALK_SECONDS = 10 << 20, 200 << 20, 0.001
 _BYTES_PER_MATCHER = 20_000
+
+
+class Stopwatch:
+    """The time that an engine has worked. Its own threads add to the CPU time, and a busy machine to the wall time."""
+
+    def __init__(self) -> None:
+        self._wall, self._cpu = perf_counter(), process_time()
+
+    def seconds(self) -> float:
+        return min(perf_counter() - self._wall, process_time() - self._cpu)
 
 
 class Lease:

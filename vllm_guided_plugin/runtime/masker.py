@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from threading import Lock
-from time import monotonic, perf_counter, process_time
+from time import monotonic
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +27,7 @@ from ..planning.routing import engine, prepare
 from ..vocabulary import Vocabulary
 from .budget import Budget
 from .cache import CacheKey, MaskCache, Stops
-from .leases import Compiled
+from .leases import Compiled, Stopwatch
 from .matcher import Matcher
 from .pacing import Pacer
 from .positions import Position
@@ -58,7 +58,7 @@ class Masker:
         self._grown: set[MaskCache] = set()
         self._work_since_measuring = 0
         self._rows = np.zeros((_ROWS, len(self.vocabulary.tokens) // 32 + 1), np.int32)
-        self.pacer = Pacer(self._give_up, self._rows, self._grown.add)
+        self.pacer = Pacer(self._give_up, self._rows, self._note_growth)
 
     def take_totals(self) -> dict[str, Any]:
         """What has been counted since the last call."""
@@ -138,12 +138,15 @@ class Masker:
 
     def working_on(self, cache: MaskCache) -> Arena:
         """A context for work that may grow a cache, and that the deadline covers."""
+        self._note_growth(cache)
+        self.deadline.begin_work(cache)
+        return cache.arena
+
+    def _note_growth(self, cache: MaskCache) -> None:
         if cache not in self._grown:
             self._grown.add(cache)
             self.budget.touch(cache)
         self._work_since_measuring += 1
-        self.deadline.begin_work(cache)
-        return cache.arena
 
     def _resolve(self, matchers: list[Matcher]) -> list[Matcher]:
         """Returns the matchers that waited for another that asks the same, or whose engine has given up."""
@@ -191,9 +194,7 @@ class Masker:
 
     def _ask(self, chosen: Engine, batch: list[tuple[Matcher, Compiled]]) -> None:
         self.deadline.begin_work()
-        # Engines work on threads of their own.
-        cpu_before = process_time()
-        started, ready, inner = perf_counter(), [], []
+        stopwatch, ready, inner = Stopwatch(), [], []
         for matcher, compiled in batch:
             try:
                 lease = matcher.lease_from(compiled)
@@ -206,7 +207,7 @@ class Masker:
             problems = chosen.fill(inner, self._rows) if ready else []
         except Exception as error:
             problems = [reason_for(error)] * len(ready)
-        seconds = min(perf_counter() - started, process_time() - cpu_before)
+        seconds = stopwatch.seconds()
         if seconds > self.deadline.seconds:
             # A batch does not tell who was slow, so its members are timed alone from now on.
             problems = [str(self.deadline.error())] if len(batch) == 1 else problems

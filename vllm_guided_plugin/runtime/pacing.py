@@ -10,7 +10,7 @@ from time import perf_counter
 from ..engines.base import Rows
 from ..log import reason_for
 from .cache import MaskCache
-from .leases import Compiled
+from .leases import Compiled, Stopwatch
 from .matcher import Matcher
 
 # Most outputs are shorter, and cost nothing here. The slowest common plans take 10 ms to read this many tokens.
@@ -49,14 +49,14 @@ class Pacer:
 
     def _feed(self, matcher: Matcher, compiled: Compiled, until: float) -> None:
         try:
-            lease, started = matcher.lease_from(compiled), perf_counter()
+            lease, stopwatch = matcher.lease_from(compiled), Stopwatch()
             # What an engine keeps of a long output is large, and of no use to the next one.
             compiled.give_away(lease)
             while True:
                 inner = lease.caught_up(matcher.tokens, _TOKENS_PER_CALL)
                 if lease.valid == len(matcher.tokens) or perf_counter() > until:
                     break
-            lease.worked(perf_counter() - started, is_grammar=matcher.cache.plan.traits.is_grammar)
+            lease.worked(stopwatch.seconds(), is_grammar=matcher.cache.plan.traits.is_grammar)
             # llguidance has an allowance of work, which only a mask renews.
             (problem,) = compiled.engine.fill([inner], self._rows)
         except Exception as error:

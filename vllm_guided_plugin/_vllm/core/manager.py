@@ -20,12 +20,13 @@ from ...language.sources import source_for
 from ...log import for_the_log, log_if_a_bug, logger
 from ...plan import is_packed, unpack
 from ...runtime import CacheKey, MaskCache, Masker, Stops
+from ...runtime.cache import SMALL_PLAN
 from ...runtime.drafts import Drafted, Masks, fill_from_cache, masks_along
 from ...runtime.resuming import Resumption
 from ...runtime.sample import sample_plan
 from ...timings import Timings
 from ..engine_args import has_tool_parser, settings_of
-from ..gate import ANSWER, REASONING, Opening, can_tell_the_end, opening_of
+from ..gate import ANSWER, Opening, can_tell_the_end, opening_of
 from ..planners import options_of, planner_for, preloaded, served_constraint
 from ..speculation import masks_per_request
 from ..stop_reasons import CLOSED, FAILED, STILL_REASONING, is_vouched_for, vouched_for
@@ -34,8 +35,6 @@ from .loops import take_over_loops, was_led_out
 from .reasoning import Reasoning
 
 _FULL_COLLECTION_EVERY = 1000
-# In characters.
-_QUICK_PLAN = 6_000
 # Looking up an enum's member takes longer than taking a token.
 _STOPPED = RequestStatus.FINISHED_STOPPED
 _unpacked = lru_cache(maxsize=1)(unpack)
@@ -43,7 +42,7 @@ _unpacked = lru_cache(maxsize=1)(unpack)
 
 def _is_quick(stamp: str) -> bool:
     """Whether a plan takes less time to load than to hand to another thread."""
-    if not is_packed(stamp) or len(stamp) > _QUICK_PLAN:
+    if not is_packed(stamp) or len(stamp) > SMALL_PLAN:
         return False
     return (plan := _unpacked(stamp)).kind == "json" and not (plan.printed or plan.quotes or plan.traits.fewest_tokens)
 
@@ -207,8 +206,7 @@ class GuidedManager(StructuredOutputManager):
                 tokens = tokens[: tokens.index(-1)]
             if grammar.is_plain:
                 outputs.append(Drafted(grammar, row, [], tokens, None))
-            elif (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
-                free = grammar.reasoning_mask or self._reasoning_mask(requests[id], grammar)
+            elif (free := grammar.reasoning_mask) and (ends := grammar.reasoning_ends) and ends.isdisjoint(tokens):
                 masks[row : row + len(tokens) + 1] = [free] * (len(tokens) + 1)
             elif output := self._starting_or_closing(requests[id], grammar, row, tokens, masks):
                 outputs.append(output)
@@ -218,13 +216,6 @@ class GuidedManager(StructuredOutputManager):
                 for row in range(output.row, output.row + len(output.tokens) + 1):
                     masks[row] = (mask := masks[row]) and mask.minus(barred)
         return masks
-
-    def _reasoning_mask(self, request: Any, grammar: Grammar) -> Mask:
-        try:
-            return self._reasoning.mask(request, grammar, REASONING, None)
-        except Exception as error:
-            grammar.fail(error)
-            return self.masker.masks([grammar])[0]
 
     def _starting_or_closing(
         self, request: Any, grammar: Grammar, row: int, tokens: Any, masks: Masks

@@ -34,9 +34,7 @@ class Reasoning:
         state.reasoning_ended = not self._manager._get_constraint_bounds(request, ())[1]
         if not state.reasoning_ended:
             grammar.gate = Gate(state.reasoner, self._masker.vocabulary)
-            grammar.stage = grammar.gate.first_stage(request.prompt_token_ids or [], opening)
-            if grammar.stage is REASONING:
-                grammar.reasoning_ends = _ending_tokens(state)
+            _move(request, grammar, grammar.gate.first_stage(request.prompt_token_ids or [], opening))
 
     def stages(self, request: Any, grammar: Grammar, tokens: Sequence[int], *, are_committed: bool) -> list[Stage]:
         """The stage before each token, and after the last. It ends after the token that is the answer's first."""
@@ -56,8 +54,6 @@ class Reasoning:
         """For a stage before the answer. `budget` is the tokens that are left, if the output must end within them."""
         if stage is REASONING:
             grammar.reasoning_mask = grammar.reasoning_mask or self._reasoning_mask(request, grammar)
-            if grammar.stage is REASONING and grammar.reasoning_ends is None:
-                grammar.reasoning_ends = _ending_tokens(request.structured_output_request)
             return grammar.reasoning_mask
         mask = self._masker.masks([grammar])[0] if budget is None else self._masker.closing_mask(grammar, budget)
         has_time = budget is None or budget > (grammar.cache.plan.traits.fewest_tokens or 0)
@@ -70,9 +66,8 @@ class Reasoning:
     def accept(self, request: Any, grammar: Grammar, tokens: list[int]) -> bool:
         if not (ends := grammar.reasoning_ends) or not ends.isdisjoint(tokens):
             stages = self.stages(request, grammar, tokens, are_committed=True)
-            grammar.stage = stages[-1]
+            _move(request, grammar, stages[-1])
             if grammar.stage is not REASONING:
-                grammar.reasoning_ends = None
                 request.structured_output_request.reasoning_ended = grammar.stage.phase is not Phase.UNDECIDED
                 return grammar.stage is not ANSWER or grammar.accept(tokens[len(stages) - 2 :])
         if request.status is RequestStatus.FINISHED_STOPPED and not grammar.valid_prefix(tokens[-1:]):
@@ -88,6 +83,12 @@ class Reasoning:
         if (key := tuple(token for token in barred if token is not None)) not in self._free_masks:
             self._free_masks[key] = Mask(Mask(b"\xff" * 4 * self._masker.vocabulary.mask_words).minus(key).dense())
         return self._free_masks[key]
+
+
+def _move(request: Any, grammar: Grammar, stage: Stage) -> None:
+    if stage is not grammar.stage:
+        grammar.stage = stage
+        grammar.reasoning_ends = _ending_tokens(request.structured_output_request) if stage is REASONING else None
 
 
 def _has_budget(request: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 
-from ...errors import Cause, ConstraintError, line_and_column, with_caret
+from ...errors import Cause, ConstraintError, line_and_column, refusal_at
 from ...language import charset
 from ...language.counts import counted
 from ...language.nodes import ANY_CHAR, EMPTY, Node, Rule, alt, chars, seq, text
@@ -70,8 +70,7 @@ class _Reader:
         return self.rules["root"]
 
     def _error(self, reason: str, offset: int | None = None, cause: Cause = "malformed") -> ConstraintError:
-        offset = self.at if offset is None else offset
-        return ConstraintError(cause, with_caret(reason, self.source, offset), line_and_column(self.source, offset))
+        return refusal_at(cause, reason, self.source, self.at if offset is None else offset)
 
     def _peek(self) -> str:
         space = _SPACE.match(self.source, self.at)

@@ -35,7 +35,8 @@ class Terminals:
         try:
             found = read_terminal(self.patterns[name], inner, around)
         except ConstraintError as error:
-            raise ConstraintError(error.cause, f"in the terminal {name}: {error.reason}", self.place(name)) from None
+            reason = f"in the terminal {name}: {error.reason}"
+            raise ConstraintError(error.cause, reason, self.place(name), has_caret=error.has_caret) from None
         for note in inner.narrowed:
             self.reading.narrow(self.place(name), f"in the terminal {name}, {note.reason}")
         return found

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...errors import ConstraintError, line_and_column
+from ...errors import ConstraintError, line_and_column, refusal_at
 from ...language import charset
 from ...language.automata import TooComplexError, ending_in, intersect, non_empty
 from ...language.charset import CharSet
@@ -16,7 +16,7 @@ from ...language.reading import Reading
 from ...limits import MOST_REFERENCED_VALUES, MOST_REFERENCED_VALUES_IN_TERMINAL
 from .backreferences import unrolled
 from .fragments import is_fragment
-from .parser import Parser, refusal
+from .parser import Parser
 from .simulation import ANY_TEXT, Simulation
 from .syntax import Backreference, Choice, Class, Concat, End, Group, Look, Loop, Start, Syntax, UnsupportedError
 
@@ -81,7 +81,7 @@ def _refusing(source: str) -> Iterator[None]:
     try:
         yield
     except UnsupportedError as error:
-        raise refusal("unsupported", error.reason, source, error.offset) from None
+        raise refusal_at("unsupported", error.reason, source, error.offset) from None
     except TooComplexError:
         raise ConstraintError("unsupported", "the regex needs too large an automaton", "line 1, column 1") from None
 

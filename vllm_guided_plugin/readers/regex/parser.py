@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import partial
 
-from ...errors import Cause, ConstraintError, line_and_column, with_caret
+from ...errors import Cause, ConstraintError, line_and_column, refusal_at
 from ...language import charset
 from ...language.charset import CharSet
 from ...settings import Settings
@@ -21,10 +21,6 @@ _INNER_CLASS = r"\[(?:[^\[\]\\]|\\.)+\]"
 _CLASS_OPERATOR = re.compile(rf"(&&(?=\[)|-(?={_INNER_CLASS}\])|(?=\[\^?\w-\w(?:[^\[\]\\]|\\.)*\]\]))\[")
 _CONTROLS = {"a": 7, "f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 _NEWLINE = Class(members=((10, 10),))
-
-
-def refusal(cause: Cause, reason: str, source: str, offset: int) -> ConstraintError:
-    return ConstraintError(cause, with_caret(reason, source, offset), line_and_column(source, offset))
 
 
 def _any_of(points: CharSet) -> Class:
@@ -49,7 +45,7 @@ class Parser:
         return tree
 
     def _error(self, reason: str, offset: int, cause: Cause = "malformed") -> ConstraintError:
-        return refusal(cause, reason, self.source, offset)
+        return refusal_at(cause, reason, self.source, offset)
 
     def _take(self, expected: str) -> bool:
         found = self.source.startswith(expected, self.at)
