@@ -1,11 +1,13 @@
 """Grammars of real languages, against lark, SQLite and a full-size vocabulary."""
 
 import sqlite3
+from contextlib import nullcontext
 from functools import cache
+from importlib.resources import files
 
 import lark
 import pytest
-from lark.indenter import PythonIndenter
+from lark.indenter import Indenter, PythonIndenter
 from programs import LANGUAGES
 from support import Guided, small_vocabulary, tekken_vocabulary
 
@@ -118,6 +120,77 @@ def test_blocks_by_indentation():
         Guided("grammar", OUTLINE, "xgrammar")
 
 
+class Blocks(Indenter):
+    NL_type, INDENT_type, DEDENT_type, tab_len = "_NL", "_INDENT", "_DEDENT", 8
+    OPEN_PAREN_types, CLOSE_PAREN_types = ["LPAR"], ["RPAR"]
+
+
+SCRIPT = r"""
+start: (_NL | line)*
+line: NAME "=" value ("+" value)* _NL | NAME ":" _NL _INDENT line+ _DEDENT
+value: NAME | TEXT | "(" value ("," value)* ")"
+NAME: /[a-z]+/
+TEXT: /"(?!"")[a-z]*"/
+REMARK: /#[a-z ]*(\n *)+/ | /"{3}[a-z]*"{3}/
+_NL: (/\n */ | REMARK)+
+%declare _INDENT _DEDENT
+%ignore " "
+%ignore REMARK
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "is_valid"),
+    [
+        ("# one\n# two\na = b\n", True),
+        ("a:  # why\n  # how\n\n  b = c # so\n  d = e\nf = g\n", True),
+        ('a = ("", # first\n   b """second""")\n', True),
+        ('a = ""\n', True),
+        ("a = # what\nb\n", False),
+        ("a = b # and\n + c\n", False),
+        ("# one\n  a = b\n", False),
+        ('a = ("""""x""")\n', False),
+    ],
+)
+def test_a_comment_that_takes_in_its_line_break_is_one_outside_brackets(text, is_valid):
+    parser = lark.Lark(SCRIPT, parser="lalr", postlex=Blocks())
+    with nullcontext() if is_valid else pytest.raises(lark.UnexpectedInput):
+        parser.parse(text)
+    assert Guided("grammar", SCRIPT).accepts(text) == is_valid
+
+
+def test_too_many_copies_of_blocks_are_refused_with_that_reason():
+    rules = "".join(f'\nnode{n}: {" ".join(["WORD"] * 60)} "k{n}" _NL [_INDENT node+ _DEDENT]' for n in range(120))
+    source = OUTLINE.replace("node: ", "node: " + "".join(f"node{n} | " for n in range(120))) + rules
+    with pytest.raises(ConstraintError, match="copied for each depth") as refusal:
+        Guided("grammar", source)
+    assert refusal.value.cause == "limit"
+
+
 @pytest.mark.parametrize("text", ["class = 1\n", "if a:\nb\n", "a = (1\n", "a = 1 +\n2\n", 'a = """\n', "a = 01\n"])
 def test_what_is_not_python_does_not_pass(text):
     assert not guided_for("Python", small_vocabulary).accepts(text)
+
+
+def test_lark_s_own_grammar_takes_the_grammars_that_come_with_it():
+    sources = {name: (files("lark") / f"grammars/{name}.lark").read_text() for name in ("lark", "common", "unicode")}
+    guided = Guided("grammar", sources["lark"], vocabulary=tekken_vocabulary())
+    assert all(map(guided.accepts, [*sources.values(), "a: b? c\n  // one\n  // two\n  | d\n"]))
+    assert not guided.accepts("a: b c: d\n")
+
+
+TEMPLATES = (
+    r"""
+start: (NAME "=" value ";")+
+value: NAME ("." NAME)* | "'" (CHARS | "${" value "}")* "'"
+NAME: /[a-z]+/
+CHARS: /((?!\$\{)[^'])+/
+%ignore " "
+""".replace("start: ", 'start: "!" other | ')
+    + KEYWORDS
+)
+
+
+def test_a_terminal_that_looks_ahead_and_starts_with_anything_makes_no_sign_a_word():
+    guided, text = Guided("grammar", TEMPLATES), "a=b.c;d='e $f ${g.h}!';"
+    assert lark.Lark(TEMPLATES, lexer="dynamic_complete").parse(text) and guided.accepts(text)

@@ -175,6 +175,23 @@ def test_a_grammar_s_mask_has_the_tokens_that_the_recognizer_takes_one_by_one(se
         assert matcher.advance(rng.choice(expected))
 
 
+@pytest.mark.slow
+def test_tokens_do_not_go_round_a_loop_of_text_once_for_each_of_their_bytes():
+    source = r"""start: "'" (TEXT | "{" start "}")* "'"
+    TEXT: /[^'{}]+/
+    %ignore "\t"
+    """
+    guided = Guided(
+        "grammar", source.replace("\n    ", "\n"), "native", tekken_vocabulary(), Settings(max_step_seconds=60)
+    )
+    matcher, tokens = guided.after("'{'a"), guided.vocabulary.tokens
+    allowed = set(guided.allowed(matcher.mask()))
+    assert len(matcher.cache.assembler._summaries) < 120
+    with guided.masker.working_on(matcher.cache):
+        after, state = matcher.cache.recognizer.after, matcher.position.state
+        assert allowed == {token for token, text in enumerate(tokens) if text and after(state, text)}
+
+
 def test_a_token_may_pass_through_more_terminals_than_python_can_recurse():
     vocabulary = Vocabulary(
         [b"", b"-", b"1", b"-" * 900, b"-" * 900 + b"1", b"-" * 900 + b")"], {"</s>": 0}, {}, 0, "Tekken"

@@ -9,7 +9,7 @@ from typing import final
 
 from ..language.arena import current_arena
 from ..language.derivatives import first_bytes
-from ..language.nodes import Node, Seq
+from ..language.nodes import Node, Repeat, Seq
 from ..memory import Cached
 from ..plan import Traits
 from ..recognizer.grammars import Begun, GrammarRecognizer
@@ -56,7 +56,7 @@ class GrammarAssembler(Assembler):
         for terminal, stack in begun:
             if terminal.nullable:
                 arrivals.setdefault(stack, set()).add(whole)
-        pending = [self._down_the_stacks(union, arrivals)]
+        pending = [self._down_the_stacks(union, arrivals, whole, None)]
         while pending:
             if (missing := next(pending[-1], None)) is None:
                 pending.pop()
@@ -73,9 +73,9 @@ class GrammarAssembler(Assembler):
                 top = stacks.pushed(part, top)
             arrivals = {top: {tokens}}
         else:
-            begun = self._grammar.terminals(stacks.pushed(node, top), ALL_BYTES)
+            begun = self._grammar.terminals(top := stacks.pushed(node, top), ALL_BYTES)
             arrivals = self._through_terminals(union, begun, tokens)
-        yield from self._down_the_stacks(union, arrivals)
+        yield from self._down_the_stacks(union, arrivals, tokens, top if _is_loop(node) else None)
         self._summaries[node, tokens] = _Summary(union.token_set(self.tables), list(arrivals.get(BOTTOM, ())))
 
     def _through_terminals(self, union: MaskUnion, begun: list[Begun], tokens: Remainders) -> _Arrivals:
@@ -89,8 +89,13 @@ class GrammarAssembler(Assembler):
                         arrivals.setdefault(stack, set()).add(split.beyond)
         return arrivals
 
-    def _down_the_stacks(self, union: MaskUnion, arrivals: _Arrivals) -> Iterator[tuple[Node, Remainders]]:
-        """The highest stack first, so that all the ways to a node are known before it is entered."""
+    def _down_the_stacks(
+        self, union: MaskUnion, arrivals: _Arrivals, entering: Remainders, loop: Stack | None
+    ) -> Iterator[tuple[Node, Remainders]]:
+        """The highest stack first, so that all the ways to a node are known before it is entered.
+
+        If the tokens were `entering` a `loop`, those that come round to it again and were among them add nothing.
+        """
         queue: list[Stack] = []
         deadline = current_arena().deadline
         for stack in arrivals:
@@ -103,7 +108,7 @@ class GrammarAssembler(Assembler):
                 corner = self._grammar.corner(node)
                 going_on = arrived.copy() if corner.nullable else set()
                 for tokens in arrived:
-                    if tokens.next_bytes & corner.first_bytes:
+                    if tokens.next_bytes & corner.first_bytes and not (stack is loop and entering.includes(tokens)):
                         key: object = node, tokens
                         if (summary := self._summaries.get(key)) is None:
                             yield node, tokens
@@ -116,6 +121,10 @@ class GrammarAssembler(Assembler):
                 else:
                     arrivals[below] = going_on.copy()
                     _insert(queue, below)
+
+
+def _is_loop(node: Node) -> bool:
+    return type(node) is Repeat and node.low == 0 and node.high is None
 
 
 def _insert(queue: list[Stack], stack: Stack) -> None:

@@ -70,6 +70,12 @@ class Remainders(Cached):
             return self._steps
         return self._steps[to_flags(wanted.to_bytes(32, "little"), 256).take(self._labels)]
 
+    def includes(self, other: "Remainders") -> bool:
+        """Whether all of the other's nodes are among its own. Where it has few, that is not looked into."""
+        if self.array is None or other.count > self.count:
+            return False
+        return bool(self.trie.marked(self.array)[other.few if other.array is None else other.array].all())
+
     def nodes_after(self, byte: int) -> list[int]:
         if (found := self.after.get(byte)) is None:
             if self.array is None:

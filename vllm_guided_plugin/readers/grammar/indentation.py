@@ -5,12 +5,12 @@ indentation in front. Inside brackets, line breaks are ignored text, so rules ge
 """
 
 from collections.abc import Iterator
-from enum import Enum
+from enum import IntEnum
 from itertools import compress
 from typing import NamedTuple
 
 from ...errors import ConstraintError
-from ...limits import DEEPEST_INDENTATION
+from ...limits import DEEPEST_INDENTATION, MOST_LLGUIDANCE_SYMBOLS
 from .productions import START, Productions, Symbol, closure
 
 INDENT, DEDENT = "_INDENT", "_DEDENT"
@@ -31,7 +31,7 @@ class Bracketed(NamedTuple):
     symbol: Symbol
 
 
-class _Place(Enum):
+class _Place(IntEnum):
     """What came last."""
 
     NOTHING, TERMINAL, LINE_BREAK, INDENT, DEDENT = range(5)
@@ -47,8 +47,8 @@ class _Lined(NamedTuple):
     after: _Place
 
 
-def indented(productions: Productions, line_break: str, steps: list[str]) -> Productions:
-    """No alternative may be empty, and none is in the result."""
+def indented(productions: Productions, line_break: str, steps: list[str]) -> Productions | None:
+    """No alternative may be empty, and none is in the result. None if that would be too large for llguidance."""
     return _Writer(productions, line_break).write(steps)
 
 
@@ -71,10 +71,11 @@ class _Writer:
             for levels in [_nesting(option)]
         )
 
-    def write(self, steps: list[str]) -> Productions:
+    def write(self, steps: list[str]) -> Productions | None:
         self._find_exits()
         ways = [(step, after) for step in steps for after in self._exits(START, _Place.NOTHING)]
         self.result[START] = [(self._need(_Lined(START, step, 0, _Place.NOTHING, after)),) for step, after in ways]
+        size = 0
         for symbol in self.unwritten:
             if isinstance(symbol, _Lined):
                 self.result[symbol] = [
@@ -84,6 +85,8 @@ class _Writer:
                 is_inside = isinstance(symbol, Bracketed)
                 options = self.productions[symbol.symbol if isinstance(symbol, Bracketed) else symbol]
                 self.result[symbol] = [self._in_line(option, is_inside=is_inside) for option in options]
+            if (size := size + sum(map(len, self.result[symbol]))) > MOST_LLGUIDANCE_SYMBOLS:
+                return None
         return self.result
 
     def _find_exits(self) -> None:

@@ -8,7 +8,7 @@ from ...errors import ConstraintError
 from ...language import charset
 from ...language.automata import alphabet, ending_in, first_chars, intersect, longest, non_empty, shortest
 from ...language.charset import CharSet
-from ...language.derivatives import matches
+from ...language.derivatives import after, matches
 from ...language.lexing import Surroundings, last_chars, overruns
 from ...language.nodes import (
     ANYTHING,
@@ -47,7 +47,10 @@ from .separators import Separated, Terminal
 
 _TRAILING_BLANKS = 2
 _MOST_ROWS = 64
+_MOST_QUOTES = 3
+_LINE_ENDS = charset.of("\r\n")
 _NEWLINE = seq(optional(text("\r")), text("\n"))
+_REST_OF_LINE = seq(repeat(chars(charset.negate(charset.of("\n")))), text("\n"))
 
 
 class Tokens:
@@ -59,7 +62,7 @@ class Tokens:
         self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
         ignored = [kind for name in loaded.ignored for kind in self._blanks_apart(self.languages[name])]
         self.blanks = charset.union(*(alphabet(language) for language in ignored if self._is_blank(language)))
-        self.comments = [language for language in ignored if not self._is_blank(language)]
+        self.comments = [self._without_margin(language) for language in ignored if not self._is_blank(language)]
         self.space = repeat(chars(self.blanks), 1, MOST_WHITESPACE)
         self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
 
@@ -83,9 +86,9 @@ class Tokens:
         self._leave_leading_blanks_to_the_gap()
         productions = productions | self._with_signs_apart()
         sticky = self._sticky(productions)
-        gap = self._gap(self.space)
+        gap = self._gap(self.space, self.comments)
         if loaded.line_break:
-            productions, terminals = self._with_indentation(productions, sticky, gap)
+            productions, terminals = self._with_indentation(productions, sticky)
         else:
             terminals = {name: self._terminal(name, is_sticky=name in sticky, gap=gap) for name in self.names}
         separated = Separated(productions, terminals)
@@ -94,15 +97,18 @@ class Tokens:
             root = alt(root, EPSILON if may_be_empty else EMPTY)
         else:
             texts = optional(seq(root, optional(gap))) if may_be_empty else seq(root, optional(gap))
-            root = seq(optional(gap), texts, optional(alt(*map(lexeme, self._open_comments()))))
+            root = seq(optional(gap), texts, optional(alt(*map(_run_of, self._open_comments()))))
         root = pruned(root)
-        is_indented = bool(loaded.line_break) and self.reading.has_lexer and self._whitespace_ends_every_token()
-        # Where llguidance is the only engine, a large grammar is narrowed to fit its lexer, and not refused.
-        is_bound_to_lexer = self.reading.has_only_lexer or (bool(loaded.line_break) and self.reading.has_lexer)
-        is_greedy = is_indented or (self.is_large and is_bound_to_lexer)
-        if loaded.line_break and not is_greedy:
-            raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
-        if separated.example or is_greedy:
+        # The `Indenter` runs after a lexer, and only llguidance has one. Where that is the only engine, a large
+        # grammar is narrowed to fit it, and not refused.
+        if loaded.line_break:
+            is_greedy = self.reading.has_lexer and (self.is_large or self._whitespace_ends_every_token())
+            if not is_greedy:
+                raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
+        else:
+            is_greedy = self.is_large and self.reading.has_only_lexer
+        has_wordy_comment = any(charset.intersect(first_chars(comment), self.word) for comment in self.comments)
+        if separated.example or is_greedy or has_wordy_comment:
             first, second = separated.example or ("", "")
             example = f", as between {self._shown(first)} and {self._shown(second)}" if first else ""
             reason = f"terminals that could run together need ignored text between them{example}"
@@ -152,18 +158,29 @@ class Tokens:
         is_few = charset.size(members) < 40
         return is_few and all(chr(p).isspace() and matches(language, chr(p)) for p in charset.points(members))
 
+    def _without_margin(self, comment: Node) -> Node:
+        """A comment that may start with whitespace leaves that to the gap, if it loses no text by that."""
+        solid = _starting_outside(comment, self.blanks)
+        return solid if intersect([comment], [seq(repeat(chars(self.blanks)), solid)]) is EMPTY else comment
+
     def _open_comments(self) -> list[Node]:
         """Those that go on until something ends them, as a line comment does."""
-        return [comment for comment in self.comments if overruns(comment, comment)]
+        return list(filter(self._is_open, self.comments))
 
-    def _gap(self, space: Node) -> Node:
-        comments = []
-        for comment in self.comments:
-            if going_on := overruns(comment, comment):
-                comments.append(seq(lexeme(comment), lexeme(_starting_outside(space, going_on))))
-            else:
-                comments.append(seq(lexeme(comment), optional(lexeme(space))))
-        return named(alt(seq(lexeme(space), repeat(alt(*comments))), repeat(alt(*comments), 1)))
+    def _is_open(self, comment: Node) -> bool:
+        # Beside indentation, one that takes in the whitespace after it has ended, since no terminal starts with that.
+        ended_by = charset.union(self.blanks, _LINE_ENDS) if self.loaded.line_break else ()
+        return bool(charset.subtract(overruns(comment, comment), ended_by))
+
+    def _gap(self, space: Node, comments: list[Node]) -> Node:
+        def with_ending(comment: Node) -> Node:
+            if self._is_open(comment):
+                return seq(_run_of(comment), lexeme(_starting_outside(space, overruns(comment, comment))))
+            return seq(lexeme(comment), optional(lexeme(space)))
+
+        # A comment that starts as a word does would run into the terminal before it.
+        first = [with_ending(_starting_outside(comment, self.word)) for comment in comments]
+        return named(seq(alt(lexeme(space), *first), repeat(alt(*map(with_ending, comments)))))
 
     def _sticky(self, productions: Productions) -> set[str]:
         """The terminals that a word cannot follow directly. Those that look around them are settled on the way."""
@@ -216,14 +233,16 @@ class Tokens:
         ]
         before = charset.union(before, *map(last_chars, adjacent))
         starts = charset.union(*(first_chars(self.languages[n]) for n in self.languages if n in followers))
-        # Python's "" must not be followed by another quote.
-        for word in (self.word, charset.union(self.word, first_chars(own))):
-            after = charset.union(charset.subtract(starts, word), *map(first_chars, skipped))
-            kept = self.terminals.beside(name, Surroundings(before, after))
-            if intersect([own], [kept]) is EMPTY:
-                self.word = word
+        starts = charset.union(starts, *map(first_chars, self.comments))
+        gaps = charset.union(*map(first_chars, [self.space, *self._open_comments()]))
+        # Python's "" must not be followed by another quote, so a few such characters may count as those of words.
+        quotes = charset.subtract(first_chars(own), self.word)
+        for more in [(), quotes] if charset.size(quotes) <= _MOST_QUOTES else [()]:
+            self.word = charset.union(self.word, more)
+            around = Surroundings(before, charset.union(charset.subtract(starts, self.word), gaps))
+            if intersect([own], [kept := self.terminals.beside(name, around)]) is EMPTY:
                 return
-        self.word, self.languages[name] = word, non_empty(kept)
+        self.languages[name] = non_empty(kept)
         self.terminals.note_look_around(name)
 
     def _terminal(self, name: str, *, is_sticky: bool, gap: Node) -> Terminal:
@@ -232,7 +251,7 @@ class Tokens:
         # A line comment that no ignored whitespace can end may still come before a terminal that ends it.
         for comment in self._open_comments():
             ending = self._pieces(_starting_outside(language, overruns(comment, comment)))
-            whole, wordless = (alt(node, seq(lexeme(comment), ending)) for node in (whole, wordless))
+            whole, wordless = (alt(node, seq(_run_of(comment), ending)) for node in (whole, wordless))
         ends_line = not is_sticky and charset.contains(last_chars(language), ord("\n"))
         return Terminal(whole, wordless, is_sticky, _is_finite(language), gap, ends_line)
 
@@ -285,7 +304,7 @@ class Tokens:
         return not any(charset.intersect(overruns(a, rival), self.blanks) for a in languages for rival in spacious)
 
     def _with_indentation(
-        self, productions: Productions, sticky: set[str], gap: Node
+        self, productions: Productions, sticky: set[str]
     ) -> tuple[Productions, dict[Symbol, Terminal]]:
         name, place = str(self.loaded.line_break), self.terminals.place("%declare")
         line_break = self.languages[name]
@@ -293,15 +312,20 @@ class Tokens:
         if not steps or not matches(line_break, "\n") or charset.contains(self.blanks, ord("\n")):
             reason = f"{name} must take a line break and the spaces after it, and line breaks must not be ignored"
             raise ConstraintError("unsupported", reason, self.terminals.place(name))
-        productions = indented(written := productions, name, steps)
-        if sum(len(option) for options in productions.values() for option in options) > MOST_LLGUIDANCE_SYMBOLS:
-            productions = indented(written, name, steps := steps[:1])
+        if (written := indented(productions, name, steps)) is None:
+            written = indented(productions, name, steps := steps[:1])
+        if written is None:
+            reason = f"with its blocks copied for each depth, the grammar has over {MOST_LLGUIDANCE_SYMBOLS:,} symbols"
+            raise ConstraintError("limit", reason, place)
         step = "one step throughout" if len(steps) > 1 else repr(steps[0])
         self.reading.narrow(place, f"blocks are indented by {step}, and at most {DEEPEST_INDENTATION} deep")
         self._reserve_keywords()
         breaks = chars(charset.union(self.blanks, charset.of("\n")))
         may_be_empty = matches(line_break, "\n" + "".join(map(chr, charset.points(self.blanks)))[-1] + "\n")
-        inner_gap = self._gap(repeat(breaks if may_be_empty else chars(self.blanks), 1, 2 * MOST_WHITESPACE))
+        inner_space = repeat(breaks if may_be_empty else chars(self.blanks), 1, 2 * MOST_WHITESPACE)
+        # Outside brackets, lark takes a comment for a line break wherever it can be one.
+        gap = self._gap(self.space, [intersect([comment], [line_break]) for comment in self.comments])
+        inner_gap = self._gap(inner_space, self.comments)
         terminals: dict[Symbol, Terminal] = {}
         for other in self.names:
             terminals[other] = self._terminal(other, is_sticky=other in sticky, gap=gap)
@@ -311,7 +335,7 @@ class Tokens:
         terminals |= {
             symbol: Terminal(node, node, is_sticky=False, is_finite=True, gap=EMPTY) for symbol, node in tight.items()
         }
-        return productions, terminals
+        return written, terminals
 
     def _line_break(self, language: Node, steps: list[str]) -> Node:
         """Up to the last line break before the next token, with the blank lines and comments that it may hold."""
@@ -322,11 +346,18 @@ class Tokens:
         newline = _NEWLINE if fits(_NEWLINE) else text("\n")
         breaks = repeat(newline, 1, MOST_BLANK_LINES) if fits(repeat(newline, 1)) else newline
         margin = repeat(chars(charset.of("".join(steps))), 1, MOST_WHITESPACE)
-        comment = alt(*(c for c in self._open_comments() if fits(breaks, margin, c, breaks)))
         blank_lines = repeat(seq(lexeme(margin), lexeme(breaks)), 0, 2 * fits(breaks, margin, breaks))
         end = named(seq(lexeme(breaks), blank_lines))
+        # A comment with its line break, where the terminal takes one at its start or after another line break.
+        line = seq(chars(charset.negate(charset.union(self.blanks, _LINE_ENDS))), _REST_OF_LINE)
+        first = _starting_outside(intersect([language, line]), self.word)
+        later = intersect([after(language, b"\n"), line])
+        if not fits(alt(newline, first), repeat(seq(optional(margin), alt(newline, later))), optional(margin)):
+            first = later = EMPTY
         trailing = optional(alt(*map(lexeme, self._open_comments())))
-        return named(seq(trailing, end, repeat(seq(optional(lexeme(margin)), lexeme(comment), end))))
+        more = alt(blank_lines, end)
+        start = alt(seq(trailing, end), seq(lexeme(first), more))
+        return named(seq(start, repeat(seq(optional(lexeme(margin)), lexeme(later), more))))
 
     def _reserve_keywords(self) -> None:
         """The `Indenter` runs after a lexer, for which a keyword is never a name."""
@@ -334,6 +365,11 @@ class Tokens:
         for name in (name for name in self.names if name not in keywords):
             taken = [self.languages[other] for other, word in keywords.items() if matches(self.languages[name], word)]
             self.languages[name] = and_([self.languages[name]], [alt(*taken)])
+
+
+def _run_of(comment: Node) -> Node:
+    """A line comment, and any further ones that start with what ends it."""
+    return seq(lexeme(comment), repeat(lexeme(_starting_outside(comment, overruns(comment, comment)))))
 
 
 def _is_finite(language: Node) -> bool:
