@@ -44,8 +44,12 @@ class Terminals:
     def beside(self, name: str, around: Surroundings) -> Node:
         return self._read(name, around)[0]
 
+    def anywhere(self, name: str) -> Node:
+        """The texts that it matches whatever is around them."""
+        return self.beside(name, Surroundings(charset.ALL, charset.ALL))
+
     def holds_anywhere(self, name: str) -> bool:
-        return intersect([self.languages[name]], [self.beside(name, Surroundings(charset.ALL, charset.ALL))]) is EMPTY
+        return name not in self.looks_around or intersect([self.languages[name]], [self.anywhere(name)]) is EMPTY
 
     def note_look_around(self, name: str) -> None:
         reason = f"{name} looks past its own text, so it keeps only matches that hold beside any neighbour"

@@ -60,6 +60,8 @@ class Tokens:
         self.word = shorthand("w", ascii_only=False, ecma=False)
         used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
         self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
+        for name in set(loaded.ignored).intersection(terminals.looks_around):
+            self.languages[name] = non_empty(terminals.anywhere(name))
         ignored = [kind for name in loaded.ignored for kind in self._blanks_apart(self.languages[name])]
         self.blanks = charset.union(*(alphabet(language) for language in ignored if self._is_blank(language)))
         self.comments = [self._without_margin(language) for language in ignored if not self._is_blank(language)]
@@ -67,12 +69,18 @@ class Tokens:
         self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
 
     def have_separators(self) -> bool:
-        """Whether whitespace is ignored, no token of a small grammar starts with it, and comments are ordinary."""
-        tokens = [] if self.is_large else [self.languages[name] for name in self.names]
-        starts = [first_chars(language) for language in (*tokens, *self.comments)]
-        is_plain = set(self.terminals.looks_around).isdisjoint(self.loaded.ignored)
-        is_plain &= all(charset.size(charset.negate(overruns(c, c))) <= len("\r\n") for c in self._open_comments())
-        return bool(self.blanks) and is_plain and not charset.intersect(charset.union(*starts), self.blanks)
+        """Whether whitespace is ignored, and the grammar needs it between tokens or loses nothing else by that."""
+        if not self.blanks or any(charset.intersect(first_chars(comment), self.blanks) for comment in self.comments):
+            return False
+        if self.is_large or not all(map(self.terminals.holds_anywhere, self.names)):
+            return True
+        starts = charset.union(*(first_chars(self.languages[name]) for name in self.names))
+        is_plain = set(self.terminals.looks_around).isdisjoint(self.loaded.ignored) and self._has_only_line_comments()
+        return is_plain and not charset.intersect(starts, self.blanks)
+
+    def _has_only_line_comments(self) -> bool:
+        """Among those that go on until something ends them."""
+        return not any(charset.subtract(charset.negate(overruns(c, c)), _LINE_ENDS) for c in self._open_comments())
 
     def language(self) -> Language:
         loaded, empty = self.loaded, [name for name in self.names if self.terminals.languages[name].nullable]
@@ -107,8 +115,10 @@ class Tokens:
                 raise ConstraintError("unsupported", "indentation needs llguidance, and terminals that a space ends")
         else:
             is_greedy = self.is_large and self.reading.has_only_lexer
+        for name in [name for name in loaded.ignored if not self.terminals.holds_anywhere(name)]:
+            self.terminals.note_look_around(name)
         has_wordy_comment = any(charset.intersect(first_chars(comment), self.word) for comment in self.comments)
-        if separated.example or is_greedy or has_wordy_comment:
+        if separated.example or is_greedy or has_wordy_comment or not self._has_only_line_comments():
             first, second = separated.example or ("", "")
             example = f", as between {self._shown(first)} and {self._shown(second)}" if first else ""
             reason = f"terminals that could run together need ignored text between them{example}"
@@ -209,9 +219,7 @@ class Tokens:
             return is_keyword or not _is_finite(language) or any(overruns(language, other) for other in endless)
 
         sticky = set(filter(is_sticky, ends_word))
-        for name in set(self.terminals.looks_around) & set(self.names):
-            if self.terminals.holds_anywhere(name):
-                continue
+        for name in [name for name in self.names if not self.terminals.holds_anywhere(name)]:
             before = {other for other, each in follow.items() if name in each and other in self.languages}
             sticky |= {name} | (before & ends_word if name in starts_word else set())
             self._settle(
