@@ -10,7 +10,7 @@ from vllm_guided_plugin import ConstraintError
 
 TEXTS = ["".join(text) for size in range(5) for text in itertools.product("ab ", repeat=size)]
 TERMINALS = ['"a"', '"b"', '"ab"', '" "', "/a+/", "/[ab]+/", "/a|ab/", "/a[ab]*?b/", "/b(?!a)/", "/(?<!a)b/", "/ ?a/"]
-TERMINALS += [r"/\bab\b/", '"a b"']
+TERMINALS += [r"/\bab\b/", '"a b"', "/a(?=b)/", "/a+(?= *[ab])/", "/b(?= )/", "/(?<=a)b/", r"/a\B/"]
 IGNORES = ["", "", '%ignore " "', "%ignore / +/", "%ignore /b+/", '%ignore " "\n%ignore /ba*/']
 
 
@@ -129,6 +129,18 @@ def test_a_greedy_lexer_gets_only_grammars_that_it_cannot_change():
     assert guided.accepts("(singing)")
 
 
+@pytest.mark.parametrize("ignore", ["", '%ignore " "'])
+def test_a_declared_terminal_costs_only_its_own_alternatives(ignore):
+    guided = Guided("grammar", f'start: "(" (start | MARK)? ")"\n%declare MARK UNUSED\n{ignore}')
+    assert ["MARK" in note.reason for note in guided.plan.narrowed] == [True]
+    assert guided.accepts("(())") and not guided.accepts("(MARK)")
+
+
+def test_a_terminal_that_needs_a_certain_text_before_it_is_not_lost_in_silence():
+    guided = Guided("grammar", 'start: "a" B | "c"\nB: /(?<=a)b/')
+    assert [note.place for note in guided.plan.narrowed] == ["line 2, column 1"] and guided.accepts("c")
+
+
 def test_a_look_ahead_past_a_terminal_s_edge_is_narrowed():
     source = 'start: NAME ("f" | "!")\nNAME: /(?!if)[a-z]/'
     guided = Guided("grammar", source)
@@ -140,6 +152,7 @@ def test_a_look_ahead_past_a_terminal_s_edge_is_narrowed():
     ("source", "place", "words"),
     [
         ("start: A\n%declare A", "line 2, column 1", "%declare"),
+        ('start: "a" [INDENT start DEDENT]\n%declare INDENT DEDENT', "line 2, column 1", "blocks need"),
         ("start: A\n%import .secrets.A", "line 2, column 10", "reads no files"),
         ("start: A\n%import secrets.A", "line 2, column 9", "reads no files"),
         ('start: "a"\n  b: (', "line 2", "invalid Lark"),
@@ -212,6 +225,16 @@ def test_any_recursive_grammar_is_cached_closed_and_known_to_be_whole(source):
         ('start: "a" DOC?\nDOC: /<(?P<t>[A-Z]+)\\n[a-z]*?(?P=t)/\n%ignore " "', ["a", "a <B\nhiB"], ["a <A\nhiB"]),
         ('start: "a" ODD?\nODD: /(b+)b?\\1/\n%ignore " "', ["a"], ["a b"]),
         ("start: N W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore /[ \\n]/\n%ignore /--[^\\n]*/", ["a --b\nIF c"], ["aIF c"]),
+        ('start: F "(" N ")" | N\nF: /[a-z]+(?=\\()/\nN: /[0-9]/\n%ignore " "', ["f( 1 )"], ["f (1)"]),
+        (
+            'start: SIDE "join" N\nSIDE: /left(?=\\s+join\\b)/\nN: /[a-z]/\n%ignore " "',
+            ["left  join a"],
+            ["leftjoin a"],
+        ),
+        ('start: N "-" N | NEG (N | ".5")\nNEG: /-(?![.])/\nN: /[a-z]+/\n%ignore " "', ["a-b", "- a", "- .5"], ["-.5"]),
+        ('start: A "b" | "c"\nA: /a(?=b)/', ["ab", "c"], ["a"]),
+        ("start: W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore / /\n%ignore /#.*(\\n|$)/", ["IF #b\n c"], ["IFc"]),
+        ("start: W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore / /\n%ignore /{[a-z]*};*/", ["IF {b}; c"], ["IFc"]),
         ('start: "=" "=" "a" | "==" "b" | "(" start ")"\n%ignore " "', ["==a", "(==b)"], ["= =b"]),
     ],
 )

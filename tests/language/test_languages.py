@@ -194,3 +194,21 @@ CHARS: /((?!\$\{)[^'])+/
 def test_a_terminal_that_looks_ahead_and_starts_with_anything_makes_no_sign_a_word():
     guided, text = Guided("grammar", TEMPLATES), "a=b.c;d='e $f ${g.h}!';"
     assert lark.Lark(TEMPLATES, lexer="dynamic_complete").parse(text) and guided.accepts(text)
+
+
+@pytest.mark.parametrize(
+    ("grammar", "valid", "invalid"),
+    [
+        ('item: NAME "\\n"' + WORDS, ["a\n b\n"], ["a \n"]),
+        ('item: NAME OP NAME ";"\nOP: /\\s+in\\s+/ | "=="' + WORDS, ["a in b;", "a  in\nb ;", "a == b;"], ["a inb;"]),
+        ('item: NAME "\\n"\n%import common.CNAME -> NAME\n%ignore /[ \\n]/', ["a \n", "a\n\nb\n"], ["a "]),
+    ],
+)
+def test_a_terminal_that_starts_with_whitespace_follows_only_what_leaves_that_to_it(grammar, valid, invalid):
+    source = 'start: (item | "(" start ")" | "!" other)+' + KEYWORDS + grammar
+    guided, parser = Guided("grammar", source), lark.Lark(source, lexer="dynamic_complete")
+    assert all(parser.parse(text) and guided.accepts(text) for text in valid)
+    for text in invalid:
+        with pytest.raises(lark.UnexpectedInput):
+            parser.parse(text)
+        assert not guided.accepts(text)

@@ -8,6 +8,7 @@ from support import Guided, tekken_vocabulary
 
 from vllm_guided_plugin import ConstraintError
 from vllm_guided_plugin.language.derivatives import matches
+from vllm_guided_plugin.language.lexing import Surroundings
 from vllm_guided_plugin.language.reading import Reading
 from vllm_guided_plugin.readers.regex import read_pattern, read_regex, read_terminal
 
@@ -65,7 +66,7 @@ def test_a_pattern_is_an_ascii_search(source):
 @given(ANY_REGEX)
 def test_a_terminal_is_what_re_match_takes_whole(source):
     try:
-        node, _ = read_terminal(source, Reading())
+        node, _ = read_terminal(source, Reading(), Surroundings())
     except ConstraintError as error:
         assume(error.cause != "unsupported")
         raise

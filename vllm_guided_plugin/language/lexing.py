@@ -161,10 +161,10 @@ def _json_edges(value: Rule) -> Node:
 
 @dataclass(frozen=True)
 class Surroundings:
-    """What can stand right before and right after a terminal."""
+    """The characters that can stand right before a terminal, if any does, and all the texts that can follow it."""
 
     before: CharSet = ()
-    after: CharSet = ()
+    following: Node = EPSILON
 
 
 def last_chars(terminal: Node) -> CharSet:

@@ -16,6 +16,8 @@ from .productions import START, Productions
 
 def read_lark(source: str, reading: Reading) -> Language:
     loaded, place = load(source), partial(place_of, source)
+    for name in loaded.textless:
+        reading.narrow(place("%declare"), f"%declare gives {name} no text, so the alternatives with it are left out")
     try:
         terminals = Terminals(loaded.patterns, loaded.ignored, place, reading)
         tokens = Tokens(loaded, terminals)

@@ -13,6 +13,7 @@ _BRACED_ESCAPE = re.compile(r"\\x\{([0-9a-fA-F]{1,6})\}|\\.")
 _KEYWORD_IN_ANY_CASE = re.compile(r"(?<!\\)\(\?i:((?:[\w |]|\\[ -/])+)\)", re.A)
 # The start rule of the `python.lark` that comes with lark.
 _OTHER_START = "file_input"
+_NO_TEXT = r"[^\s\S]"
 
 
 class LarkSyntaxError(Exception):
@@ -29,6 +30,8 @@ class Loaded(NamedTuple):
     literals: dict[str, str]
     # The terminal after which indentation counts, if it does.
     line_break: str | None
+    # The other terminals from `%declare`, which only a program's own code can give.
+    textless: list[str]
 
 
 def load(source: str) -> Loaded:
@@ -48,10 +51,11 @@ def load(source: str) -> Loaded:
         defined = builder._definitions
         declared = {str(name) for name, definition in defined.items() if definition.tree is None}
         line_break = next((name for name in LINE_BREAKS if name in defined and name not in declared), None)
-        if declared and (declared != {INDENT, DEDENT} or not line_break):
-            reason = f"%declare is only for {INDENT} and {DEDENT}, beside a terminal {' or '.join(LINE_BREAKS)}"
+        blocks = {name for name in declared if name.endswith((INDENT.lstrip("_"), DEDENT.lstrip("_")))}
+        if blocks and (blocks != {INDENT, DEDENT} or not line_break):
+            reason = f"blocks need %declare {INDENT} {DEDENT}, beside a terminal {' or '.join(LINE_BREAKS)}"
             raise ConstraintError("unsupported", reason, place_of(source, "%declare"))
-        start = _OTHER_START if declared and START not in defined else START
+        start = _OTHER_START if blocks and START not in defined else START
         if start not in defined:
             raise ConstraintError("malformed", "there is no rule named start", "line 1, column 1")
         terminals, rules, ignored = builder.build().compile([start], set())
@@ -65,7 +69,9 @@ def load(source: str) -> Loaded:
         productions.setdefault(str(rule.origin.name), []).append(tuple(str(symbol.name) for symbol in rule.expansion))
     patterns = {str(terminal.name): _in_ascii(terminal.pattern.to_regexp()) for terminal in terminals}
     literals = {str(terminal.name): terminal.pattern.value for terminal in terminals if terminal.pattern.type == "str"}
-    return Loaded(productions, patterns, list(map(str, ignored)), literals, line_break if declared else None)
+    used = {symbol for options in productions.values() for option in options for symbol in option}
+    patterns |= dict.fromkeys(textless := sorted((declared - blocks) & used), _NO_TEXT)
+    return Loaded(productions, patterns, list(map(str, ignored)), literals, line_break if blocks else None, textless)
 
 
 def _in_ascii(regex: str) -> str:

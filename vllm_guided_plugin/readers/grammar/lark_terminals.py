@@ -6,7 +6,7 @@ from ...errors import ConstraintError
 from ...language import charset
 from ...language.automata import alphabet, first_chars, intersect, non_empty, paths
 from ...language.charset import CharSet
-from ...language.lexing import Surroundings, last_chars, neighbours, overruns
+from ...language.lexing import EDGE, Surroundings, last_chars, neighbours, overruns
 from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, chars, lexeme, optional, repeat, seq, text
 from ...language.reading import Reading
 from ...limits import MOST_WHITESPACE
@@ -29,6 +29,7 @@ class Terminals:
         for name in patterns:
             self.languages[name], depends = self._read(name, None)
             self.looks_around += [name] * depends
+        self._somewhere = dict(self.languages)
 
     def _read(self, name: str, around: Surroundings | None) -> tuple[Node, bool]:
         inner = Reading(self.reading.settings)
@@ -41,12 +42,21 @@ class Terminals:
             self.reading.narrow(self.place(name), f"in the terminal {name}, {note.reason}")
         return found
 
-    def beside(self, name: str, around: Surroundings) -> Node:
-        return self._read(name, around)[0]
+    def beside(self, name: str, before: CharSet, after: CharSet) -> Node:
+        """The texts that it matches alone, and between any of these characters."""
+        return self._read(name, Surroundings(before, alt(EPSILON, seq(chars(after), ANYTHING))))[0]
+
+    def ahead_of(self, name: str, before: CharSet, following: Node) -> Node:
+        """The texts that it matches wherever one of `following` is the rest of the text, though perhaps not alone."""
+        if following is EMPTY or following.nullable:
+            return EMPTY
+        texts = non_empty(self._read(name, Surroundings(before, following))[0])
+        # lark finds such a match only if it is the longest.
+        return EMPTY if charset.intersect(overruns(texts, self._somewhere[name]), first_chars(following)) else texts
 
     def anywhere(self, name: str) -> Node:
         """The texts that it matches whatever is around them."""
-        return self.beside(name, Surroundings(charset.ALL, charset.ALL))
+        return self.beside(name, charset.ALL, charset.ALL)
 
     def holds_anywhere(self, name: str) -> bool:
         return name not in self.looks_around or intersect([self.languages[name]], [self.anywhere(name)]) is EMPTY
@@ -64,14 +74,19 @@ class Terminals:
             follow = neighbours(grammar(stand_ins.__getitem__))
             pairs = [(names[a], names[b]) for a in follow for b in follow[a] if a in names and b in names]
             pairs += [pair for skip in self.ignored for name in alone for pair in ((skip, name), (name, skip))]
+            last = {*self.ignored, *(names[a] for a in follow if a in names and EDGE in follow[a])}
             for name in self.looks_around:
                 if self.holds_anywhere(name):
                     continue
                 # A terminal that can be empty lets any other show through.
-                before = [charset.ALL if alone[a].nullable else last_chars(alone[a]) for a, b in pairs if b == name]
-                after = [charset.ALL if alone[b].nullable else first_chars(alone[b]) for a, b in pairs if a == name]
-                self.languages[name] = self.beside(name, Surroundings(charset.union(*before), charset.union(*after)))
-                if before or after:
+                ends = [charset.ALL if alone[a].nullable else last_chars(alone[a]) for a, b in pairs if b == name]
+                nexts = [ANYTHING if alone[b].nullable else alone[b] for a, b in pairs if a == name]
+                before = charset.union(*ends)
+                kept = self.beside(name, before, charset.union(*map(first_chars, nexts)))
+                if name not in last and intersect([alone[name]], [kept]) is not EMPTY:
+                    kept = alt(kept, self.ahead_of(name, before, seq(alt(*nexts), ANYTHING)))
+                self.languages[name] = kept
+                if (ends or nexts) and intersect([alone[name]], [kept]) is not EMPTY:
                     self.note_look_around(name)
         for name in self.ignored:
             self.languages[name] = language = non_empty(self.languages[name])

@@ -41,39 +41,39 @@ def spells_whole_value(source: str, reading: Reading) -> bool:
 
 
 def read_terminal(source: str, reading: Reading, around: Surroundings | None = None) -> tuple[Node, bool]:
-    """The texts that `re.match` takes whole, and whether that depends on what is around them.
+    """The texts that `re.match` takes whole somewhere, and whether that depends on what is around them.
 
     With `around`, only those that it takes in all such surroundings.
     """
     with _refusing(source):
         tree = Parser(source, ecma=False, settings=reading.settings).parse()
         if not (references := [node for node in tree.descendants() if isinstance(node, Backreference)]):
-            return _preferred(tree, around or Surroundings())
+            return _preferred(tree, around)
         try:
             for reference in references:
                 _check_no_preference(tree, reference)
-            return _preferred(
-                _without_backreferences(tree, source, reading, MOST_REFERENCED_VALUES_IN_TERMINAL),
-                around or Surroundings(),
-            )
+            tree = _without_backreferences(tree, source, reading, MOST_REFERENCED_VALUES_IN_TERMINAL)
+            return _preferred(tree, around)
         except (UnsupportedError, TooComplexError):
             # The grammar may well do without this terminal.
             reading.narrow(line_and_column(source, references[0].offset), "a backreference leaves it no text to write")
             return EMPTY, False
 
 
-def _preferred(tree: Syntax, around: Surroundings) -> tuple[Node, bool]:
+def _preferred(tree: Syntax, around: Surroundings | None) -> tuple[Node, bool]:
     asserts = _has_assertions(tree)
     if not asserts and _has_one_way_to_match(tree):
         return _plain(tree), False
     simulation = Simulation(tree, _language)
-    following = alt(EPSILON, seq(chars(around.after), ANYTHING))
-    contexts = simulation.contexts_after(around.before) if asserts else {simulation.start}
-    preferred = intersect([simulation.preferred_texts(context, following) for context in contexts])
-    # What the author wrote is smaller than what an automaton gives back.
-    if not asserts and intersect([_plain(tree)], [preferred]) is EMPTY:
-        return _plain(tree), False
-    return preferred, asserts
+    if asserts and around is not None:
+        contexts = simulation.contexts_after(around.before)
+        return intersect([simulation.preferred_texts(context, around.following) for context in contexts]), True
+    alone = simulation.preferred_texts(simulation.start, EPSILON)
+    if not asserts:
+        # What the author wrote is smaller than what an automaton gives back.
+        return _plain(tree) if intersect([_plain(tree)], [alone]) is EMPTY else alone, False
+    others = [simulation.preferred_texts(context, None) for context in simulation.contexts_after(charset.ALL)]
+    return alt(alone, *(non_empty(texts) for texts in others if intersect([texts], [alone]) is not EMPTY)), True
 
 
 @contextmanager

@@ -49,10 +49,13 @@ class Simulation:
             MOST_LOOK_AROUND_STATES,
         ).expression()
 
-    def preferred_texts(self, context: Context, following: Node) -> Node:
-        """The texts that `re.match` takes whole, alone and with any of `following` after them."""
+    def preferred_texts(self, context: Context, following: Node | None) -> Node:
+        """The texts that `re.match` takes whole with any of `following` after them or, for None, with some text."""
 
         def is_final(state: State) -> bool:
+            if following is None:
+                earlier = [owed for todo, owed in state[0] if todo is _ENDED_EARLIER]
+                return any(todo is None and not is_empty(and_([owed], earlier)) for todo, owed in state[0])
             unsettled = following
             for todo, owed in state[0]:
                 if todo is _ENDED_EARLIER and not is_empty(and_([unsettled, owed])):
