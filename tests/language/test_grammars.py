@@ -232,6 +232,7 @@ def test_any_recursive_grammar_is_cached_closed_and_known_to_be_whole(source):
             ["leftjoin a"],
         ),
         ('start: N "-" N | NEG (N | ".5")\nNEG: /-(?![.])/\nN: /[a-z]+/\n%ignore " "', ["a-b", "- a", "- .5"], ["-.5"]),
+        ('start: (N | F) ("+" | "." | "-") N\nF: /[+-]?[0-9][.](?![.])/\nN: /[a-z]+/\n%ignore " "', ["a+b"], ["1..b"]),
         ('start: A "b" | "c"\nA: /a(?=b)/', ["ab", "c"], ["a"]),
         ("start: W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore / /\n%ignore /#.*(\\n|$)/", ["IF #b\n c"], ["IFc"]),
         ("start: W N\nW: /\\bIF\\b/\nN: /[a-z]+/\n%ignore / /\n%ignore /{[a-z]*};*/", ["IF {b}; c"], ["IFc"]),

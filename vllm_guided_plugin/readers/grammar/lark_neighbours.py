@@ -23,7 +23,7 @@ from .lark_gaps import Gaps, is_finite, starting_outside
 from .lark_terminals import Terminals
 from .productions import START, Productions, Symbol, edge_terminals
 
-_MOST_QUOTES = 3
+_QUOTES = charset.of("\"'`")
 
 
 class Neighbours:
@@ -101,9 +101,9 @@ class Neighbours:
             after = charset.union(charset.subtract(starts, word), self.gaps.starts)
             return self.terminals.beside(name, before, after)
 
-        # Python's "" must not be followed by another quote, so a few such characters may count as those of words.
-        quotes, texts = charset.subtract(first_chars(own), self.word), kept(self.word)
-        if 0 < charset.size(quotes) <= _MOST_QUOTES and intersect([own], [texts]) is not EMPTY:
+        # Python's "" must not be followed by another quote, so quotes may count as the characters of words.
+        quotes, texts = charset.intersect(first_chars(own), _QUOTES), kept(self.word)
+        if quotes and intersect([own], [texts]) is not EMPTY:
             more = kept(word := charset.union(self.word, quotes))
             if intersect([more], [texts]) is not EMPTY:
                 self.word, texts = word, more
