@@ -281,3 +281,11 @@ def test_a_step_is_waited_for_only_where_that_pays():
     assert not any(waits(Model("json", record(story=STRING)), json.dumps({"story": "x" * 30 + prose}), "", 1)[40:60])
     assert sum(short := waits(Model("json", ORDER), json.dumps(VALUE), "", 1)) > len(short) / 2
     assert not any(waits(Model("json", ORDER), json.dumps(VALUE), "", 8))
+
+
+def test_an_expression_whose_parts_are_shared_many_times_over_is_looked_into_once():
+    """An automaton gives these look-arounds back as an expression of few nodes and very many paths."""
+    host = r"(?i)^((?!-)[A-Z\d-]{1,63}(?<!-)\.)*((?!-)[A-Z\d-]{1,63}(?<!-))$"
+    model = Model("regex", host)
+    assert model.write("4W.E30.example-host.org") >= 1
+    assert not model.guided.accepts("a-.org")

@@ -223,7 +223,9 @@ def _is_spelled_out(node: Node) -> bool:
     """Whether it starts with literals and classes. Any other leaf stands for a set of texts that is given elsewhere."""
     if not node.parts:
         return type(node) in (Text, Chars) or node is EPSILON
-    return all(map(_is_spelled_out, leading_parts(node)))
+    if _is_spelled_out not in node.memo:
+        node.memo[_is_spelled_out] = all(map(_is_spelled_out, leading_parts(node)))
+    return bool(node.memo[_is_spelled_out])
 
 
 def _firsts(state: Node) -> tuple[tuple[bytes, ...], bool, bool]:

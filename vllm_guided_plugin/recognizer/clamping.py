@@ -136,6 +136,13 @@ def _is_within(inner: CharSet, outer: CharSet) -> bool:
 
 def _absorbed(node: Node) -> CharSet:
     """Characters that can be put in front of any of the node's texts, to give another."""
+    found: CharSet | None = node.memo.get(_absorbed)
+    if found is None:
+        found = node.memo[_absorbed] = _absorbed_by_parts(node)
+    return found
+
+
+def _absorbed_by_parts(node: Node) -> CharSet:
     if type(node) is Repeat:
         body = node.parts[0]
         return body.members if node.high is None and type(body) is Chars else ()
