@@ -26,10 +26,7 @@ from ...language.nodes import (
     text,
 )
 from ...language.nodes import rule as named
-from ...limits import (
-    MOST_BLANK_LINES,
-    MOST_WHITESPACE,
-)
+from ...limits import MOST_BLANK_LINES, MOST_WHITESPACE
 
 _MOST_ROWS = 64
 _TRAILING_BLANKS = 2

@@ -7,16 +7,7 @@ from ...language import charset
 from ...language.automata import first_chars, intersect, longest, non_empty, shortest
 from ...language.charset import CharSet
 from ...language.lexing import last_chars, overruns
-from ...language.nodes import (
-    ANY_CHAR,
-    ANYTHING,
-    EMPTY,
-    EPSILON,
-    Node,
-    alt,
-    optional,
-    seq,
-)
+from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, optional, seq
 from ...language.rules import fused
 from ..regex.classes import shorthand
 from .lark_gaps import Gaps, is_finite, starting_outside
@@ -77,9 +68,15 @@ class Neighbours:
         before = self._before(name, leaders)
         if intersect([self.languages[name]], [kept := self._kept(name, before, followers)]) is EMPTY:
             return
-        self.terminals.note_look_around(name)
-        if not (may_have_own_gap and self._find_own_gap(name, before, followers, is_lost=kept is EMPTY)):
+        if may_have_own_gap and (gap := self._own_gap(name, before, followers, is_lost=kept is EMPTY)) is not None:
+            self.own_gaps[name] = gap
+            allowed = (
+                "no ignored text may" if gap is EPSILON else "no comment may" if gap.nullable else "whitespace must"
+            )
+            self.terminals.reading.narrow(self.terminals.place(name), f"{name} looks ahead, so {allowed} follow it")
+        else:
             self.languages[name] = non_empty(kept)
+            self.terminals.note_look_around(name)
 
     def _before(self, name: str, leaders: set[str]) -> CharSet:
         """The characters that can stand right before a terminal."""
@@ -109,8 +106,8 @@ class Neighbours:
                 self.word, texts = word, more
         return texts
 
-    def _find_own_gap(self, name: str, before: CharSet, followers: list[str], *, is_lost: bool) -> bool:
-        """Whether all its matches hold with less ignored text after it, as those of `[a-z]+(?=\\()` do with none."""
+    def _own_gap(self, name: str, before: CharSet, followers: list[str], *, is_lost: bool) -> Node | None:
+        """The ignored text before which all of a terminal's matches hold, if any. For `[a-z]+(?=\\()` it is empty."""
         word_starts = charset.subtract(self.word, self.gaps.starts)
         after_word = alt(EPSILON, starting_outside(seq(ANY_CHAR, ANYTHING), word_starts))
         spaced = glued = EMPTY
@@ -119,14 +116,13 @@ class Neighbours:
             spaced = alt(spaced, seq(self.gaps.space, fused(self.gaps.token(language)) or ANYTHING, rest))
             glued = alt(glued, seq(fused(self.gaps.token(language, self.word)) or ANYTHING, rest))
         # To insist on whitespace could put it into a value, so that is only for a terminal that has no text otherwise.
-        choices = {optional(self.gaps.space): alt(spaced, glued), EPSILON: glued} | (
-            {self.gaps.space: spaced} if is_lost else {}
-        )
+        choices = {optional(self.gaps.space): alt(spaced, glued), EPSILON: glued}
+        if is_lost:
+            choices[self.gaps.space] = spaced
         for gap, following in choices.items():
             if intersect([self.languages[name]], [self.terminals.ahead_of(name, before, following)]) is EMPTY:
-                self.own_gaps[name] = gap
-                return True
-        return False
+                return gap
+        return None
 
 
 def word_characters() -> CharSet:

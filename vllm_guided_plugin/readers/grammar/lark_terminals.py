@@ -11,6 +11,7 @@ from ...language.nodes import ANY_CHAR, ANYTHING, EMPTY, EPSILON, Node, alt, cha
 from ...language.reading import Reading
 from ...limits import MOST_WHITESPACE
 from ..regex import read_terminal
+from .lark_gaps import starting_outside
 
 
 class Terminals:
@@ -30,6 +31,8 @@ class Terminals:
             self.languages[name], depends = self._read(name, None)
             self.looks_around += [name] * depends
         self._somewhere = dict(self.languages)
+        # For those that look around: the texts that they match whatever is there.
+        self.anywhere = {name: self.beside(name, charset.ALL, charset.ALL) for name in self.looks_around}
 
     def _read(self, name: str, around: Surroundings | None) -> tuple[Node, bool]:
         inner = Reading(self.reading.settings)
@@ -54,12 +57,8 @@ class Terminals:
         # lark finds such a match only if it is the longest.
         return EMPTY if charset.intersect(overruns(texts, self._somewhere[name]), first_chars(following)) else texts
 
-    def anywhere(self, name: str) -> Node:
-        """The texts that it matches whatever is around them."""
-        return self.beside(name, charset.ALL, charset.ALL)
-
     def holds_anywhere(self, name: str) -> bool:
-        return name not in self.looks_around or intersect([self.languages[name]], [self.anywhere(name)]) is EMPTY
+        return name not in self.anywhere or intersect([self._somewhere[name]], [self.anywhere[name]]) is EMPTY
 
     def note_look_around(self, name: str) -> None:
         reason = f"{name} looks past its own text, so it keeps only matches that hold beside any neighbour"
@@ -92,19 +91,13 @@ class Terminals:
             self.languages[name] = language = non_empty(self.languages[name])
             self.extensions[name] = overruns(language, language)
 
-    def _starting_outside(self, language: Node, skipped: str) -> Node:
-        """`language`, where it comes right after the ignored terminal `skipped`."""
-        first, barred = first_chars(language), self.extensions[skipped]
-        if not charset.intersect(first, barred):
-            return language
-        return intersect([language, seq(chars(charset.subtract(first, barred)), ANYTHING)])
-
     def _gap(self, last: list[str]) -> Node:
         """Ignored text that ends with one of these terminals."""
         states = dict(enumerate(self.ignored, 1))
         steps = {0: {state: self.languages[name] for state, name in states.items()}}
         for source, skipped in states.items():
-            steps[source] = {t: self._starting_outside(self.languages[name], skipped) for t, name in states.items()}
+            barred = self.extensions[skipped]
+            steps[source] = {t: starting_outside(self.languages[name], barred) for t, name in states.items()}
         gap = paths(steps, [state for state, name in states.items() if name in last])
         is_blank = not charset.subtract(alphabet(gap), charset.of(" \t\n\r\f"))
         return intersect([gap, repeat(ANY_CHAR, 0, MOST_WHITESPACE)]) if is_blank else gap
@@ -114,7 +107,7 @@ class Terminals:
             language = non_empty(self.languages[name])
             after: dict[Node, list[str]] = {language: []}
             for skipped in self.ignored:
-                after.setdefault(self._starting_outside(language, skipped), []).append(skipped)
+                after.setdefault(starting_outside(language, self.extensions[skipped]), []).append(skipped)
             self._note_overlaps(name)
             options = [
                 seq(optional(gap) if node is language else gap, lexeme(node))

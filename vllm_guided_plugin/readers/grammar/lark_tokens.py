@@ -6,28 +6,10 @@ from ...language.automata import alphabet, ending_in, first_chars, intersect, no
 from ...language.charset import CharSet
 from ...language.derivatives import matches
 from ...language.lexing import last_chars, overruns
-from ...language.nodes import (
-    EMPTY,
-    EPSILON,
-    Node,
-    Text,
-    alt,
-    and_,
-    chars,
-    lexeme,
-    optional,
-    repeat,
-    seq,
-    text,
-)
+from ...language.nodes import EMPTY, EPSILON, Node, Text, alt, and_, chars, lexeme, optional, repeat, seq, text
 from ...language.reading import Language
 from ...language.rules import pruned
-from ...limits import (
-    DEEPEST_INDENTATION,
-    MOST_LLGUIDANCE_SYMBOLS,
-    MOST_TERMINALS_OF_SMALL_GRAMMAR,
-    MOST_WHITESPACE,
-)
+from ...limits import DEEPEST_INDENTATION, MOST_LLGUIDANCE_SYMBOLS, MOST_TERMINALS_OF_SMALL_GRAMMAR, MOST_WHITESPACE
 from .indentation import STEPS, Bracketed, Margin, indented
 from .lark_gaps import Gaps, is_finite
 from .lark_neighbours import Neighbours, word_characters
@@ -44,7 +26,9 @@ class Tokens:
         used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
         self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
         for name in set(loaded.ignored).intersection(terminals.looks_around):
-            self.languages[name] = non_empty(terminals.anywhere(name))
+            self.languages[name] = non_empty(terminals.anywhere[name])
+        if loaded.line_break in terminals.looks_around:
+            self.languages[str(loaded.line_break)] = non_empty(terminals.beside(str(loaded.line_break), (), ()))
         self.gaps = Gaps([self.languages[name] for name in loaded.ignored], is_indented=bool(loaded.line_break))
         self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
 
