@@ -12,6 +12,7 @@ from typing import Any, Final
 
 # Below this share, what an object refers to is left to its other holders.
 _SMALLEST_SHARE: Final = 0.02
+_EMPTY_TABLE: Final[int] = getsizeof({})
 
 
 class Cached:
@@ -48,10 +49,11 @@ def footprint(root: object) -> int:
 
 
 class _Tally:
-    """A table, and the bytes of its first `counted` entries."""
+    """A table, the `size` of its first `counted` entries, and its `own_size` without them."""
 
     def __init__(self, table: dict[Any, Any]) -> None:
         self.table, self.counted, self.size = table, 0, 0
+        self.own_size: int = _EMPTY_TABLE
 
     def update(self, stride: int, offset: int) -> None:
         count = len(self.table)
@@ -60,7 +62,7 @@ class _Tally:
         elif (skipped := (count - 1 - offset) % stride) < count - self.counted:
             for key in islice(reversed(self.table), skipped, count - self.counted, stride):
                 self.size += stride * (footprint(self.table[key]) + getsizeof(key) * (not isinstance(key, Cached)))
-        self.counted = count
+        self.counted, self.own_size = count, getsizeof(self.table)
 
 
 class Tables:
@@ -87,8 +89,9 @@ class Tables:
         """In bytes. It looks only at the entries that are new since the last call."""
         total = self.grown
         for tally in self._tallies:
-            tally.update(self._stride, self._offset)
-            total += tally.size + getsizeof(tally.table)
+            if len(tally.table) != tally.counted:
+                tally.update(self._stride, self._offset)
+            total += tally.size + tally.own_size
         return total
 
     def take_entries(self) -> list[dict[Any, Any]]:
@@ -96,7 +99,7 @@ class Tables:
         taken = [tally.table.copy() for tally in self._tallies]
         for tally in self._tallies:
             tally.table.clear()
-            tally.counted = tally.size = 0
+            tally.counted, tally.size, tally.own_size = 0, 0, _EMPTY_TABLE
         self.grown = 0
         return taken
 

@@ -328,32 +328,42 @@ def alphabet(node: Node) -> CharSet:
     return node.memo[alphabet]
 
 
-def ending_in(node: Node, members: CharSet) -> Node:
+def ending_in(node: Node, members: CharSet, memo: dict[Node, Node] | None = None) -> Node:
     """The node's texts whose last character is one of these."""
-    if not node.parts:
-        if type(node) is Text:
-            return node if node.data and charset.contains(members, ord(node.data.decode()[-1])) else EMPTY
-        return chars(charset.intersect(alphabet(node), members))
-    if not charset.subtract(alphabet(node), members):
-        return non_empty(node)
-    if type(node) is Repeat:
-        return seq(node.after(1), ending_in(node.parts[0], members))
-    if type(node) is Seq:
+    if node in (memo := {} if memo is None else memo):
+        return memo[node]
+    if type(node) is Text:
+        found = node if node.data and charset.contains(members, ord(node.data.decode()[-1])) else EMPTY
+    elif not node.parts:
+        found = chars(charset.intersect(alphabet(node), members))
+    elif not charset.subtract(alphabet(node), members):
+        found = non_empty(node)
+    elif type(node) is Repeat:
+        found = seq(node.after(1), ending_in(node.parts[0], members, memo))
+    elif type(node) is Seq:
         start, last = seq(*node.parts[:-1]), node.parts[-1]
-        return alt(seq(start, ending_in(last, members)), ending_in(start, members) if last.nullable else EMPTY)
-    if type(node) is And:
-        return intersect([node, seq(ANYTHING, chars(members))])
-    return alt(*(ending_in(part, members) for part in node.parts))
+        found = alt(
+            seq(start, ending_in(last, members, memo)), ending_in(start, members, memo) if last.nullable else EMPTY
+        )
+    elif type(node) is And:
+        found = intersect([node, seq(ANYTHING, chars(members))])
+    else:
+        found = alt(*[ending_in(part, members, memo) for part in node.parts])
+    return memo.setdefault(node, found)
 
 
-def non_empty(node: Node) -> Node:
-    """The same expression without the empty text."""
+def non_empty(node: Node, memo: dict[Node, Node] | None = None) -> Node:
+    """The same expression without the empty text. Its own memo would tie a permanent node to one arena."""
     if not node.nullable:
         return node
+    if node in (memo := {} if memo is None else memo):
+        return memo[node]
     if type(node) is Repeat:
-        return seq(non_empty(node.parts[0]), node.after(1))
-    if type(node) is Seq:
-        return alt(*(seq(non_empty(part), *node.parts[i + 1 :]) for i, part in enumerate(node.parts)))
-    if type(node) is And:
-        return intersect([node], [EPSILON])
-    return alt(*map(non_empty, node.parts))
+        found = seq(non_empty(node.parts[0], memo), node.after(1))
+    elif type(node) is Seq:
+        found = alt(*[seq(non_empty(part, memo), *node.parts[i + 1 :]) for i, part in enumerate(node.parts)])
+    elif type(node) is And:
+        found = intersect([node], [EPSILON])
+    else:
+        found = alt(*[non_empty(part, memo) for part in node.parts])
+    return memo.setdefault(node, found)

@@ -8,8 +8,9 @@ import json
 import weakref
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
+from json.encoder import encode_basestring_ascii
 from sys import getsizeof
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from mypy_extensions import mypyc_attr
 
@@ -20,15 +21,16 @@ from .demands import Clause, Demands
 from .nodes import Alt, And, Chars, Lexeme, Member, Node, Quote, QuoteSpelling, Repeat, Rule, Scope, Seq, Text, walk
 from .unordered import Entry, Punctuation, UnorderedGroup
 
-_SEPARATOR = "\x1e"
-_LETTERS = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
+_SEPARATOR: Final = "\x1e"
+_COMPACT: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False)
+_LETTERS: Final[dict[type, str]] = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"}
 
 
 class Prelude(NamedTuple):
     """Some records, each with its separator, and the numbers of their nodes."""
 
     text: str
-    numbers: Mapping[Node, str]
+    numbers: dict[Node, str]
 
 
 NO_PRELUDE = Prelude("", {})
@@ -39,22 +41,24 @@ def prelude_for(root: Node) -> Prelude:
     return Prelude(_records(list(numbers), numbers), numbers)
 
 
-def dumps(root: Node, prelude: Prelude = NO_PRELUDE) -> str:
-    """The text ends with the root's number and the prelude's length."""
-    order = list(walk(root, relaxed=False, but=prelude.numbers))
-    numbers = {**prelude.numbers, **{node: str(number) for number, node in enumerate(order, len(prelude.numbers))}}
+def dumps(root: Node, prelude: Prelude = NO_PRELUDE, walked: list[Node] | None = None) -> str:
+    """The text ends with the root's number and the prelude's length. `walked` is the root's `walk`, if it is known."""
+    numbers = prelude.numbers.copy()
+    order = [node for node in walked or walk(root, relaxed=False) if node not in numbers]
+    for node in order:
+        numbers[node] = str(len(numbers))
     return f"{prelude.text}{_records(order, numbers)}{numbers[root]} {len(prelude.text)}"
 
 
-def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
+def _records(order: list[Node], numbers: dict[Node, str]) -> str:
     records = []
     for node in order:
         if type(node) is Text or type(node) is Chars:
             records.append(node.memo.get(_leaf_record) or _leaf_record(node))
             continue
         below = " ".join([numbers[part] for part in node.parts])
-        if type(node) in _LETTERS:
-            records.append(f"{_LETTERS[type(node)]};{below}")
+        if (letter := _LETTERS.get(type(node))) is not None:
+            records.append(f"{letter};{below}")
         elif type(node) is Rule:
             records.append(f"r{numbers[node.body]} {node.least} {node.is_opaque:d};")
         elif type(node) is Repeat:
@@ -75,7 +79,7 @@ def _records(order: list[Node], numbers: Mapping[Node, str]) -> str:
 
 def _leaf_record(node: Text | Chars) -> str:
     if isinstance(node, Text):
-        record = json.dumps(node.data.decode())
+        record = encode_basestring_ascii(node.data.decode())
     else:
         record = f"c{' '.join([f'{low} {high}' for low, high in node.members])};"
     node.memo[_leaf_record] = record
@@ -166,7 +170,7 @@ def _group_head(group: UnorderedGroup) -> str:
     clauses = [[clause.met_by, *clause.or_absent] for clause in demands.clauses]
     sets = [list(map(hex, each)) for each in (masks, demands.variants, *clauses)]
     spellings = [[spelling.decode() for spelling in entry.spellings] for entry in group.entries]
-    return json.dumps([spellings, demands.least, demands.most, *sets], separators=(",", ":"))
+    return _COMPACT.encode([spellings, demands.least, demands.most, *sets])
 
 
 def _unordered(head: str, parts: list[Node]) -> Node:

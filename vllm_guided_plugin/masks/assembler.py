@@ -41,6 +41,8 @@ _MANY_NODES: Final = 2000
 _FEW_NAMES: Final = 8
 # More tokens than this are written into a base of their own.
 _MOST_ADDED: Final = 48
+# Up to this many exits from terminals, to take one twice costs less than to look for that.
+_FEW_EXITS: Final = 24
 _NOT_SHARED: Final = SplitTable()
 
 
@@ -74,13 +76,15 @@ class _Passage:
 class MaskUnion:
     """A mask in the making, of the tokens that have a way through with a risk below `limit`."""
 
-    __slots__ = ("added", "has_two_members", "left", "limit", "own", "shared")
+    __slots__ = ("added", "exits", "has_two_members", "left", "limit", "own", "shared")
 
     def __init__(self, limit: int = ANY_RISK) -> None:
         self.limit = limit
         self.shared: list[TokenSet] = []
         self.own: list[TokenSet] = []
         self.added: list[int] = []
+        # How often tokens have left a terminal and, once that is often, in which ways.
+        self.exits = 0
         self.left: set[object] = set()
         self.has_two_members = False
 
@@ -176,12 +180,13 @@ class Assembler:
             union.add(tokens.ended)
             if not tokens.next_bytes:
                 return
-        count = len(union.left)
-        union.left.add((stack, objects, tokens, begun, ended))
-        if len(union.left) == count:
-            return
-        if count % 64 == 63:
-            current_arena().deadline.check()
+        union.exits += 1
+        if union.exits > _FEW_EXITS:
+            if (key := (stack, objects, tokens, begun, ended)) in union.left:
+                return
+            union.left.add(key)
+            if not len(union.left) % 64:
+                current_arena().deadline.check()
         for start in self.recognizer.starts(stack):
             goes_on = start.first_bytes & tokens.next_bytes != 0
             if (takes_all and not goes_on) or (

@@ -13,7 +13,7 @@ from ..language.nodes import EMPTY, EPSILON, Node
 from ..limits import MOST_WALKED_STATES, STATES_FOR_INTERSECTION
 from . import kernel
 from .kernel import COUNT_BITS, DEAD, DEPTH_SHIFT, UNKNOWN, Steps
-from .splits import Remainders
+from .splits import FEW_NODES, Remainders
 from .terminals import ALL_BYTES, ASCII_BYTES, Counted, byte_class, looping_leads
 from .trie import TokenTrie
 
@@ -39,9 +39,12 @@ class Walk(NamedTuple):
 
 
 class Lengths(NamedTuple):
-    """For a counted string: the fewest characters that it can have after each token, or `NEVER`, and its ends."""
+    """For a counted string: the fewest characters that it can have after each token, or `NEVER`, and its ends.
 
-    needed: npt.NDArray[np.int16]
+    Where few tokens stop inside, `needed` has only those.
+    """
+
+    needed: npt.NDArray[np.int16] | dict[int, int]
     ends: Steps
 
 
@@ -61,7 +64,11 @@ def walk_counting(string: Counted, remainders: Remainders) -> Lengths:
     for group in np.flatnonzero(needed).tolist():
         state, begun = automaton.states[group >> DEPTH_SHIFT], group & COUNT_BITS
         needed[group] = min(begun + automaton.fewest_characters(state, string.low + 1 - begun) - 1, NEVER)
-    return Lengths(remainders.trie.by_token(kernel.nodes_of(inside), needed.take(groups), NEVER), ends)
+    trie, nodes, counts = remainders.trie, kernel.nodes_of(inside), needed.take(groups)
+    if len(nodes) > FEW_NODES:
+        return Lengths(trie.by_token(nodes, counts, NEVER), ends)
+    pairs = zip(nodes.tolist(), counts.tolist(), strict=True)
+    return Lengths({token: count for node, count in pairs for token in trie.tokens(node)}, ends)
 
 
 class LazyAutomaton:

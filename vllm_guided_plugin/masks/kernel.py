@@ -27,6 +27,7 @@ START = 1
 LOOP_WORDS = 3
 # No character has this lead byte, so it stands for any byte that is out of place.
 _MALFORMED = 0xC0
+_NOT_NEGATIVE = (1 << 31) - 1
 # With fewer tokens, compiling would take longer than it saves.
 _WORTH_COMPILING = 5_000
 
@@ -100,31 +101,36 @@ def _walk(
         path[rows[rank, _LEVEL_AND_BYTE] >> 8] = steps[done] & (1 << NODE_SHIFT) - 1
         end, done = rank + rows[rank, _SIZE], done + 1
         while rank < end:
-            level, byte = rows[rank, _LEVEL_AND_BYTE] >> 8, rows[rank, _LEVEL_AND_BYTE] & 255
-            before, skipped = path[level], rows[rank, _SIZE]
-            state = before >> STATE_SHIFT
+            # Each is read once, and is plainly not negative, which spares numba its checks on an index.
+            rank &= _NOT_NEGATIVE
+            level, byte = rows[rank, _LEVEL_AND_BYTE] >> 8 & _NOT_NEGATIVE, rows[rank, _LEVEL_AND_BYTE] & 255
+            size, token, node = rows[rank, _SIZE], rows[rank, _TOKEN], rows[rank, _NODE] << NODE_SHIFT
+            before, skipped = path[level], size
+            state = before >> STATE_SHIFT & STATE_BITS
             target = table[state << 8 | byte]
-            if target < DEAD:
-                waiting[waits], waits = rows[rank, _NODE] << NODE_SHIFT | before, waits + 1
-                if target == UNKNOWN:
-                    table[state << 8 | byte], cells[asks], asks = ASKED, state << 8 | byte, asks + 1
-            elif target != DEAD:
+            if target > DEAD:
+                kind = kinds[target]
                 counts = (before & (1 << STATE_SHIFT) - 1) + (1 << DEPTH_SHIFT) + (kinds[state] & BEGINS_CHARACTER > 0)
                 path[level + 1] = taken = target << STATE_SHIFT | counts
-                if kinds[target] & CAN_END:
-                    ends[endings], endings = rows[rank, _NODE] << NODE_SHIFT | taken, endings + 1
-                if kinds[target] & CAN_GO_ON and level < COUNT_BITS - 1:
-                    skipped, token = 1, rows[rank, _TOKEN]
-                    if token >= 0:
-                        mask[token >> 3] |= 1 << (token & 7)
-                        if insides < most_listed:
-                            inside[insides], insides = rows[rank, _NODE] << NODE_SHIFT | taken, insides + 1
-                    if insides >= most_listed and rows[rank, _SIZE] > 1 and (loops[target, 0] or loops[target, 1]):
+                if kind & CAN_END:
+                    ends[endings], endings = node | taken, endings + 1
+                if kind & CAN_GO_ON and level < COUNT_BITS - 1:
+                    # Half of the nodes have a token, so a branch on that would be mispredicted.
+                    mask[max(token, 0) >> 3] |= (token >= 0) << (token & 7)
+                    skipped = 1
+                    if insides < most_listed:
+                        inside[insides], insides = node | taken, insides + (token >= 0)
+                    elif (loops[target, 0] or loops[target, 1]) and size > 1:
                         strange = below[rank, 0] & ~loops[target, 0] | below[rank, 1] & ~loops[target, 1]
                         if not strange | below[rank, 2] & ~loops[target, 2]:
-                            skipped = rows[rank, _SIZE]
-                            for token in tokens[before_rank[rank + 1] : before_rank[rank + skipped]]:
+                            skipped = size
+                            for index in range(before_rank[rank + 1], before_rank[rank + size]):
+                                token = tokens[index & _NOT_NEGATIVE] & _NOT_NEGATIVE
                                 mask[token >> 3] |= 1 << (token & 7)
+            elif target != DEAD:
+                waiting[waits], waits = node | before, waits + 1
+                if target == UNKNOWN:
+                    table[state << 8 | byte], cells[asks], asks = ASKED, state << 8 | byte, asks + 1
             rank += skipped
     return done, insides, endings, waits, asks
 

@@ -42,7 +42,7 @@ class Remainders(Cached):
     __slots__ = ("_labels", "_steps", "after", "array", "count", "ended", "few", "next_bytes", "trie")
 
     def __init__(self, trie: TokenTrie, few: list[int], array: Nodes | None = None) -> None:
-        """The nodes are `few`, or else in the `array`."""
+        """The nodes are `few`, or else in the sorted `array`."""
         self.trie, self.few, self.array = trie, few, array
         self.count = len(few) if array is None else len(array)
         self._steps: Steps | None = None
@@ -74,7 +74,8 @@ class Remainders(Cached):
         """Whether all of the other's nodes are among its own. Where it has few, that is not looked into."""
         if self.array is None or other.count > self.count:
             return False
-        return bool(self.trie.marked(self.array)[other.few if other.array is None else other.array].all())
+        nodes = other.few if other.array is None else other.array
+        return bool((self.array.take(np.searchsorted(self.array, nodes), mode="clip") == nodes).all())
 
     def nodes_after(self, byte: int) -> list[int]:
         if (found := self.after.get(byte)) is None:

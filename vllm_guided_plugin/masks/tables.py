@@ -12,13 +12,14 @@ from ..language.derivatives import BIT, byte_set, first_bytes
 from ..language.nodes import Node, seq
 from ..memory import footprint
 from ..recognizer.scarcity import has_many_values
+from ..recognizer.strings import is_free_string
 from ..vocabulary import Vocabulary
 from . import automaton, kernel
 from .automaton import NEVER, AmbiguousCountError, Lengths
 from .direct import DirectWalk
 from .quotes import alternatives, common_start, holds_excerpt, trie_of_those_holding, verbatim_tokens
 from .splits import FEW_NODES, MOST_LISTED, Remainders, Split, SplitTable, StringEndings, TokenSet, token_set
-from .terminals import Counted, counted, digest, is_free_string, is_light
+from .terminals import Counted, counted, digest, is_light
 from .trie import ROOT, Nodes, TokenTrie, all_tokens
 
 # Where only so many tokens enter a large terminal, to walk them is quicker than to find out whether that has been done.
@@ -53,6 +54,7 @@ class TokenTables:
         self._filled: set[SplitTable] = set()
         self._lengths: dict[object, Lengths] = {}
         self._unions: dict[frozenset[TokenSet], bytes] = {}
+        self._dense: dict[bytes, TokenSet] = {}
         # For the repeat guard.
         self.suspects: dict[object, Any] = {}
 
@@ -64,12 +66,12 @@ class TokenTables:
 
     def shared_splits(self, table: SplitTable, terminal: Node, remainders: Remainders) -> list[Split]:
         if (splits := table.splits.get(remainders)) is None:
-            splits = [self._counted(terminal, remainders) or self._walk(terminal, remainders)]
-            if splits[0].inside.mask:
-                self.count(splits)
-            else:
-                self._count_small(splits)
-            splits[0].inside.is_shared, table.splits[remainders] = True, splits
+            split = self._counted(terminal, remainders) or self._walk(terminal, remainders)
+            if split.inside.mask:
+                split.inside = self._interned(split.inside.mask)
+            self._count_small(split)
+            split.inside.is_shared = True
+            splits = table.splits[remainders] = [split]
             self._filled.add(table)
         return splits
 
@@ -115,9 +117,16 @@ class TokenTables:
         if (mask := self._unions.get(key := frozenset(sets))) is None:
             mask = united(self.nothing, list(key))
             if len(key) <= _MOST_IN_KEPT_UNION:
-                self._grow(getsizeof(mask) + getsizeof(key))
-                self._unions[key] = mask
+                self._grow(getsizeof(key))
+                mask = self._unions[key] = self._interned(mask).mask
         return mask
+
+    def _interned(self, mask: bytes) -> TokenSet:
+        """Two in three dense masks are equal to an earlier one."""
+        if (tokens := self._dense.get(mask)) is None:
+            self._grow(getsizeof(mask))
+            tokens = self._dense[mask] = TokenSet([], mask)
+        return tokens
 
     def count(self, entry: object) -> None:
         """Count something that is about to go into the tables."""
@@ -134,7 +143,7 @@ class TokenTables:
             while self._filled:
                 self._filled.pop().splits.clear()
             self._remainders, self._terminals, self._lengths, self._unions, self.suspects = {}, {}, {}, {}, {}
-            self.size = 0
+            self._dense, self.size = {}, 0
         self.size += size
 
     def _remainders_in(self, trie: TokenTrie, nodes: Nodes) -> Remainders | None:
@@ -174,11 +183,11 @@ class TokenTables:
         with suppress(AmbiguousCountError):
             if (string := counted(terminal)) is not None and (string.is_any_run or string.low <= _HIGHEST_LEAST_LENGTH):
                 needed, ends = self._lengths_of(string, remainders)
-                high, characters = (
-                    min(NEVER - 1, NEVER if string.high is None else string.high),
-                    kernel.characters_of(ends),
-                )
-                if np.count_nonzero(fits := needed <= high) > MOST_LISTED:
+                high = min(NEVER - 1, NEVER if string.high is None else string.high)
+                characters = kernel.characters_of(ends)
+                if isinstance(needed, dict):
+                    inside = token_set([token for token, count in needed.items() if count <= high], self.trie)
+                elif np.count_nonzero(fits := needed <= high) > MOST_LISTED:
                     inside = TokenSet([], from_flags(fits))
                 else:
                     inside = TokenSet(np.flatnonzero(fits).tolist())

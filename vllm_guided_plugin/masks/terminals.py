@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from hashlib import blake2b
+from hashlib import blake2s
 from typing import Final, NamedTuple, TypeVar, final
 
 from ..language.charset import CharSet
@@ -10,7 +10,7 @@ from ..language.derivatives import BIT, after, derive, first_bytes, leading_part
 from ..language.excerpts import Excerpt
 from ..language.nodes import ANY_CHAR, EMPTY, Alt, And, Chars, Node, Repeat, Seq, Text, and_, chars, repeat, seq, text
 from ..memory import Cached
-from ..recognizer.strings import is_in_free_string
+from ..recognizer.strings import is_free_string, is_in_free_string, is_quote
 
 Result = TypeVar("Result")
 ALL_BYTES: Final = (1 << 256) - 1
@@ -77,10 +77,23 @@ def digest(node: Node) -> bytes:
 
 
 def _digest(node: Node, parts: list[bytes]) -> bytes:
-    own: object = node.data if type(node) is Text else (node.members, node.pending) if type(node) is Chars else ()
-    own = (node.low, node.high) if type(node) is Repeat else node.split if type(node) is And else own
-    written = f"{type(node).__name__}{own!r}".encode() + b"".join(sorted(parts) if type(node) is Alt else parts)
-    return blake2b(written, digest_size=16).digest()
+    if type(node) is Chars:
+        return _digest_of_class(node.members, node.pending)
+    if type(node) is Text:
+        return _hashed(b"'" + node.data)
+    if type(node) is Alt:
+        return _hashed(b"|" + b"".join(sorted(parts)))
+    own = f"*{node.low},{node.high}" if type(node) is Repeat else f"&{node.split}" if type(node) is And else ""
+    return _hashed(f"{own};".encode() + b"".join(parts))
+
+
+@lru_cache(maxsize=2048)
+def _digest_of_class(members: CharSet, pending: int) -> bytes:
+    return _hashed(f"[{members}{pending}".encode())
+
+
+def _hashed(written: bytes) -> bytes:
+    return blake2s(written).digest()
 
 
 def is_light(node: Node) -> bool:
@@ -176,7 +189,7 @@ def counted(node: Node) -> Counted | None:
     if type(node) is not Seq:
         return None
     *opening, loop, closing = node.parts
-    if type(loop) is not Repeat or (loop.high is None and loop.low < 2) or not _is_quote(closing):
+    if type(loop) is not Repeat or (loop.high is None and loop.low < 2) or not is_quote(closing):
         return None
     character = loop.parts[0]
     options = character.parts if type(character) is Alt else (character,)
@@ -198,21 +211,8 @@ def without_greatest_length(node: Node) -> Node:
     return seq(string.opening, repeat(string.character, string.low), node.parts[-1])
 
 
-def _is_quote(node: Node) -> bool:
-    return type(node) is Text and node.data == b'"'
-
-
 def _is_any_character(node: Node) -> bool:
     return is_in_free_string(seq(repeat(node), text(b'"')))
-
-
-def is_free_string(node: Node) -> bool:
-    """Whether it is a JSON string that may hold any text, or the rest of one."""
-    if type(node) is not Seq or not _is_quote(node.parts[-1]):
-        return False
-    if len(node.parts) == 3 and _is_quote(node.parts[0]):
-        return is_in_free_string(seq(*node.parts[1:]))
-    return len(node.parts) == 2 and is_in_free_string(node)
 
 
 def is_free_key(node: Node) -> bool:

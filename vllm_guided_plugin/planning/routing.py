@@ -66,7 +66,7 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
         language = read_language(constraint, vocabulary, reading)
         order = [] if isinstance(language.root, Passthrough) else list(walk(language.root, relaxed=False))
         prelude = json_prelude() if constraint.kind in _STRUCTURED else wire.NO_PRELUDE
-        dumped = "" if isinstance(language.root, Passthrough) else wire.dumps(language.root, prelude)
+        dumped = "" if isinstance(language.root, Passthrough) else wire.dumps(language.root, prelude, order)
         if reading.quotes:
             # What follows needs no source, and this reads each quote as any string.
             order = list(walk(relaxed := wire.loads(dumped), relaxed=False))

@@ -12,7 +12,7 @@ from ..language.charset import CharSet
 from ..language.derivatives import heads, moves
 from ..language.nodes import ANYTHING, Alt, And, Chars, Node, Repeat, Seq, chars, repeat, seq
 from .detours import farthest_ending
-from .strings import is_in_free_string
+from .strings import is_free_string
 
 _WIDEST = 8
 _MUCH_ROOM = 24
@@ -76,7 +76,7 @@ def _clamped_intersection(node: And, longest_token: int) -> Node:
     unbounded = [
         seq(*[_unbounded(inner, longest_token) for inner in _in_a_row(part)]) for part in node.parts[: node.split]
     ]
-    patterns = [index for index, part in enumerate(unbounded) if not is_in_free_string(part)]
+    patterns = [index for index, part in enumerate(unbounded) if not is_free_string(part)]
     if len(patterns) == 1 and node.split == len(node.parts) and not (pattern := node.parts[patterns[0]]).boolean:
         # A string's pattern beside its length, which takes no search. The pattern's own counts are judged apart.
         lengths = [max(row) for index, row in enumerate(counts) if index not in patterns and max(row)]

@@ -2,7 +2,7 @@
 
 from ..language import charset
 from ..language.automata import first_chars, shortest
-from ..language.nodes import Alt, And, Chars, Node, Repeat, Seq, Text
+from ..language.nodes import Alt, And, Chars, Node, Repeat, Seq, Text, seq
 from ..vocabulary import FIRST_MARKER
 from .names import Prefix
 
@@ -26,6 +26,19 @@ def is_in_free_string(state: object) -> bool:
             and all(type(part) is Chars or first_chars(part) == charset.of("\\") for part in options)
         )
     return state.memo[is_in_free_string]
+
+
+def is_free_string(node: Node) -> bool:
+    """Whether it is a JSON string that may hold any text, or the rest of one."""
+    if type(node) is not Seq or not is_quote(node.parts[-1]):
+        return False
+    if len(node.parts) == 3 and is_quote(node.parts[0]):
+        return is_in_free_string(seq(*node.parts[1:]))
+    return len(node.parts) == 2 and is_in_free_string(node)
+
+
+def is_quote(node: Node) -> bool:
+    return type(node) is Text and node.data == b'"'
 
 
 def takes_any_text(state: object) -> bool:

@@ -6,7 +6,7 @@ from itertools import product
 from ...language.automata import TooComplexError, is_endless_string
 from ...language.demands import Demands
 from ...language.nodes import EMPTY, EPSILON, Lexeme, Node, Scope, alt, member, repeat, scope, seq
-from ...language.unordered import Entry, Punctuation, unordered_group
+from ...language.unordered import Entry, unordered_group
 from ...limits import MOST_ARRAY_STATES, MOST_ITEMS
 from .context import Context
 from .formulas import Conjunction, joined, opposite
@@ -23,7 +23,7 @@ class ArrayGrammar:
         self.shape, self.context, self.place = shape, context, place
         self.unique = shape.unique and (shape.most is None or shape.most > 1)
         self.canonical = canonical or self.unique
-        self.style = context.style
+        self.brackets = context.style.brackets
         self.most = None if shape.most is None else min(shape.most, MOST_ITEMS)
         self.fixed = max([len(shape.prefix), *(count.start for count in shape.contains)])
         self.built: dict[_State, Node] = {}
@@ -40,8 +40,8 @@ class ArrayGrammar:
         if shape.contains and self.most is not None and self.most > (most := max(shape.least, self.fixed) + 100):
             self.context.reading.narrow(self.place, f"an array with `contains` is limited to {most} items")
             self.most = most
-        empty = self.style.closing("]", is_empty=True) if self._can_end(start) else EMPTY
-        array = seq(self.style.opening("["), alt(self._next(start), empty))
+        empty = self.brackets.empty_closing if self._can_end(start) else EMPTY
+        array = seq(self.brackets.opening, alt(self._next(start), empty))
         room = 0 if shape.prefix or shape.contains or not self.unique else variety(shape.rest, self.context)
         if (
             room
@@ -64,11 +64,8 @@ class ArrayGrammar:
 
     def _unordered(self, labels: list[str]) -> Node:
         """Unique items from a list are like keys without values."""
-        style = self.style
-        closings = style.closing("]"), style.closing("]", is_empty=True)
-        punctuation = Punctuation(style.opening("["), EPSILON, style.comma, EPSILON, *closings)
-        entries = [Entry(spellings, EPSILON) for label in labels if (spellings := style.spellings(label))]
-        return unordered_group(punctuation, entries, Demands(least=self.shape.least, most=self.most))
+        entries = [Entry(spellings, EPSILON) for label in labels if (spellings := self.context.style.spellings(label))]
+        return unordered_group(self.brackets, entries, Demands(least=self.shape.least, most=self.most))
 
     def _has_enough_values(self) -> bool:
         """Whether any choice of the earlier items leaves a value for each one that must follow."""
@@ -121,7 +118,7 @@ class ArrayGrammar:
             raise TooComplexError
         self.built[state] = EMPTY
         length, counts = state
-        comma, closing = self.style.comma, self.style.closing("]")
+        comma, closing = self.brackets.comma, self.brackets.closing
         if length == self.most:
             return EMPTY
         if length >= self.fixed and all(

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 from ...language.automata import TooComplexError, intersect, texts
 from ...language.derivatives import matches
-from ...language.nodes import ANYTHING, EMPTY, And, Node, and_, words
+from ...language.nodes import ANYTHING, EMPTY, And, Node, alt, and_, text, words
 from ...limits import MOST_KEY_REGIONS
 from .formulas import FALSE, Conjunction, joined, opposite
 from .normal_form import NormalForm
 from .shapes import Clause, Keys, Objects, Option
 
 _FEW_KEYS, _MOST_LISTED = 8, 1000
+# Up to this many names, a prefix tree costs more to make and to load than it saves.
+_FEW_NAMES = 16
 
 
 class Region(NamedTuple):
@@ -91,7 +93,7 @@ def _regions(shape: Objects, key_sets: list[Keys], names: list[str]) -> list[Reg
 def _unnamed(keys: Node, names: list[str]) -> Node:
     """Without the names, and with no exclusion that excludes nothing: each one costs the engine in every mask."""
     if keys is ANYTHING:
-        return and_([keys], [words(names)])
+        return and_([keys], [words(names) if len(names) > _FEW_NAMES else alt(*map(text, names))])
     wanted, unwanted = (keys.parts[: keys.split], keys.parts[keys.split :]) if type(keys) is And else ((keys,), ())
     needed = [part for part in unwanted if intersect([*wanted, part]) is not EMPTY]
     return intersect(wanted, [*needed, words(name for name in names if matches(keys, name))])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...language.automata import count
 from ...language.demands import Clause, Demands
-from ...language.nodes import EMPTY, EPSILON, Node, alt, lexeme, member, repeat, scope, seq, text
+from ...language.nodes import EMPTY, Node, alt, lexeme, member, repeat, scope, seq, text
 from ...language.unordered import Entry, Punctuation, unordered_group
 from ...limits import MOST_ITEMS
 from .claims import variants
@@ -32,12 +32,11 @@ def json_syntax(context: Context, *, canonical: bool) -> ObjectSyntax:
     def entry(key: str | Node, value: Conjunction) -> Entry:
         body = context.value(value, canonical=canonical)
         if not isinstance(key, str):
-            return Entry((), seq(member(style.string(key)), style.colon, body))
+            return Entry((), seq(member(style.string(key)), style.braces.colon, body))
         spellings = style.spellings(key)
         return Entry(spellings, body if spellings else EMPTY)
 
-    closings = style.closing("}"), style.closing("}", is_empty=True)
-    return ObjectSyntax(Punctuation(style.opening("{"), EPSILON, style.comma, style.colon, *closings), entry)
+    return ObjectSyntax(style.braces, entry)
 
 
 def object_grammar(shape: Objects, context: Context, syntax: ObjectSyntax, *, closed: bool, place: str) -> Node:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any
 
@@ -41,7 +41,7 @@ from .formulas import (
     joined,
     negated,
 )
-from .keywords import ENFORCED, FORMS, draft_of, foreign_keywords, is_strings
+from .keywords import ANNOTATIONS, ENFORCED, FORMS, draft_of, foreign_keywords, is_strings
 from .literals import one_of_values
 from .mistakes import likely_mistakes
 from .numerals import number_in_string
@@ -61,6 +61,8 @@ _GROUPS = {
 }
 _CONDITIONAL = frozenset(["if", "allOf", "dependencies", "dependentSchemas"])
 _TYPES = frozenset([*KINDS, "integer"])
+_ONLY_TYPED = ANNOTATIONS | {"type"}
+_NO_DOCUMENTS: Registry[Any] = Registry()
 _TESTS = ("if", "not", "contains")
 _NEGATING = {"not", "oneOf", "if", "maxContains"}
 
@@ -122,6 +124,27 @@ def _integer_range(schema: dict[str, Any], place: str) -> Formula:
     return AtLeast(Atom(bounds), AS_MEANT, Note(place, "a validator may ignore a format, so no number fails it"))
 
 
+def _only_typed(schema: dict[str, Any], place: str) -> Formula | None:
+    """The formula of a schema that has nothing but one type, as half of them do. A null default gets a warning."""
+    name = schema.get("type")
+    if (
+        isinstance(name, str)
+        and name in _TYPES
+        and schema.keys() <= _ONLY_TYPED
+        and schema.get("default", 0) is not None
+    ):
+        parts = _of_types(frozenset([name]))
+        return All([*parts], ["type"] * len(parts), place=place)
+    return None
+
+
+@cache
+def _of_types(names: frozenset[str]) -> tuple[Formula, ...]:
+    """The last of them is a `Types`."""
+    kinds = Types(names - {"integer"} | {"number"} if "integer" in names else names)
+    return (_INTEGER, kinds) if "integer" in names and "number" not in names else (kinds,)
+
+
 def _is_conditional(schema: dict[str, Any], name: str) -> bool:
     """The keys that such a keyword mentions come after those that the schema declares."""
     if name == "allOf":
@@ -141,7 +164,7 @@ class _Reader:
         self.is_draft_3 = isinstance(document, dict) and "draft-03" in str(document.get("$schema"))
         self.foreign = foreign_keywords(self.draft or 2020)
         self.specification = specification(self.draft)
-        self.root_resolver = Registry().resolver_with_root(self.specification.create_resource(document))
+        self.root_resolver = self._resolver_for(document)
         self.sites: dict[object, _Site] = {}
         self.queue: list[_Site] = []
         self.originals: list[dict[str, Any]] = []
@@ -168,6 +191,8 @@ class _Reader:
             raise ConstraintError("malformed", "a schema must be an object or a boolean", place)
         if not schema:
             return TRUE
+        if (typed := _only_typed(schema, place)) is not None:
+            return typed
         key: object = id(schema), is_test
         if self.by_scope:
             key = key, tuple(dict.fromkeys(reversed([uri for uri, _ in resolver.dynamic_scope()])))
@@ -318,12 +343,11 @@ class _Reader:
         return True
 
     def _types(self, site: _Site) -> Iterator[Formula]:
-        names = set(site.schema["type"])
+        names = frozenset(site.schema["type"])
         if unknown := names - _TYPES:
             raise ConstraintError("malformed", f"unknown type {min(unknown)!r}", pointer(site.place, "type"))
-        if "integer" in names and "number" not in names:
-            yield _INTEGER
-        yield self._or_null(site, Types(frozenset(names - {"integer"} | {"number"} if "integer" in names else names)))
+        *integer, kinds = _of_types(names)
+        yield from (*integer, self._or_null(site, kinds))
 
     def _or_null(self, site: _Site, formula: Formula) -> Formula:
         """OpenAPI's `nullable`. A schema that names its draft is not OpenAPI."""
@@ -353,7 +377,10 @@ class _Reader:
             yield self.root_resolver
             # A generated subschema, pasted into another, points into itself.
             for holder in site.holders:
-                yield Registry().resolver_with_root(self.specification.create_resource(holder))
+                yield self._resolver_for(holder)
+
+    def _resolver_for(self, root: Any) -> Any:
+        return _NO_DOCUMENTS.resolver_with_root(self.specification.create_resource(root))
 
     def _pattern(self, source: str, place: str, *, whole: bool = False) -> tuple[Node, tuple[Note, ...]]:
         if (source, whole) not in self.patterns:

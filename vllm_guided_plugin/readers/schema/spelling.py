@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from json.encoder import encode_basestring, encode_basestring_ascii
 
 from ...errors import ConstraintError
@@ -28,6 +28,7 @@ from ...language.nodes import (
     with_leaves,
 )
 from ...language.reading import Reading
+from ...language.unordered import Punctuation
 from ...limits import MOST_WHITESPACE
 from ..regex import read_regex
 
@@ -74,16 +75,16 @@ class Style:
         """The strings that hold markup."""
         return seq(ANYTHING, self.markup, ANYTHING)
 
-    @cached_property
-    def comma(self) -> Node:
-        return lexeme(seq(self.gap, text(","), self.gap))
+    @property
+    def braces(self) -> Punctuation:
+        return punctuation(self.gap, "{", "}")
 
-    @cached_property
-    def colon(self) -> Node:
-        return lexeme(seq(self.gap, text(":"), self.gap))
+    @property
+    def brackets(self) -> Punctuation:
+        return punctuation(self.gap, "[", "]")
 
     def string(self, decoded: Node) -> Node:
-        spelled = _quoted(decoded if self.unwanted is EMPTY else avoiding(decoded, self.unwanted))
+        spelled = _quoted(decoded if self.markup is EMPTY else avoiding(decoded, self.unwanted))
         return lexeme(with_leaves(spelled, self.leaf) if self.leaf else spelled)
 
     def escaped(self, decoded: Node) -> Node:
@@ -101,11 +102,12 @@ class Style:
         raw, escaped = encode_basestring(value).encode(), encode_basestring_ascii(value).encode()
         return (raw,) if raw == escaped else (raw, escaped)
 
-    def opening(self, bracket: str) -> Node:
-        return lexeme(seq(text(bracket), self.gap))
 
-    def closing(self, bracket: str, *, is_empty: bool = False) -> Node:
-        return lexeme(seq(EPSILON if is_empty else self.gap, text(bracket)))
+@lru_cache(maxsize=64)
+def punctuation(gap: Node, opening: str, closing: str) -> Punctuation:
+    comma, colon = (lexeme(seq(gap, text(sign), gap)) for sign in ",:")
+    closings = lexeme(seq(gap, text(closing))), lexeme(text(closing))
+    return Punctuation(lexeme(seq(text(opening), gap)), EPSILON, comma, colon if opening == "{" else EPSILON, *closings)
 
 
 def _quoted(decoded: Node) -> Node:

@@ -21,7 +21,8 @@ _MOST_PAIRS = 20_000
 
 def input_in_json(language: Node, style: Style) -> Node:
     string = style.string(language) if language.regular else escaped_input(language, '"', style.escaped)
-    return seq(style.opening("{"), lexeme(text(f'"{INPUT_KEY}"')), style.colon, string, style.closing("}"))
+    braces = style.braces
+    return seq(braces.opening, lexeme(text(f'"{INPUT_KEY}"')), braces.colon, string, braces.closing)
 
 
 def input_in_markup(language: Node, parameters: Parameters, end: Node) -> Node:

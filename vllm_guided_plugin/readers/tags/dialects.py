@@ -38,7 +38,7 @@ from ..schema.formulas import Conjunction
 from ..schema.objects import ObjectSyntax
 from ..schema.quotes import is_enforced_quote, quoted
 from ..schema.shapes import Arrays, Booleans, Numbers, Shape, Strings
-from ..schema.spelling import spelled_character
+from ..schema.spelling import punctuation, spelled_character
 from .custom_tools import escaped_input, raw_input
 from .styles import GEMMA_QUOTE, regex
 
@@ -105,9 +105,9 @@ class Dialect(Compiler, ABC):
 
     def punctuation(self, opening: str, closing: str) -> Punctuation:
         """As in markup, the opening leads to a member, and no name is known by its quotes."""
-        style = self.style
-        empty = lexeme(seq(text(opening), style.gap, text(closing)))
-        return Punctuation(EPSILON, style.opening(opening), style.comma, EPSILON, style.closing(closing), empty)
+        usual = punctuation(self.style.gap, opening, closing)
+        empty = lexeme(seq(text(opening), self.style.gap, text(closing)))
+        return Punctuation(EPSILON, usual.opening, usual.comma, EPSILON, usual.closing, empty)
 
     def syntax(self, brackets: str, spelled: Callable[[Node], Node], colon: str) -> ObjectSyntax:
         """For objects in which `spelled` gives the spellings of keys."""

@@ -151,14 +151,14 @@ class _Reader:
     def _call_list(self, node: Format) -> Node:
         style, calls = self.style, []
         for fields in node["calls"]:
-            parts = [style.opening("{")]
+            parts = [style.braces.opening]
             for index, (key, value) in enumerate(fields):
                 name = lexeme(alt(*map(text, style.spellings(str(key)))))
-                parts += [*[style.comma] * bool(index), name, style.colon, lexeme(self.read(value, ()))]
-            calls.append(seq(*parts, style.closing("}")))
+                parts += [*[style.braces.comma] * bool(index), name, style.braces.colon, lexeme(self.read(value, ()))]
+            calls.append(seq(*parts, style.braces.closing))
         call, most = rule(alt(*calls)), node.get("max")
-        more = repeat(seq(style.comma, call), 0, None if most is None else most - 1)
-        whole = seq(style.opening("["), call, more, style.closing("]"))
+        more = repeat(seq(style.brackets.comma, call), 0, None if most is None else most - 1)
+        whole = seq(style.brackets.opening, call, more, style.brackets.closing)
         return (
             whole
             if whole is EMPTY
