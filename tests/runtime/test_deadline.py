@@ -33,9 +33,14 @@ def test_a_plan_that_uses_up_a_step_takes_no_time_from_another(monkeypatch):
         assert deadline.has_passed() == is_late
 
 
-def test_an_output_that_runs_out_of_time_while_it_takes_a_token_fails_and_nothing_is_raised(monkeypatch):
+@pytest.mark.parametrize("asks_for_a_mask", [True, False])
+def test_an_output_that_runs_out_of_time_after_a_token_fails_at_the_next_one(monkeypatch, asks_for_a_mask):
     guided = Guided("grammar", 'root ::= "(" root* ")" | "a"', "native")
     matcher = guided.open()
     assert matcher.mask()
     monkeypatch.setattr(guided.masker.deadline, "seconds", -1.0)
-    assert not matcher.accept(guided.tokens("(")) and "took too long" in matcher.error
+    assert matcher.accept(guided.tokens("("))
+    if asks_for_a_mask:
+        assert matcher.mask() == matcher.cache.failed.mask.dense()
+    for token in (*guided.tokens(")"), guided.masker.vocabulary.eos):
+        assert not matcher.accept([token]) and "took too long" in matcher.error and not matcher.is_finished

@@ -27,24 +27,25 @@ _LETTERS: Final[dict[type, str]] = {Seq: "s", Alt: "a", Lexeme: "l", Member: "m"
 
 
 class Prelude(NamedTuple):
-    """Some records, each with its separator, and the numbers of their nodes."""
+    """Some records, each with its separator, the numbers of their nodes, and those nodes that are regular."""
 
     text: str
     numbers: dict[Node, str]
+    terminals: set[Node]
 
 
-NO_PRELUDE = Prelude("", {})
+NO_PRELUDE = Prelude("", {}, set())
 
 
 def prelude_for(root: Node) -> Prelude:
     numbers = {node: str(number) for number, node in enumerate(walk(root, relaxed=False))}
-    return Prelude(_records(list(numbers), numbers), numbers)
+    return Prelude(_records(list(numbers), numbers), numbers, {node for node in numbers if node.regular})
 
 
 def dumps(root: Node, prelude: Prelude = NO_PRELUDE, walked: list[Node] | None = None) -> str:
     """The text ends with the root's number and the prelude's length. `walked` is the root's `walk`, if it is known."""
     numbers = prelude.numbers.copy()
-    order = [node for node in walked or walk(root, relaxed=False) if node not in numbers]
+    order = [node for node in (walk(root, relaxed=False) if walked is None else walked) if node not in numbers]
     for node in order:
         numbers[node] = str(len(numbers))
     return f"{prelude.text}{_records(order, numbers)}{numbers[root]} {len(prelude.text)}"

@@ -64,9 +64,12 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     reading.has_only_lexer = reading.has_lexer and constraint.backend == "guidance" and not constraint.fallback
     try:
         language = read_language(constraint, vocabulary, reading)
-        order = [] if isinstance(language.root, Passthrough) else list(walk(language.root, relaxed=False))
-        prelude = json_prelude() if constraint.kind in _STRUCTURED else wire.NO_PRELUDE
-        dumped = "" if isinstance(language.root, Passthrough) else wire.dumps(language.root, prelude, order)
+        order, dumped = list[Node](), ""
+        if not isinstance(language.root, Passthrough):
+            prelude = json_prelude() if constraint.kind in _STRUCTURED else wire.NO_PRELUDE
+            # The prelude's terminals are shallow and cheap, so nothing below has to look at them.
+            order = list(walk(language.root, relaxed=False, but=prelude.terminals))
+            dumped = wire.dumps(language.root, prelude, order)
         if reading.quotes:
             # What follows needs no source, and this reads each quote as any string.
             order = list(walk(relaxed := wire.loads(dumped), relaxed=False))
@@ -77,7 +80,7 @@ def _plan(vocabulary: Vocabulary, settings: Settings, hung: tuple[str, ...], con
     if reading.quotes and not traits.has_recognizer:
         place = next(iter(reading.quotes)).place
         raise ConstraintError("limit", "a pattern beside this quote is nested too deeply", place)
-    passed_over = dict.fromkeys(hung, _too_slow(settings))
+    passed_over = {name: _too_slow(settings) for name in hung}
     cost, name, printed = _choose(language, order, traits, constraint, vocabulary, settings, passed_over)
     traits = traits._replace(is_slow_to_catch_up=cost.token > _SLOW_TOKEN)
     if isinstance(root := language.root, Passthrough):

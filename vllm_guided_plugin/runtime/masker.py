@@ -30,7 +30,6 @@ from .cache import CacheKey, MaskCache, Stops
 from .leases import Compiled, Stopwatch
 from .matcher import Matcher
 from .pacing import Pacer
-from .positions import Position
 from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
 
 _ROWS = 64
@@ -104,7 +103,7 @@ class Masker:
             self._work_since_measuring = 0
             self.budget.measure(self._grown)
         self.budget.evict(self._grown)
-        waiting = [matcher for matcher in matchers if matcher.position.mask is None]
+        waiting = [matcher for matcher in matchers if matcher.pending or matcher.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)
         return [cast(Mask, matcher.position.mask) for matcher in matchers]
@@ -127,14 +126,13 @@ class Masker:
             matcher.steered_at = None if closing is mask else len(matcher.tokens)
         return closing
 
-    def step(self, matcher: Matcher, token: int) -> Position:
-        """Where an allowed token leads, the first time that it is taken from the matcher's position."""
+    def step(self, matcher: Matcher) -> None:
+        """Take a matcher past its pending token."""
         try:
             with self.working_on(matcher.cache):
-                return matcher.cache.step(matcher.position, token)
+                matcher.step()
         except Exception as error:
             matcher.fail(error)
-            return matcher.position
 
     def working_on(self, cache: MaskCache) -> Arena:
         """A context for work that may grow a cache, and that the deadline covers."""
@@ -153,18 +151,18 @@ class Masker:
         batches: dict[tuple[Engine, object], list[tuple[Matcher, Compiled]]] = {}
         asked = set()
         for matcher in matchers:
-            position, cache = matcher.position, matcher.cache
-            if position.mask is not None:
+            if not matcher.pending and matcher.position.mask is not None:
                 continue
             try:
-                with self.working_on(cache):
-                    is_settled = cache.settle_unaided(position)
+                with self.working_on(cache := matcher.cache):
+                    was_settled = (position := matcher.step()).mask is not None
+                    is_settled = was_settled or cache.settle_unaided(position)
                 self._note_time(matcher, monotonic() - self.deadline.began)
             except Exception as error:
                 matcher.fail(error)
                 continue
             if (compiled := cache.compiled) is None:
-                self.misses += 1
+                self.misses += not was_settled
             elif not is_settled and (question := (cache, position.engine_key or position)) not in asked:
                 asked.add(question)
                 alone = matcher if matcher.is_suspect else None

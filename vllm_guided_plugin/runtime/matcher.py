@@ -21,22 +21,27 @@ class Checkpoint(NamedTuple):
 class MaskSource(Protocol):
     def masks(self, matchers: list["Matcher"]) -> list[Mask]: ...
 
-    def step(self, matcher: "Matcher", token: int) -> Position: ...
+    def step(self, matcher: "Matcher") -> None: ...
 
 
 @mypyc_attr(allow_interpreted_subclasses=True, weakrefs=True)
 class Matcher:
-    """One output's position. Nothing here raises: one that cannot go on has an `error`, and rejects all tokens."""
+    """One output's position. Nothing here raises: one that cannot go on has an `error`, and rejects all tokens.
+
+    Where its last token leads is worked out only when that is asked, which is mostly together with the next mask. vLLM
+    asks for masks while the GPU is busy, and the two share much of what they read.
+    """
 
     __slots__ = (
         "__weakref__",
+        "_position",
         "cache",
         "error",
         "is_suspect",
         "lease",
         "loop_breaker",
         "masker",
-        "position",
+        "pending",
         "steered_at",
         "tokens",
         "waits_until",
@@ -44,7 +49,9 @@ class Matcher:
 
     def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
         self.masker, self.cache = masker, cache
-        self.position = cache.start or Position(None)
+        self._position = cache.start or Position(None)
+        # Whether `_position` is still the one before the last token.
+        self.pending = False
         self.tokens: list[int] = []
         self.error: str | None = None
         self.lease: Lease | None = None
@@ -57,36 +64,57 @@ class Matcher:
         self.loop_breaker: LoopBreaker | None = None
 
     @property
+    def position(self) -> Position:
+        if self.pending:
+            self.masker.step(self)
+        return self._position
+
+    @position.setter
+    def position(self, position: Position) -> None:
+        self._position, self.pending = position, False
+
+    def step(self) -> Position:
+        """Like `position`, for a caller that is working on the cache. It may raise."""
+        if self.pending:
+            self.position = self.cache.step(self._position, self.tokens[-1])
+        return self._position
+
+    @property
     def was_steered(self) -> bool:
         return self.steered_at is not None and self.steered_at < len(self.tokens)
 
     @property
     def is_finished(self) -> bool:
-        return self.position is self.cache.finished
+        return self._position is self.cache.finished
 
     def mask(self) -> bytes:
         """The dense mask at its position."""
         return (self.position.mask or self.masker.masks([self])[0]).dense()
 
     def advance(self, token: int) -> bool:
-        if (following := _following(self, token)) is None:
-            return False
+        position, cache = self.position, self.cache
+        if not (position.loops and 0 <= token < len(cache.stays) and cache.stays[token]):
+            if (following := position.after(token)) is not None:
+                self._position = following
+            elif not (position.mask or self.masker.masks([self])[0]).allows(token) or self.error is not None:
+                return False
+            elif token in cache.ending:
+                self._position = cache.finished
+            else:
+                self.pending = True
         self.tokens.append(token)
-        self.position = following
         return True
 
     def accept(self, tokens: list[int]) -> bool:
         """All or nothing. What follows a stop token is not part of the output."""
         start, length = self.position, len(self.tokens)
         for token in tokens:
-            if self.position is self.cache.finished:
+            if self._position is self.cache.finished:
                 break
-            if (following := _following(self, token)) is None:
+            if not self.advance(token):
                 if self.error is None:
                     self.restore(Checkpoint(start, length, None))
                 return False
-            self.tokens.append(token)
-            self.position = following
         return True
 
     def valid_prefix(self, tokens: list[int]) -> list[int]:
@@ -121,17 +149,3 @@ class Matcher:
         if self.lease is not None:
             self.lease.compiled.take_back(self.lease)
             self.lease = None
-
-
-def _following(matcher: Matcher, token: int) -> Position | None:
-    position, cache = matcher.position, matcher.cache
-    if position.loops and 0 <= token < len(cache.stays) and cache.stays[token]:
-        return position
-    if (following := position.after(token)) is not None:
-        return following
-    if not (position.mask or matcher.masker.masks([matcher])[0]).allows(token) or matcher.error is not None:
-        return None
-    if token in cache.ending:
-        return cache.finished
-    following = matcher.masker.step(matcher, token)
-    return None if following is cache.failed else following

@@ -55,6 +55,9 @@ class Gaps:
         """Among the open ones."""
         return not any(charset.subtract(charset.negate(overruns(c, c)), _LINE_ENDS) for c in self.open_comments)
 
+    def starts_blank(self, language: Node) -> bool:
+        return bool(charset.intersect(first_chars(language), self.blanks))
+
     def without_margin(self, language: Node) -> Node:
         """What may start with whitespace leaves that to the gap, if it loses no text by that."""
         solid = self._solid(language)
@@ -133,9 +136,9 @@ class Gaps:
 
     def _solid(self, language: Node) -> Node:
         """Without the texts that start with whitespace, and in a form that `pieces` can still split."""
-        if not charset.intersect(first_chars(language), self.blanks) or (rows := self._rows(language)) is None:
+        if not self.starts_blank(language) or (rows := self._rows(language)) is None:
             return starting_outside(language, self.blanks)
-        return alt(*(seq(*row) for row in rows if not charset.intersect(first_chars(seq(*row)), self.blanks)))
+        return alt(*(seq(*row) for row in rows if not self.starts_blank(seq(*row))))
 
     def _rows(self, node: Node) -> list[tuple[Node, ...]] | None:
         """The node as a few sequences of parts that are each all whitespace or have none. None if it is not that."""

@@ -23,9 +23,8 @@ def read_lark(source: str, reading: Reading) -> Language:
         tokens = Tokens(loaded, terminals)
         if loaded.line_break or tokens.have_separators():
             return tokens.language()
-        used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
         terminals.settle(grammar := partial(_grammar, loaded.productions))
-        if loaded.ignored and used.isdisjoint(loaded.ignored) and terminals.can_follow_any_ignored_text():
+        if loaded.ignored and loaded.used.isdisjoint(loaded.ignored) and terminals.can_follow_any_ignored_text():
             return Language(seq(lexeme(terminals.trailing()), grammar(cache(terminals.before_ignored_text))))
         return Language(seq(grammar(terminals.with_ignored_text), lexeme(terminals.trailing())))
     except TooComplexError:

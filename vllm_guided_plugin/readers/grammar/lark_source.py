@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...errors import ConstraintError, line_and_column
 from .indentation import DEDENT, INDENT, LINE_BREAKS
-from .productions import START, Productions
+from .productions import START, Productions, Symbol
 
 LITERALS = re.compile(r'"(?:[^"\\\n]|\\.)*"|(?://|#).*|/(?:[^/\\\n]|\\.)+/')
 _BUNDLED = {("common",), ("unicode",), ("python",), ("lark",)}
@@ -23,6 +23,8 @@ class LarkSyntaxError(Exception):
 
 class Loaded(NamedTuple):
     productions: Productions
+    # The symbols that stand in them.
+    used: set[Symbol]
     # The regex of each terminal.
     patterns: dict[str, str]
     ignored: list[str]
@@ -71,7 +73,8 @@ def load(source: str) -> Loaded:
     literals = {str(terminal.name): terminal.pattern.value for terminal in terminals if terminal.pattern.type == "str"}
     used = {symbol for options in productions.values() for option in options for symbol in option}
     patterns |= dict.fromkeys(textless := sorted((declared - blocks) & used), _NO_TEXT)
-    return Loaded(productions, patterns, list(map(str, ignored)), literals, line_break if blocks else None, textless)
+    line_break = line_break if blocks else None
+    return Loaded(productions, used, patterns, list(map(str, ignored)), literals, line_break, textless)
 
 
 def _in_ascii(regex: str) -> str:

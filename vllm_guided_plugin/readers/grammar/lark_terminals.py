@@ -24,15 +24,15 @@ class Terminals:
     ) -> None:
         self.patterns, self.ignored, self.place, self.reading = patterns, ignored, place, reading
         self.languages: dict[str, Node] = {}
-        self.looks_around: list[str] = []
         self.extensions: dict[str, CharSet] = {}
         self.built: dict[str, Node] = {}
-        for name in patterns:
-            self.languages[name], depends = self._read(name, None)
-            self.looks_around += [name] * depends
-        self._somewhere = dict(self.languages)
         # For those that look around: the texts that they match whatever is there.
-        self.anywhere = {name: self.beside(name, charset.ALL, charset.ALL) for name in self.looks_around}
+        self.anywhere: dict[str, Node] = {}
+        for name in patterns:
+            self.languages[name], looks_around = self._read(name, None)
+            if looks_around:
+                self.anywhere[name] = self.beside(name, charset.ALL, charset.ALL)
+        self._somewhere = dict(self.languages)
 
     def _read(self, name: str, around: Surroundings | None) -> tuple[Node, bool]:
         inner = Reading(self.reading.settings)
@@ -66,17 +66,15 @@ class Terminals:
 
     def settle(self, grammar: Callable[[Callable[[str], Node]], Node]) -> None:
         """Keep only those matches of a terminal that its neighbours cannot spoil."""
-        if self.looks_around:
-            alone = dict(self.languages)
+        if self.anywhere:
+            alone = self._somewhere
             names = {text(f"{number};"): name for number, name in enumerate(alone)}
             stand_ins = {name: lexeme(node) for node, name in names.items()}
             follow = neighbours(grammar(stand_ins.__getitem__))
             pairs = [(names[a], names[b]) for a in follow for b in follow[a] if a in names and b in names]
             pairs += [pair for skip in self.ignored for name in alone for pair in ((skip, name), (name, skip))]
             last = {*self.ignored, *(names[a] for a in follow if a in names and EDGE in follow[a])}
-            for name in self.looks_around:
-                if self.holds_anywhere(name):
-                    continue
+            for name in [name for name in self.anywhere if not self.holds_anywhere(name)]:
                 # A terminal that can be empty lets any other show through.
                 ends = [charset.ALL if alone[a].nullable else last_chars(alone[a]) for a, b in pairs if b == name]
                 nexts = [ANYTHING if alone[b].nullable else alone[b] for a, b in pairs if a == name]

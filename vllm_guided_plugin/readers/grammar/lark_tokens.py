@@ -23,11 +23,10 @@ class Tokens:
     def __init__(self, loaded: Loaded, terminals: Terminals) -> None:
         self.loaded, self.terminals, self.reading = loaded, terminals, terminals.reading
         self.languages = {name: non_empty(language) for name, language in terminals.languages.items()}
-        used = {symbol for options in loaded.productions.values() for option in options for symbol in option}
-        self.names = [name for name in loaded.patterns if name in used and name != loaded.line_break]
-        for name in set(loaded.ignored).intersection(terminals.looks_around):
+        self.names = [name for name in loaded.patterns if name in loaded.used and name != loaded.line_break]
+        for name in set(loaded.ignored).intersection(terminals.anywhere):
             self.languages[name] = non_empty(terminals.anywhere[name])
-        if loaded.line_break in terminals.looks_around:
+        if loaded.line_break in terminals.anywhere:
             self.languages[str(loaded.line_break)] = non_empty(terminals.beside(str(loaded.line_break), (), ()))
         self.gaps = Gaps([self.languages[name] for name in loaded.ignored], is_indented=bool(loaded.line_break))
         self.is_large = len(self.names) > MOST_TERMINALS_OF_SMALL_GRAMMAR
@@ -35,12 +34,12 @@ class Tokens:
     def have_separators(self) -> bool:
         """Whether whitespace is ignored, and the grammar needs it between tokens or loses nothing else by that."""
         gaps = self.gaps
-        if not gaps.blanks or any(map(self._starts_blank, gaps.comments)):
+        if not gaps.blanks or any(map(gaps.starts_blank, gaps.comments)):
             return False
         if self.is_large or not all(map(self.terminals.holds_anywhere, self.names)):
             return True
-        is_plain = set(self.terminals.looks_around).isdisjoint(self.loaded.ignored) and gaps.has_only_line_comments()
-        return is_plain and not any(self._starts_blank(self.languages[name]) for name in self.names)
+        is_plain = set(self.terminals.anywhere).isdisjoint(self.loaded.ignored) and gaps.has_only_line_comments()
+        return is_plain and not any(gaps.starts_blank(self.languages[name]) for name in self.names)
 
     def language(self) -> Language:
         loaded, empty = self.loaded, [name for name in self.names if self.terminals.languages[name].nullable]
@@ -82,12 +81,9 @@ class Tokens:
             reason = f"terminals that could run together need ignored text between them{example}"
             self.reading.narrow(self.terminals.place("%ignore"), reason)
 
-    def _starts_blank(self, language: Node) -> bool:
-        return bool(charset.intersect(first_chars(language), self.gaps.blanks))
-
     def _leave_leading_blanks_to_the_gap(self, *, is_greedy: bool) -> None:
         fitted = self.gaps.fitted_to_lexer if is_greedy else self.gaps.without_margin
-        for name in [name for name in self.names if self._starts_blank(self.languages[name])]:
+        for name in [name for name in self.names if self.gaps.starts_blank(self.languages[name])]:
             self.languages[name] = fitted(self.languages[name])
             reason = f"{name} can start with whitespace, so only some ignored text may stand before it"
             self.reading.narrow(self.terminals.place(name), reason)
@@ -96,7 +92,7 @@ class Tokens:
         """A rule in place of each terminal like `"+" | "mod"`, so that only its words need a separator."""
         rules: Productions = {}
         word = word_characters()
-        for name in [name for name in self.names if name not in self.terminals.looks_around]:
+        for name in [name for name in self.names if name not in self.terminals.anywhere]:
             language = self.languages[name]
             if type(language) is Text or language.boolean or not is_finite(language):
                 continue
@@ -115,7 +111,8 @@ class Tokens:
     def _terminal(self, name: str, neighbours: Neighbours, gap: Node) -> Terminal:
         language, is_sticky = self.languages[name], name in neighbours.sticky
         barred = {Lead.ANY: (), Lead.WORDLESS: neighbours.word, Lead.SOLID: self.gaps.swallowed}
-        texts = {lead: self.gaps.token(language, barred[lead]) for lead in Lead}
+        tokens = {each: self.gaps.token(language, each) for each in dict.fromkeys(barred.values())}
+        texts = {lead: tokens[barred[lead]] for lead in Lead}
         ends_line = not is_sticky and charset.contains(last_chars(language), ord("\n"))
         return Terminal(texts, is_sticky, is_finite(language), gap, ends_line)
 

@@ -61,19 +61,24 @@ def read_terminal(source: str, reading: Reading, around: Surroundings | None = N
 
 
 def _preferred(tree: Syntax, around: Surroundings | None) -> tuple[Node, bool]:
-    asserts = _has_assertions(tree)
-    if not asserts and _has_one_way_to_match(tree):
-        return _plain(tree), False
+    if not _has_assertions(tree):
+        return _preferred_anywhere(tree), False
     simulation = Simulation(tree, _language)
-    if asserts and around is not None:
+    if around is not None:
         contexts = simulation.contexts_after(around.before)
         return intersect([simulation.preferred_texts(context, around.following) for context in contexts]), True
     alone = simulation.preferred_texts(simulation.start, EPSILON)
-    if not asserts:
-        # What the author wrote is smaller than what an automaton gives back.
-        return _plain(tree) if intersect([_plain(tree)], [alone]) is EMPTY else alone, False
-    others = [simulation.preferred_texts(context, None) for context in simulation.contexts_after(charset.ALL)]
+    others = [simulation.possible_texts(context) for context in simulation.contexts_after(charset.ALL)]
     return alt(alone, *(non_empty(texts) for texts in others if intersect([texts], [alone]) is not EMPTY)), True
+
+
+def _preferred_anywhere(tree: Syntax) -> Node:
+    if _has_one_way_to_match(tree):
+        return _plain(tree)
+    simulation = Simulation(tree, _language)
+    preferred = simulation.preferred_texts(simulation.start, EPSILON)
+    # What the author wrote is smaller than what an automaton gives back.
+    return _plain(tree) if intersect([_plain(tree)], [preferred]) is EMPTY else preferred
 
 
 @contextmanager

@@ -49,13 +49,10 @@ class Simulation:
             MOST_LOOK_AROUND_STATES,
         ).expression()
 
-    def preferred_texts(self, context: Context, following: Node | None) -> Node:
-        """The texts that `re.match` takes whole with any of `following` after them or, for None, with some text."""
+    def preferred_texts(self, context: Context, following: Node) -> Node:
+        """The texts that `re.match` takes whole with any of `following` after them."""
 
         def is_final(state: State) -> bool:
-            if following is None:
-                earlier = [owed for todo, owed in state[0] if todo is _ENDED_EARLIER]
-                return any(todo is None and not is_empty(and_([owed], earlier)) for todo, owed in state[0])
             unsettled = following
             for todo, owed in state[0]:
                 if todo is _ENDED_EARLIER and not is_empty(and_([unsettled, owed])):
@@ -64,6 +61,18 @@ class Simulation:
                     unsettled = intersect([unsettled], [owed])
             return unsettled is EMPTY
 
+        return self._texts_by_preference(context, is_final)
+
+    def possible_texts(self, context: Context) -> Node:
+        """The texts that `re.match` takes whole with some text after them."""
+
+        def is_final(state: State) -> bool:
+            earlier = [owed for todo, owed in state[0] if todo is _ENDED_EARLIER]
+            return any(todo is None and not is_empty(and_([owed], earlier)) for todo, owed in state[0])
+
+        return self._texts_by_preference(context, is_final)
+
+    def _texts_by_preference(self, context: Context, is_final: Callable[[State], bool]) -> Node:
         start = self._closed([((self.tree, 0, None), ANYTHING)], context, ordered=True)
         return Automaton.explore(
             start, lambda state: self._steps(state, ordered=True), is_final, MOST_LOOK_AROUND_STATES

@@ -44,7 +44,7 @@ def layout(shape: Objects, normal_form: NormalForm, *, closed: bool) -> Layout |
     owed = dict.fromkeys([*shape.required, *(key for key in mentioned if isinstance(key, str))])
     ordering = [name for name in shape.ordering if name in shape.declared]
     names = dict.fromkeys([*ordering, *shape.declared, *owed, *shape.invited, *shape.properties, *excepted])
-    welcome = set(shape.known_keys)
+    welcome = set(shape.known_keys if closed else ())
 
     def is_possible(name: str) -> bool:
         if closed and name not in welcome and not any(k.explicit and k.include(name) for k, _ in shape.rules):

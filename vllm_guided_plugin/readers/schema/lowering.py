@@ -69,17 +69,15 @@ class Compiler:
 
     def value(self, conjunction: Conjunction, *, canonical: bool = False) -> Node:
         """A `canonical` value is compared with others, so it is written as JSON whatever the dialect."""
-        key = self.normal_form.essence(conjunction), canonical
+        key = (essence := self.normal_form.essence(conjunction)), canonical
         if key in self._values:
             if (known := self._values[key]) is None:
                 known = self._values[key] = Rule()
                 # Any value at all is recursive too, but never needs pruning.
-                self._recursive = self._recursive or key[0] != self.normal_form.essence(())
+                self._recursive = self._recursive or essence != self.normal_form.essence(())
             return known
         self._values[key] = None
-        node = alt(
-            *(self.of_kind(conjunction, kind, canonical=canonical) for kind in self.normal_form.kinds(conjunction))
-        )
+        node = alt(*[self.of_kind(conjunction, kind, canonical=canonical) for kind in essence.kinds])
         if isinstance(promised := self._values[key], Rule):
             promised.body = node
         self._values[key] = found = promised if promised and node is not EMPTY else self.rule(node)
@@ -113,7 +111,7 @@ class Compiler:
             shapes = self.shapes(conjunction, kind)
             if kind == "object":
                 return self._objects(shapes, syntax or json_syntax(self, canonical=canonical), place)
-            return alt(*(self._shape(shape, canonical=canonical, place=place) for shape in shapes))
+            return alt(*[self._shape(shape, canonical=canonical, place=place) for shape in shapes])
         except TooComplexError:
             self.reading.cannot_enforce(ConstraintError("limit", f"this {kind} needs too large an automaton", place))
             return self.of_kind((), kind, canonical=canonical, syntax=syntax)
@@ -234,4 +232,7 @@ def _undisputed(leaf: Node) -> Node:
 
 
 def _place(conjunction: Conjunction) -> str:
-    return next((formula.place for formula in conjunction if formula.place), "")
+    for formula in conjunction:
+        if formula.place:
+            return formula.place
+    return ""

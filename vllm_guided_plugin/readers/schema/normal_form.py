@@ -149,7 +149,7 @@ class NormalForm:
             return Union((), union.losses)
         if kind == "string" and len(keywords) > 1 and formats.share_no_string(self._formats(parts)):
             return Union()
-        for part in sorted(keywords, key=lambda part: _TURNS.get(type(part), 0)):
+        for part in sorted(keywords, key=lambda part: _TURNS.get(type(part), 0)) if len(keywords) > 1 else keywords:
             if not union.shapes:
                 break
             if isinstance(part, OneOf):
@@ -317,6 +317,8 @@ class NormalForm:
         losses = tuple(dict.fromkeys(left.losses + right.losses)) if right.losses else left.losses
         if right.shapes == (EVERY[kind],):
             return Union(left.shapes, losses)
+        if len(left.shapes) == len(right.shapes) == 1:
+            return Union((shape,) if (shape := self.met(left.shapes[0], right.shapes[0])) else (), losses)
         most = max(MOST_SHAPES, len(left.shapes), len(right.shapes))
         found: dict[Shape, None] = {}
         for ours in left.shapes:
