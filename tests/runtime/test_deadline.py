@@ -1,5 +1,6 @@
 import gc
 
+import pytest
 from support import Guided
 
 from vllm_guided_plugin.deadline import Deadline
