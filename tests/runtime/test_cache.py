@@ -288,3 +288,32 @@ def test_a_large_cache_is_freed_over_many_steps():
     for _ in range(50):
         guided.masker.masks([matcher])
     assert evicted - positions() > 2000 and matcher.accept([ord('"'), guided.vocabulary.eos])
+
+
+def test_equal_masks_of_different_terminals_are_one_object():
+    masks = []
+    for word in ("design", "build"):
+        guided = Guided("json", STRING | {"pattern": f".*{word}.*"}, vocabulary=tekken_vocabulary(), patterns="search")
+        masks += guided.masker.masks([guided.after('"')])
+    first, second = (mask.base for mask in masks)
+    assert first == second and first is second
+
+
+def test_a_pattern_with_a_far_greatest_length_takes_no_search_at_its_opening_quote():
+    guided = Guided("json", STRING | {"format": "email", "maxLength": 1000}, vocabulary=tekken_vocabulary())
+    matcher = guided.open()
+    nodes = len(matcher.cache.arena.nodes)
+    assert matcher.mask() and len(matcher.cache.arena.nodes) - nodes < 200
+
+
+def test_a_token_is_followed_only_when_its_position_is_asked_for():
+    guided = Guided("json", record(pending=INTEGER))
+    matcher = guided.after('{"pending": ')
+    before = matcher.checkpoint()
+    (digit,) = guided.tokens("7")
+    assert matcher.accept([digit]) and before.position.after(digit) is None
+    after = matcher.checkpoint()
+    assert before.position.after(digit) is after.position
+    assert matcher.accept(guided.tokens("}"))
+    matcher.restore(before)
+    assert matcher.position is before.position and not matcher.accept(guided.tokens("}"))

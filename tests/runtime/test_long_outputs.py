@@ -11,6 +11,8 @@ from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 from vllm_guided_plugin import GuidedDecodingParams, Settings, check
 from vllm_guided_plugin.bitmasks import allows
 from vllm_guided_plugin.engines import guidance
+from vllm_guided_plugin.planning import Planner
+from vllm_guided_plugin.runtime import Masker
 
 CODE = {"type": "string", "pattern": "^[a-z]{2}[0-9]+$"}
 ROWS = {"type": "array", "items": record(name=STRING, n=INTEGER)}
@@ -123,8 +125,11 @@ def test_an_output_outlasts_its_engine_s_lexer(monkeypatch):
 
 def test_a_plan_whose_engine_is_being_fed_counts_as_in_use():
     guided = Guided("regex", r"[a-z ]*#\d{5}", "guidance")
-    matcher, masker = write(guided, "some words " * 20), guided.masker
-    masker.budget.measure(masker._grown)
-    Guided("regex", r"[a-z ]*#\d{6}", "guidance").open()
+    guided.masker = masker = Masker(Planner(guided.vocabulary))
+    matcher, budget = write(guided, "some words " * 20), masker.budget
+    budget.measure(masker._grown)
+    idle = masker.open(Guided("regex", r"[a-z ]*#\d{6}", "guidance").plan).cache
     assert masker.pacer.catch_up(matcher, float("inf"))
-    assert list(masker.budget._sizes)[-1] is matcher.cache
+    budget.capacity = budget.used - 1
+    budget.evict(set())
+    assert budget.find(matcher.cache.key) is matcher.cache and budget.find(idle.key) is None

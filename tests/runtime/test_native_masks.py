@@ -127,6 +127,9 @@ def test_so_do_those_of_generated_schemas(schema):
     "string",
     [
         {"format": "email", "maxLength": 14},
+        {"format": "email", "maxLength": 254},
+        {"pattern": "^(a{100}|b{80}|c)$", "maxLength": 90},
+        {"pattern": "^[0-9a-f]+$", "minLength": 4, "maxLength": 24},
         {"format": "uri", "minLength": 9},
         {"format": "hostname"},
         {"pattern": "^(ab)*$", "minLength": 3, "maxLength": 5},

@@ -103,7 +103,7 @@ class Masker:
             self._work_since_measuring = 0
             self.budget.measure(self._grown)
         self.budget.evict(self._grown)
-        waiting = [matcher for matcher in matchers if matcher.pending or matcher.position.mask is None]
+        waiting = [matcher for matcher in matchers if matcher.is_pending or matcher.position.mask is None]
         while waiting:
             waiting = self._resolve(waiting)
         return [cast(Mask, matcher.position.mask) for matcher in matchers]
@@ -126,11 +126,11 @@ class Masker:
             matcher.steered_at = None if closing is mask else len(matcher.tokens)
         return closing
 
-    def step(self, matcher: Matcher) -> None:
+    def follow_pending(self, matcher: Matcher) -> None:
         """Take a matcher past its pending token."""
         try:
             with self.working_on(matcher.cache):
-                matcher.step()
+                matcher.follow_pending()
         except Exception as error:
             matcher.fail(error)
 
@@ -151,11 +151,11 @@ class Masker:
         batches: dict[tuple[Engine, object], list[tuple[Matcher, Compiled]]] = {}
         asked = set()
         for matcher in matchers:
-            if not matcher.pending and matcher.position.mask is not None:
+            if not matcher.is_pending and matcher.position.mask is not None:
                 continue
             try:
                 with self.working_on(cache := matcher.cache):
-                    was_settled = (position := matcher.step()).mask is not None
+                    was_settled = (position := matcher.follow_pending()).mask is not None
                     is_settled = was_settled or cache.settle_unaided(position)
                 self._note_time(matcher, monotonic() - self.deadline.began)
             except Exception as error:

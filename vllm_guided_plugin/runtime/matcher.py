@@ -21,15 +21,15 @@ class Checkpoint(NamedTuple):
 class MaskSource(Protocol):
     def masks(self, matchers: list["Matcher"]) -> list[Mask]: ...
 
-    def step(self, matcher: "Matcher") -> None: ...
+    def follow_pending(self, matcher: "Matcher") -> None: ...
 
 
 @mypyc_attr(allow_interpreted_subclasses=True, weakrefs=True)
 class Matcher:
     """One output's position. Nothing here raises: one that cannot go on has an `error`, and rejects all tokens.
 
-    Where its last token leads is worked out only when that is asked, which is mostly together with the next mask. vLLM
-    asks for masks while the GPU is busy, and the two share much of what they read.
+    A token that the mask allows is accepted at once, and stays pending until someone asks where it leads. That is
+    mostly for the next mask, which reads much of the same data, and which vLLM asks for while the GPU is busy.
     """
 
     __slots__ = (
@@ -37,11 +37,11 @@ class Matcher:
         "_position",
         "cache",
         "error",
+        "is_pending",
         "is_suspect",
         "lease",
         "loop_breaker",
         "masker",
-        "pending",
         "steered_at",
         "tokens",
         "waits_until",
@@ -50,8 +50,8 @@ class Matcher:
     def __init__(self, masker: MaskSource, cache: MaskCache) -> None:
         self.masker, self.cache = masker, cache
         self._position = cache.start or Position(None)
-        # Whether `_position` is still the one before the last token.
-        self.pending = False
+        # Whether its last token is pending, so that `_position` is still the one before that.
+        self.is_pending = False
         self.tokens: list[int] = []
         self.error: str | None = None
         self.lease: Lease | None = None
@@ -65,17 +65,17 @@ class Matcher:
 
     @property
     def position(self) -> Position:
-        if self.pending:
-            self.masker.step(self)
+        if self.is_pending:
+            self.masker.follow_pending(self)
         return self._position
 
     @position.setter
     def position(self, position: Position) -> None:
-        self._position, self.pending = position, False
+        self._position, self.is_pending = position, False
 
-    def step(self) -> Position:
-        """Like `position`, for a caller that is working on the cache. It may raise."""
-        if self.pending:
+    def follow_pending(self) -> Position:
+        """Its position, for a caller that is working on the cache. This alone may raise."""
+        if self.is_pending:
             self.position = self.cache.step(self._position, self.tokens[-1])
         return self._position
 
@@ -101,7 +101,7 @@ class Matcher:
             elif token in cache.ending:
                 self._position = cache.finished
             else:
-                self.pending = True
+                self.is_pending = True
         self.tokens.append(token)
         return True
 
