@@ -111,22 +111,22 @@ class MaskRows:
     def __init__(self) -> None:
         self._held: list[Mask | None] = []
         self._bytes = bytearray()
-        self._rows: list[Any] = []
+        self._view: Any = memoryview(self._bytes)
         self._array: npt.NDArray[np.int32] = np.zeros((0, 0), np.int32)
 
     def update(self, masks: list[Mask | None], words: int) -> npt.NDArray[np.int32]:
         """A row for which there is None keeps some mask that is not empty."""
-        if len(masks) > len(self._rows):
+        if len(masks) > len(self._held):
             count = len(masks) + len(masks) // 4
             self._bytes = bytearray(b"\xff" * (4 * words * count))
             self._array = np.frombuffer(self._bytes, np.int32).reshape(count, words)
-            self._rows, self._held = [row.data.cast("B") for row in self._array], [None] * count
-        held, whole = self._held, slice(None)
+            self._view, self._held = memoryview(self._bytes), [None] * count
+        held, size = self._held, 4 * words
         for index, mask in enumerate(masks):
             if mask is not None and mask is not (before := held[index]):
                 if before is None or before.base is not mask.base or before.added or before.removed:
-                    self._rows[index][whole] = mask.base
-                mask.edit(self._bytes, 4 * words * index)
+                    self._view[size * index : size * (index + 1)] = mask.base
+                mask.edit(self._bytes, size * index)
                 held[index] = mask
         return self._array[: len(masks)]
 
