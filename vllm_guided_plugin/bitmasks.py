@@ -118,7 +118,7 @@ class MaskRows:
         """A row for which there is None keeps some mask that is not empty."""
         if len(masks) > len(self._held):
             count = len(masks) + len(masks) // 4
-            self._bytes = bytearray(b"\xff" * (4 * words * count))
+            self._bytes = bytearray(b"\xff") * (4 * words * count)
             self._array = np.frombuffer(self._bytes, np.int32).reshape(count, words)
             self._view, self._held = memoryview(self._bytes), [None] * count
         held, size = self._held, 4 * words

@@ -1,11 +1,15 @@
 """What a new plan is spared: the nodes that it has in common with others, and an engine that it does not use."""
 
-from support import INTEGER, STRING, Guided, record
+import json
+
+from support import INTEGER, STRING, Guided, record, tekken_vocabulary
 
 from vllm_guided_plugin.language import wire
 from vllm_guided_plugin.language.nodes import EMPTY, EPSILON, Node
+from vllm_guided_plugin.planning import Planner
+from vllm_guided_plugin.runtime import Masker
 from vllm_guided_plugin.runtime.common import common_nodes
-from vllm_guided_plugin.runtime.sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
+from vllm_guided_plugin.runtime.sample import sample_plan, sample_tokens
 
 WORD = {"type": "string", "pattern": "^[a-z]{1,3}$"}
 
@@ -29,4 +33,21 @@ def test_a_json_plan_compiles_no_other_engine():
 def test_the_sample_for_tools_is_in_the_view_that_tools_use():
     guided = Guided("regex", "a")
     guided.plan = sample_plan(guided.vocabulary, in_prose=True)
-    assert guided.plan.traits.view == "markers" and guided.accepts(SAMPLE_TRIGGER + SAMPLE_OUTPUT.decode())
+    assert guided.plan.traits.view == "markers"
+    assert guided.open().accept([*sample_tokens(guided.vocabulary, in_prose=True), guided.vocabulary.eos])
+
+
+def test_after_warming_up_no_place_in_an_escape_or_in_indentation_takes_a_walk():
+    guided = Guided("json", {"type": "object"}, vocabulary=tekken_vocabulary())
+    guided.masker = Masker(Planner(guided.vocabulary))
+    guided.masker.warm()
+    tables, matcher = guided.masker.budget.shared(guided.vocabulary), guided.open()
+
+    def walked():
+        return sum(tables.whole in table.splits for table in tables._filled)
+
+    assert matcher.mask()
+    before = walked()
+    text = json.dumps({"é": ["\U0001f680\t", {"b": "c"}]}, indent=7)
+    assert matcher.accept([token for character in text for token in guided.tokens(character)])
+    assert walked() == before

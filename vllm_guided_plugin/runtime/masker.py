@@ -30,7 +30,7 @@ from .cache import CacheKey, MaskCache, Stops
 from .leases import Compiled, Stopwatch
 from .matcher import Matcher
 from .pacing import Pacer
-from .sample import SAMPLE_OUTPUT, SAMPLE_TRIGGER, sample_plan
+from .sample import sample_plan, sample_tokens
 
 _ROWS = 64
 _COMPILE_THREADS = 8
@@ -74,7 +74,7 @@ class Masker:
         plan, stops = sample_plan(self.vocabulary, in_prose=in_prose), Stops(frozenset([self.vocabulary.eos]))
         matcher = Matcher(self, self._new_cache(plan, CacheKey(pack(plan), stops)))
         matcher.cache.arena.deadline = Deadline()
-        matcher.accept(self.vocabulary.fewest_tokens(SAMPLE_TRIGGER.encode() * in_prose + SAMPLE_OUTPUT) or [])
+        matcher.accept(sample_tokens(self.vocabulary, in_prose=in_prose))
         matcher.cache.clear()
         self._grown.clear()
 
