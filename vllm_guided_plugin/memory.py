@@ -51,8 +51,8 @@ def footprint(root: object) -> int:
 class _Tally:
     """A table, the `size` of its first `counted` entries, and its `own_size` without them."""
 
-    def __init__(self, table: dict[Any, Any]) -> None:
-        self.table, self.counted, self.size = table, 0, 0
+    def __init__(self, table: dict[Any, Any], *, owns_values: bool) -> None:
+        self.table, self.owns_values, self.counted, self.size = table, owns_values, 0, 0
         self.own_size: int = _EMPTY_TABLE
 
     def update(self, stride: int, offset: int) -> None:
@@ -61,7 +61,8 @@ class _Tally:
             self.size = self.size * count // self.counted
         elif (skipped := (count - 1 - offset) % stride) < count - self.counted:
             for key in islice(reversed(self.table), skipped, count - self.counted, stride):
-                self.size += stride * (footprint(self.table[key]) + getsizeof(key) * (not isinstance(key, Cached)))
+                value = footprint(self.table[key]) if self.owns_values else 0
+                self.size += stride * (value + getsizeof(key) * (not isinstance(key, Cached)))
         self.counted, self.own_size = count, getsizeof(self.table)
 
 
@@ -77,13 +78,14 @@ class Tables:
         # What has been added to entries after they were measured.
         self.grown = 0
 
-    def new(self) -> dict[Any, Any]:
+    def new(self, *, owns_values: bool = True) -> dict[Any, Any]:
+        """Unless it `owns_values`, those are counted elsewhere."""
         table: dict[Any, Any] = {}
-        self.include(table)
+        self._tallies.append(_Tally(table, owns_values=owns_values))
         return table
 
     def include(self, table: dict[Any, Any]) -> None:
-        self._tallies.append(_Tally(table))
+        self._tallies.append(_Tally(table, owns_values=True))
 
     def measure(self) -> int:
         """In bytes. It looks only at the entries that are new since the last call."""

@@ -51,3 +51,9 @@ def test_after_warming_up_no_place_in_an_escape_or_in_indentation_takes_a_walk()
     text = json.dumps({"é": ["\U0001f680\t", {"b": "c"}]}, indent=7)
     assert matcher.accept([token for character in text for token in guided.tokens(character)])
     assert walked() == before
+
+
+def test_warming_up_leaves_little_in_the_cache_but_the_shared_tables():
+    masker = Masker(Planner(tekken_vocabulary()))
+    masker.warm()
+    assert masker.budget.used - masker.budget.shared(masker.vocabulary).size < 100_000

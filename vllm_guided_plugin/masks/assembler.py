@@ -117,7 +117,7 @@ class Assembler:
 
     def __init__(self, recognizer: Recognizer, tables: TokenTables, traits: Traits) -> None:
         self.recognizer, self.tables, self._can_run_out = recognizer, tables, traits.can_run_out
-        self._shared: dict[Node, SplitTable] = recognizer.tables.new()
+        self._shared: dict[Node, SplitTable] = recognizer.tables.new(owns_values=False)
         self._own: dict[object, list[Split]] = recognizer.tables.new()
         self._passages: dict[object, _Passage] = recognizer.tables.new()
 

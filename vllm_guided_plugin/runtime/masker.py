@@ -76,6 +76,7 @@ class Masker:
         matcher.cache.arena.deadline = Deadline()
         matcher.accept(sample_tokens(self.vocabulary, in_prose=in_prose))
         matcher.cache.clear()
+        self.budget.measure({matcher.cache})
         self._grown.clear()
 
     def cache(self, plan: Plan, stops: Stops, salt: str | None = None, source: Source = ()) -> MaskCache:
